@@ -1,0 +1,1 @@
+"""The step language, its checker and executor, and the goal loop. Internal."""

@@ -1,0 +1,103 @@
+"""All that the planner sees of the world: a model, a toolbox, a journal and prompts.
+
+A run resumes by running again from the top. Everything that could come out differently the
+second time goes through `Journal.once`, `Toolbox.call` or `Toolbox.ask` under a path, such as
+`2/body.3/0`, that names its place in the run. A path that has a record returns that record.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias
+
+Json: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    text: str
+    images: tuple[str, ...] = ()
+    """`data:` URLs."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]
+    schema: Mapping[str, Json] | None = None
+    """Constrains the reply where the provider can. The reply still has to be checked."""
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    model: str = ""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float = 0.0
+    truncated: bool = False
+    reasoning: str = ""
+
+
+@dataclass(frozen=True)
+class ToolInfo:
+    name: str
+    description: str
+    parameters: Mapping[str, Json]
+    """A JSON schema of type object."""
+    notes: str = ""
+    """Usage notes for the model."""
+    returns: Mapping[str, Json] | None = None
+    """A JSON schema of the result, where the signature gives one."""
+    untrusted: bool = False
+    """Its results come from outside and are marked so in prompts."""
+    creates_tool: bool = False
+    """Its `name` argument names a tool that later steps may call."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What one prompt holds besides the goal and the transcript."""
+
+    tools: Sequence[ToolInfo]
+    instructions: Sequence[Passage] = ()
+    """Written or approved by a person: to be followed."""
+    notes: Sequence[Passage] = ()
+    """Written by the agent: shown as notes, never as orders."""
+
+
+class Model(Protocol):
+    def complete(self, request: Request) -> Reply: ...
+
+
+class Toolbox(Protocol):
+    def describe(self, name: str) -> ToolInfo:
+        """A live or staged tool. Raises StepError if it is unknown, broken or not allowed."""
+
+    def briefing(self, goal: str) -> Briefing:
+        """Asked again for every prompt, since tools come and go during a run."""
+
+    def call(self, name: str, args: Mapping[str, Json], path: str) -> Json:
+        """Runs and journals one call. Raises StepError, Parked or Stopped. Thread-safe."""
+
+    def ask(self, question: str, path: str) -> str:
+        """A person's answer, journalled. Raises Parked when nobody is there."""
+
+
+class Journal(Protocol):
+    def once(self, path: str, kind: Literal["reply", "check"], compute: Callable[[], Json]) -> Json:
+        """The value recorded at `path`; the first time, `compute()` is run and recorded."""
+
+    def record(self, path: str, step: str, value: Json = None, error: str | None = None) -> None:
+        """Notes a step that the toolbox never saw: a `say`, or one refused before its call."""
+
+
+class Prompts(Protocol):
+    def render(self, template: str, /, **variables: object) -> str: ...

@@ -1,0 +1,1 @@
+"""Pull requests for an agent's tools."""

@@ -1,0 +1,1 @@
+"""Tool folders read into specs, kept current and ranked. Internal."""

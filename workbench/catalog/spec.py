@@ -1,0 +1,84 @@
+"""What is known of a tool without running it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from planner.protocols import Json
+from workbench.errors import InputError
+from workbench.permissions import Permissions
+
+ToolType = Literal["python", "instruction", "prompt", "plan", "mcp"]
+
+
+class SkillError(InputError):
+    """A tool's folder cannot be read. `file` is relative to the folder."""
+
+    def __init__(self, problem: str, file: str, line: int | None = None, fix: str = "") -> None:
+        super().__init__(f"{file}{f':{line}' if line else ''}: {problem} {fix}".rstrip())
+        self.problem, self.file, self.line, self.fix = problem, file, line, fix
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A Skill.md together with the signature or plan beside it."""
+
+    name: str
+    type: ToolType
+    description: str
+    body: str = ""
+    parameters: Mapping[str, Json] = field(default_factory=lambda: {"type": "object"})
+    """A JSON schema of type object; `additionalProperties` is false unless it takes any."""
+    returns: Mapping[str, Json] | None = None
+    permissions: Permissions = field(default_factory=Permissions)
+    dependencies: tuple[str, ...] = ()
+    timeout: float = 30
+    pinned: bool = False
+    older_form: bool = False
+    """Called as `tool(input_value, runtime=None, **kwargs)`."""
+    skill_file: str = "Skill.md"
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One entry of the catalog. The attributes down to `reviewed` are public."""
+
+    name: str
+    type: str
+    description: str
+    parameters: Mapping[str, Json]
+    source: Literal["builtin", "workspace", "mcp"]
+    state: Literal["live", "broken", "held"]
+    problem: str | None
+    digest: str | None
+    reviewed: bool
+    """A person approved this very digest, or the tool is built in."""
+    spec: ToolSpec | None = field(default=None, repr=False)
+    folder: Path | None = None
+
+    def to_json(self) -> dict[str, Json]:
+        public = "name type description parameters source state problem digest reviewed"
+        return {key: getattr(self, key) for key in public.split()}
+
+
+@dataclass(frozen=True)
+class Approval:
+    """The ledger's last word on a tool."""
+
+    digest: str
+    by_person: bool
+    """False while only policy has promoted it."""
+
+
+class Approvals(Protocol):
+    """What the catalog needs from the ledger. Keys are canonical names."""
+
+    def approvals(self) -> Mapping[str, Approval]:
+        """Cheap to call again while HEAD has not moved."""
+
+    def changing(self) -> Mapping[str, str | None]:
+        """Tools whose folder a promotion is rewriting, each with the digest to serve meanwhile."""
+
+    def signals(self) -> list[Path]:
+        """Folders whose files change when either answer above does."""

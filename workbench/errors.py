@@ -1,0 +1,37 @@
+"""The errors that Workbench raises. Each message says what happened, where, and what to do."""
+
+from planner.errors import StepError
+
+
+class WorkbenchError(Exception):
+    """The base of every error that is meant for a user's eyes."""
+
+    exit_status = 1
+
+
+class InputError(WorkbenchError):
+    """Bad usage or a bad file. Nothing was changed."""
+
+    exit_status = 2
+
+
+class ModelError(WorkbenchError):
+    """No model could answer."""
+
+
+class ToolError(WorkbenchError, StepError):
+    """A call was refused or failed."""
+
+
+class ToolNotLiveError(ToolError):
+    """The tool is in staging and waits for review."""
+
+    exit_status = 3
+
+
+def missing_extra(feature: str, extra: str) -> str:
+    """The message for a feature whose optional packages are not installed."""
+    return (
+        f"{feature} needs the '{extra}' extra. "
+        f'In your clone of Workbench, run: pip install ".[{extra}]"'
+    )

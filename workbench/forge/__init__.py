@@ -1,0 +1,1 @@
+"""Drafting and repairing tools with a model. Internal."""

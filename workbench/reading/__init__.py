@@ -1,0 +1,1 @@
+"""Files read as people really save them. Internal."""

@@ -1,0 +1,1 @@
+"""The journal of runs, steps and calls. Internal."""

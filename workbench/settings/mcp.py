@@ -1,0 +1,7 @@
+"""MCP servers whose tools join the catalog."""
+
+from workbench.settings.section import Section
+
+
+class McpSettings(Section):
+    """MCP servers whose tools join the catalog."""

@@ -1,0 +1,7 @@
+"""The web tools."""
+
+from workbench.settings.section import Capability
+
+
+class WebSettings(Capability):
+    """The web tools."""

@@ -1,0 +1,1 @@
+"""Proposals, and the gates that judge them. Internal."""

@@ -1,0 +1,82 @@
+"""Where things are in a user's workspace. Internal."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.errors import InputError
+
+SETTINGS_FILE = "workbench.yaml"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    files: Path
+    """The work folder: the only one that tools and the agent can touch."""
+
+    @classmethod
+    def at(cls, root: Path, files: Path | None = None) -> "Workspace":
+        root = root.resolve()
+        workspace = cls(root, (files or root / "work").resolve())
+        workspace._refuse_exposing_files()
+        return workspace
+
+    @classmethod
+    def find(cls, start: Path, files: Path | None = None) -> "Workspace":
+        """The workspace that holds `start`."""
+        start = start.expanduser().resolve()
+        if not start.is_dir():
+            raise InputError(f"{start} is not a folder. Make a workspace with: workbench init DIR")
+        for folder in (start, *start.parents):
+            if any((folder / mark).exists() for mark in (SETTINGS_FILE, ".workbench", "src/tools")):
+                return cls.at(folder, files)
+        raise InputError(f"No workspace in {start} or above it. Make one with: workbench init")
+
+    @property
+    def tools(self) -> Path:
+        return self.root / "src" / "tools"
+
+    @property
+    def staging(self) -> Path:
+        return self.root / "src" / "tools-staging"
+
+    @property
+    def state(self) -> Path:
+        return self.root / ".workbench"
+
+    @property
+    def templates(self) -> Path:
+        return self.root / "templates"
+
+    @property
+    def settings_file(self) -> Path:
+        return self.root / SETTINGS_FILE
+
+    @property
+    def env_file(self) -> Path:
+        return self.root / ".env"
+
+    def state_folder(self, *parts: str) -> Path:
+        """A folder under `.workbench`, made on demand and kept out of git."""
+        folder = self.state.joinpath(*parts)
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (ignore := self.state / ".gitignore").exists():
+            ignore.write_text("*\n")
+        return folder
+
+    def protected(self) -> list[Path]:
+        """What no tool may reach, because it would get round review or leak a secret."""
+        own = [self.tools, self.staging, self.state, self.templates]
+        own += [self.settings_file, self.env_file]
+        repositories = [folder / ".git" for folder in (self.root, *self.root.parents)]
+        return [path.resolve() for path in (*own, *repositories)]
+
+    def _refuse_exposing_files(self) -> None:
+        if self.files.exists() and not self.files.is_dir():
+            raise InputError(f"The work folder {self.files} is a file. Give --files a folder.")
+        for path in self.protected():
+            if path.is_relative_to(self.files) or self.files.is_relative_to(path):
+                raise InputError(
+                    f"The work folder {self.files} would let tools reach {path}. "
+                    "Give --files a folder that neither holds it nor lies within it."
+                )

@@ -1,0 +1,105 @@
+"""Finds and resolves `$name.field` references in a step's arguments."""
+
+import json
+import re
+from collections.abc import Container, Iterator, Mapping
+
+from planner.errors import StepError
+from planner.names import did_you_mean
+from planner.protocols import Json
+
+NAME = r"[^\W\d]\w*"
+_PART = r"\.-?\w+(?:-\w+)*|\[-?\d+\]"
+_PARTS = re.compile(_PART)
+_WHOLE = re.compile(rf"(\\?)\$(\{{)?({NAME})((?:{_PART})*)(?(2)\}})")
+_INDEX = re.compile(r"-?[0-9]{1,18}")
+
+
+def whole_reference(value: Json) -> str | None:
+    """The variable's name, if `value` is a reference and nothing else."""
+    match = _WHOLE.fullmatch(value) if isinstance(value, str) else None
+    return match[3] if match and not match[1] else None
+
+
+def references(value: Json, names: Container[str]) -> Iterator[str]:
+    """The variables that `value` reads. Inside longer text, only `names` count."""
+    if isinstance(value, str):
+        if "$" not in value:
+            return
+        if name := whole_reference(value):
+            yield name
+        else:
+            yield from (m[3] for m in _WHOLE.finditer(value) if not m[1] and m[3] in names)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from references(item, names)
+
+
+def resolve(value: Json, variables: Mapping[str, Json], names: Container[str]) -> Json:
+    """`value` with its references filled in. What is filled in is never scanned again."""
+    if isinstance(value, str):
+        if "$" not in value:
+            return value
+        if match := _WHOLE.fullmatch(value):
+            return value[1:] if match[1] else _follow(match, variables, in_text=False)[0]
+        return _WHOLE.sub(lambda match: _interpolate(match, variables, names), value)
+    if isinstance(value, dict):
+        return {key: resolve(item, variables, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [resolve(item, variables, names) for item in value]
+    return value
+
+
+def as_text(value: Json) -> str:
+    """How a value reads inside text: a string as it is, anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _interpolate(match: re.Match[str], variables: Mapping[str, Json], names: Container[str]) -> str:
+    if match[3] not in names:
+        return match[0]
+    if match[1]:
+        return match[0][1:]
+    value, rest = _follow(match, variables, in_text=not match[2])
+    return as_text(value) + rest
+
+
+def _follow(match: re.Match[str], variables: Mapping[str, Json], in_text: bool) -> tuple[Json, str]:
+    """The value at the end of the path, and the tail of the match that was ordinary text."""
+    name, path = match[3], match[4]
+    if name not in variables:
+        raise StepError(f"${name} has no value: the step that sets it failed or did not run.")
+    value = variables[name]
+    for part in _PARTS.finditer(path):
+        key = part[0].strip(".[]")
+        if in_text and not isinstance(value, dict | list):
+            return value, path[part.start() :]  # "out/$name.txt"
+        if _has(value, key):
+            value = _get(value, key)
+        elif in_text and _has(value, head := key.partition("-")[0]):
+            return _get(value, head), path[part.start() + 1 + len(head) :]  # "a $box.size-inch box"
+        else:
+            raise StepError(_lacks(name + path[: part.start()], value, key))
+    return value, ""
+
+
+def _has(value: Json, key: str) -> bool:
+    if isinstance(value, list):
+        return bool(_INDEX.fullmatch(key)) and -len(value) <= int(key) < len(value)
+    return isinstance(value, dict) and key in value
+
+
+def _get(value: Json, key: str) -> Json:
+    return value[int(key)] if isinstance(value, list) else value[key]
+
+
+def _lacks(reference: str, value: Json, key: str) -> str:
+    if isinstance(value, dict):
+        fields = ", ".join(list(value)[:20]) or "none"
+        return f"${reference} has no field '{key}'. Its fields: {fields}.{did_you_mean(key, value)}"
+    if isinstance(value, list):
+        return f"${reference} is a list of {len(value)}, counted from 0, and has no item '{key}'."
+    return (
+        f"${reference} is a single value and has no field '{key}'. "
+        f"To add text after it, write ${{{reference}}}.{key}"
+    )

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from planner.protocols import Json
-from workbench.errors import InputError
 from workbench.permissions import Permissions
+from workbench.reading.text import FileError
 
 ToolType = Literal["python", "instruction", "prompt", "plan", "mcp"]
 
 
-class SkillError(InputError):
+class SkillError(FileError):
     """A tool's folder cannot be read. `file` is relative to the folder."""
 
-    def __init__(self, problem: str, file: str, line: int | None = None, fix: str = "") -> None:
-        super().__init__(f"{file}{f':{line}' if line else ''}: {problem} {fix}".rstrip())
-        self.problem, self.file, self.line, self.fix = problem, file, line, fix
+    @classmethod
+    def of(cls, error: FileError) -> "SkillError":
+        return cls(error.problem, error.file, error.line, error.fix)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,109 @@
+"""Fixtures for every folder: a real workspace, the command, and a scripted model."""
+
+import os
+import socket
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import Command
+from tests.support.model_server import ScriptedModel
+
+
+def pytest_addoption(parser):
+    parser.addoption("--hub", action="store_true", help="run tests that download a model")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hub") and not item.config.getoption("--hub"):
+        pytest.skip("downloads a model; run with --hub")
+
+
+@pytest.fixture(scope="session")
+def closed_port():
+    """A loopback port that is ours and refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def git_config(tmp_path_factory):
+    path = tmp_path_factory.mktemp("git") / "config"
+    path.write_text(
+        "[user]\nname = Tester\nemail = tester@example.com\n[init]\ndefaultBranch=main\n"
+    )
+    return path
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch, git_config, closed_port):
+    """Keeps the developer's keys, models and git settings out of the tests."""
+    for name in list(os.environ):
+        ours = name.startswith("WORKBENCH_") and not name.startswith("WORKBENCH_TEST_")
+        if ours or name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(git_config))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("OLLAMA_API_BASE", f"http://127.0.0.1:{closed_port}")
+    monkeypatch.setenv("WORKBENCH_MODEL", "openai/unset")
+    monkeypatch.setenv("OPENAI_API_BASE", f"http://127.0.0.1:{closed_port}/v1")
+    monkeypatch.setenv("WORKBENCH_EMBEDDING_MODEL", "none")
+    monkeypatch.setenv("WORKBENCH_DEBUG", "1")
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    from workbench.ledger.setup import init_workspace
+
+    from workbench.templating import Templates
+
+    return init_workspace(tmp_path / "workspace", Templates()).root
+
+
+@pytest.fixture
+def wb(workspace):
+    """Settings are read on first use, so a test may write workbench.yaml before that."""
+    from workbench import Workbench
+
+    workbench = Workbench(workspace, watch=False)
+    yield workbench
+    workbench.close()
+
+
+@pytest.fixture
+def cli(workspace):
+    return Command(workspace)
+
+
+@pytest.fixture
+def model(monkeypatch, own_environment):
+    server = ScriptedModel()
+    monkeypatch.setenv("WORKBENCH_MODEL", "openai/scripted")
+    monkeypatch.setenv("OPENAI_API_BASE", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's data, which is kept beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("needs ../shared")
+    return folder
+
+
+@pytest.fixture
+def postgres_url():
+    """An empty database on the server that WORKBENCH_TEST_POSTGRES names."""
+    if not (server := os.environ.get("WORKBENCH_TEST_POSTGRES")):
+        pytest.skip("needs a PostgreSQL URL in WORKBENCH_TEST_POSTGRES")
+    psycopg = pytest.importorskip("psycopg")
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        yield f"{server.rsplit('/', 1)[0]}/{name}"
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -1,0 +1,221 @@
+"""One thin layer over SQLite and PostgreSQL: statements, migrations and leases. Internal.
+
+SQL is written once, with `?` placeholders, in the dialect that both understand.
+"""
+
+import fcntl
+import hashlib
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError, WorkbenchError, missing_extra
+
+Migration = Sequence[str]
+"""The statements that take a schema up by one version. Released ones never change."""
+
+
+class LeaseTakenError(WorkbenchError):
+    """Another live process, or thread, holds the lease."""
+
+
+class Database:
+    """A connection that threads may share. A statement outside `transaction` commits at once."""
+
+    _errors: type[Exception]
+    _connection: Any
+    _begin = "BEGIN"
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._lock = threading.RLock()
+        self._in_transaction = False
+
+    @staticmethod
+    def open(
+        file: Path, url: str | None, schema: str, migrations: Sequence[Migration]
+    ) -> "Database":
+        """The server at `url` if there is one, else `file`, with `schema` brought up to date."""
+        database = _Postgres(url) if url else _Sqlite(file)
+        database._migrate(schema, migrations)
+        return database
+
+    def execute(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        with self._lock:
+            try:
+                cursor = self._send(sql, values)
+                return cursor.fetchall() if cursor.description else []
+            except self._errors as error:
+                raise self._failure(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock:
+            if self._in_transaction:
+                yield
+                return
+            self.execute(self._begin)
+            self._in_transaction = True
+            try:
+                yield
+                self.execute("COMMIT")
+            except BaseException:
+                self._connection.rollback()
+                raise
+            finally:
+                self._in_transaction = False
+
+    @contextmanager
+    def exclusive(self, key: str) -> Iterator[None]:
+        """A transaction that runs alone among those with the same key, for read-then-write."""
+        with self.transaction():
+            yield
+
+    @contextmanager
+    def lease(self, key: str) -> Iterator["Database"]:
+        """Held until the block ends or the process dies. Write through what it yields."""
+        raise NotImplementedError
+
+    def is_leased(self, key: str) -> bool:
+        try:
+            with self.lease(key):
+                return False
+        except LeaseTakenError:
+            return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _send(self, sql: str, values: Sequence[object]) -> Any:
+        return self._connection.execute(sql, values)
+
+    def _failure(self, error: Exception) -> WorkbenchError:
+        cause = str(error).strip().partition("\n")[0]
+        return WorkbenchError(f"{self._label} cannot be used: {cause}")
+
+    def _migrate(self, schema: str, migrations: Sequence[Migration]) -> None:
+        with self.exclusive("migrations"):
+            self.execute(
+                "CREATE TABLE IF NOT EXISTS schema_versions"
+                " (name TEXT PRIMARY KEY, version INTEGER NOT NULL)"
+            )
+            rows = self.execute("SELECT version FROM schema_versions WHERE name = ?", schema)
+            version = rows[0][0] if rows else 0
+            if version > len(migrations):
+                raise InputError(
+                    f"{self._label} holds {schema} format {version}, and this release reads up to "
+                    f"{len(migrations)}. Upgrade Workbench."
+                )
+            for number, migration in enumerate(migrations[version:], version + 1):
+                for statement in migration:
+                    self.execute(statement)
+                self.execute(
+                    "INSERT INTO schema_versions VALUES (?, ?)"
+                    " ON CONFLICT (name) DO UPDATE SET version = excluded.version",
+                    schema,
+                    number,
+                )
+
+
+class _Sqlite(Database):
+    _errors = sqlite3.Error
+    _begin = "BEGIN IMMEDIATE"
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(str(file))
+        self._leases = file.parent / "leases"
+        self._leases.mkdir(parents=True, exist_ok=True)
+        try:
+            self._connection = sqlite3.connect(
+                file, timeout=60, isolation_level=None, check_same_thread=False
+            )
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        # Switching to WAL ignores the busy timeout, so first openers take turns.
+        with (self._leases / "opening").open("a") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            self.execute("PRAGMA journal_mode = WAL")
+        # A commit survives the death of the process; a power cut may lose the last few.
+        self.execute("PRAGMA synchronous = NORMAL")
+
+    @contextmanager
+    def lease(self, key: str) -> Iterator[Database]:
+        path = self._leases / f"{_lock_number(key):x}"
+        with path.open("a") as handle:
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The holder before us may have unlinked the file that we opened.
+                taken = not os.path.samestat(path.stat(), os.fstat(handle.fileno()))
+            except (BlockingIOError, FileNotFoundError):
+                taken = True
+            if taken:
+                raise LeaseTakenError(f"{key} is in the hands of another process.")
+            try:
+                yield self
+            finally:
+                path.unlink(missing_ok=True)
+
+
+class _Postgres(Database):
+    def __init__(self, url: str) -> None:
+        super().__init__("The PostgreSQL database in database_url")
+        if not url.startswith(("postgres://", "postgresql://")):
+            raise InputError("database_url must start with postgresql://")
+        try:
+            import psycopg
+        except ImportError:
+            raise InputError(missing_extra("database_url", "postgres")) from None
+        self._url = url
+        self._errors = psycopg.Error
+        self._reconnects = True
+        self._connect()
+
+    def _connect(self) -> None:
+        import psycopg
+
+        try:
+            self._connection = psycopg.connect(self._url, autocommit=True, connect_timeout=10)
+            # The server must notice a dead machine, to free its leases within a minute.
+            self._connection.execute(
+                "SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 10;"
+                " SET tcp_keepalives_count = 3"
+            )
+        except psycopg.Error as error:
+            raise self._failure(error) from error
+
+    def _send(self, sql: str, values: Sequence[object]) -> Any:
+        if self._connection.broken and self._reconnects and not self._in_transaction:
+            self._connect()
+        return self._connection.execute(sql.replace("%", "%%").replace("?", "%s"), values)
+
+    @contextmanager
+    def exclusive(self, key: str) -> Iterator[None]:
+        with self.transaction():
+            self.execute("SELECT pg_advisory_xact_lock(?)", _lock_number(key))
+            yield
+
+    @contextmanager
+    def lease(self, key: str) -> Iterator[Database]:
+        # The lock and the writes share a connection, so a holder that loses one loses both.
+        holder = _Postgres(self._url)
+        holder._reconnects = False
+        try:
+            if not holder.execute("SELECT pg_try_advisory_lock(?)", _lock_number(key))[0][0]:
+                raise LeaseTakenError(f"{key} is in the hands of another process.")
+            try:
+                yield holder
+            finally:
+                # Closing frees the lock too, but only some time after it returns.
+                with suppress(WorkbenchError):
+                    holder.execute("SELECT pg_advisory_unlock_all()")
+        finally:
+            holder.close()
+
+
+def _lock_number(key: str) -> int:
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])

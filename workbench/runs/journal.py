@@ -1,0 +1,148 @@
+"""Stores runs and their steps. Every write is committed before it returns."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from typing import Any
+
+from planner.protocols import Json
+from workbench.database import Database
+from workbench.errors import InputError
+from workbench.runs.records import Run, RunRequest, Status, Step, Usage, Waiting
+from workbench.runs.secrets import redact, restore
+
+_RUN_COLUMNS = (
+    "id, status, answer, error, waiting, model_calls, tokens, cost, seconds, created, updated,"
+    " request, parent, cancelled"
+)
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, run_id: str, request: RunRequest, parent: str | None = None) -> None:
+        """Does nothing if the run exists."""
+        now = time.time()
+        self._database.execute(
+            "INSERT INTO runs (id, parent, request, status, created, updated)"
+            " VALUES (?, ?, ?, 'running', ?, ?) ON CONFLICT DO NOTHING",
+            *(run_id, parent, json.dumps(vars(request)), now, now),
+        )
+
+    @contextmanager
+    def leased(self, run_id: str) -> Iterator["Journal"]:
+        """The journal for the one process that may carry the run on. Raises LeaseTakenError."""
+        with self._database.lease(f"Run {run_id}") as held:
+            yield Journal(held)
+
+    def is_leased(self, run_id: str) -> bool:
+        return self._database.is_leased(f"Run {run_id}")
+
+    def get(self, run_id: str, *, steps: bool = True) -> Run:
+        """The run whose id is, or alone starts with, `run_id`."""
+        rows = self._database.execute(
+            f"SELECT {_RUN_COLUMNS} FROM runs WHERE id >= ? ORDER BY id LIMIT 2", run_id
+        )
+        rows = [row for row in rows if run_id and row[0].startswith(run_id)]
+        if not rows:
+            raise InputError(f"There is no run '{run_id}'. List the runs with: workbench runs")
+        if len(rows) > 1 and rows[0][0] != run_id:
+            raise InputError(f"More than one run starts with '{run_id}'. Give more of the id.")
+        run = _run(rows[0])
+        if not steps:
+            return run
+        shown = (each for each in self.records(run.id) if each.kind in ("call", "control"))
+        return replace(run, steps=tuple(shown))
+
+    def runs(self, status: Status | None = None, limit: int = 100) -> list[Run]:
+        """Newest first, without their steps."""
+        where, values = ("WHERE status = ?", [status]) if status else ("", [])
+        rows = self._database.execute(
+            f"SELECT {_RUN_COLUMNS} FROM runs {where} ORDER BY created DESC LIMIT ?", *values, limit
+        )
+        return [_run(row) for row in rows]
+
+    def records(self, run_id: str, variables: Mapping[str, str] | None = None) -> list[Step]:
+        """Every record in the order of its start. `variables` restores what was redacted."""
+        rows = self._database.execute(
+            "SELECT path, kind, type, state, digest, seconds, content, secrets FROM steps"
+            " WHERE run = ? ORDER BY position",
+            run_id,
+        )
+        steps = []
+        for path, kind, type_, state, digest, seconds, content, names in rows:
+            known = {n: variables[n] for n in names.split() if variables and n in variables}
+            args, value, error = restore(json.loads(content), known)
+            steps.append(Step(path, kind, type_, state, args, value, error, digest, seconds))
+        return steps
+
+    def write(self, run_id: str, position: int, step: Step, hidden: Mapping[str, str]) -> None:
+        """Stores the step. A later write to its path keeps the first one's position."""
+        content, names = redact([step.args, step.value, step.error], hidden)
+        self._database.execute(
+            "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (run, path) DO UPDATE SET kind = excluded.kind, type = excluded.type,"
+            " state = excluded.state, digest = excluded.digest, seconds = excluded.seconds,"
+            " content = excluded.content, secrets = excluded.secrets",
+            *(run_id, step.path, position, step.kind, step.type, step.state, step.digest),
+            *(step.seconds, json.dumps(content), " ".join(names)),
+        )
+
+    def spend(self, run_id: str, parent: str | None, tokens: int, cost: float) -> None:
+        """Counts one model call against the run and the run that started it."""
+        self._database.execute(
+            "UPDATE runs SET model_calls = model_calls + 1, tokens = tokens + ?, cost = cost + ?"
+            " WHERE id IN (?, ?)",
+            *(tokens, cost, run_id, parent or run_id),
+        )
+
+    def settle(
+        self,
+        run_id: str,
+        status: Status,
+        *,
+        answer: Json = None,
+        error: str | None = None,
+        waiting: Waiting | None = None,
+        seconds: float = 0.0,
+    ) -> None:
+        self._database.execute(
+            "UPDATE runs SET status = ?, answer = ?, error = ?, waiting = ?,"
+            " seconds = seconds + ?, updated = ? WHERE id = ?",
+            *(status, json.dumps(answer), json.dumps(error)),
+            *(json.dumps(waiting and asdict(waiting)), seconds, time.time(), run_id),
+        )
+
+    def ask_to_cancel(self, run_id: str) -> None:
+        self._database.execute("UPDATE runs SET cancelled = 1 WHERE id = ?", run_id)
+
+    def is_cancelled(self, run_id: str) -> bool:
+        return bool(self._database.execute("SELECT cancelled FROM runs WHERE id = ?", run_id)[0][0])
+
+
+def _run(row: tuple[Any, ...]) -> Run:
+    id_, status, answer, error, waiting, calls, tokens, cost, seconds, created, updated = row[:11]
+    request, parent, cancelled = row[11:]
+    waits = json.loads(waiting)
+    return Run(
+        id=id_,
+        status=status,
+        answer=json.loads(answer),
+        error=json.loads(error),
+        waiting=Waiting(**waits) if waits else None,
+        usage=Usage(calls, tokens, cost),
+        seconds=seconds,
+        created=created,
+        updated=updated,
+        request=RunRequest(**json.loads(request)),
+        parent=parent,
+        cancelled=bool(cancelled),
+    )

@@ -1,0 +1,113 @@
+"""What the journal holds about a run."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from planner.errors import WaitsFor
+from planner.protocols import Json
+
+Status = Literal["running", "waiting", "done", "failed"]
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """All that is needed to start a run again in another process."""
+
+    goal: str = ""
+    plan: Json = None
+    """With a plan no model is asked, and the goal only says what the plan is for."""
+    variables: dict[str, Json] = field(default_factory=dict)
+    model: str | None = None
+    profile: str | None = None
+    images: list[str] = field(default_factory=list)
+    history: list[list[str]] = field(default_factory=list)
+    """Earlier turns of a conversation, as [role, text]."""
+    files: str | None = None
+    """The work folder, if it is not the workspace's own."""
+    user: str | None = None
+    topic: str | None = None
+    allowed: list[str] | None = None
+    """Narrows the profile's allowlist."""
+    sub_agent: bool = False
+    background: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """One record of a run. Public: `type`, `ok`, `value`, `error`, `path`, `args`, `digest`."""
+
+    path: str
+    kind: Literal["call", "control", "reply", "check", "note"]
+    type: str
+    state: Literal["started", "entered", "done", "failed", "skipped"]
+    """`entered` is `started` for a call that can be entered again without repeating anything."""
+    args: Json = None
+    value: Json = None
+    error: str | None = None
+    digest: str | None = None
+    seconds: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return self.state == "done"
+
+    def to_json(self) -> dict[str, Json]:
+        keys = ("type", "ok", "value", "error", "state", "path", "args", "digest", "seconds")
+        return {key: getattr(self, key) for key in keys}
+
+
+@dataclass(frozen=True)
+class Usage:
+    model_calls: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+
+
+@dataclass(frozen=True)
+class Waiting:
+    reason: WaitsFor
+    subject: str
+    """The tool under review or interrupted, the question, or the plan to approve."""
+    path: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run as it stood when it was read. Public: the attributes that `to_json` names."""
+
+    id: str
+    status: Status
+    answer: Json
+    error: str | None
+    waiting: Waiting | None
+    usage: Usage
+    seconds: float
+    created: float
+    updated: float
+    request: RunRequest = field(repr=False)
+    parent: str | None = None
+    cancelled: bool = False
+    steps: tuple[Step, ...] = field(default=(), repr=False)
+
+    @property
+    def goal(self) -> str:
+        return self.request.goal
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("done", "failed")
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "id": self.id,
+            "status": self.status,
+            "answer": self.answer,
+            "error": self.error,
+            "steps": [step.to_json() for step in self.steps],
+            "usage": asdict(self.usage),
+            "goal": self.goal,
+            "waiting": self.waiting and asdict(self.waiting),
+            "created": datetime.fromtimestamp(self.created, UTC).isoformat(timespec="seconds"),
+            "seconds": self.seconds,
+        }

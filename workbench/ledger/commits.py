@@ -1,0 +1,144 @@
+"""Commits exact bytes through `git commit`, so that the user's hooks and signing apply.
+
+The commit is built in an index of its own. That keeps out whatever the user has staged, and
+gives ignore rules, attributes, filters and autocrlf no chance to touch the files.
+"""
+
+import getpass
+import os
+import shutil
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from workbench.ledger.entry import one_line
+from workbench.ledger.repository import GitError, Repository
+
+_UNFINISHED = {
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+}
+_INDEX_PATIENCE = 3.0
+
+
+@dataclass(frozen=True)
+class Identity:
+    person: str
+    """`Name <email>`, as the commit's author will be."""
+    options: tuple[str, ...]
+    """Settings that stand in for an identity that git lacks."""
+
+
+def identity(repository: Repository) -> Identity:
+    """Git's identity, else the account that is logged in to this machine."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = f"uid-{os.getuid()}"
+    email = os.environ.get("EMAIL") or f"{user}@{socket.gethostname()}"
+    options: list[str] = []
+    for key, fallback in (("user.name", user), ("user.email", email)):
+        if not repository.text("config", "--default", "", "--get", key):
+            options += ["-c", f"{key}={fallback}"]
+    author = repository.text(*options, "var", "GIT_AUTHOR_IDENT")
+    return Identity(one_line(author.rsplit(" ", 2)[0]), tuple(options))
+
+
+def require_idle(repository: Repository) -> None:
+    for marker, operation in _UNFINISHED.items():
+        if (repository.git_dir / marker).exists():
+            raise GitError(
+                f"A {operation} is in progress in {repository.top}. "
+                f"Finish it, or run `git {operation} --abort`, and try again."
+            )
+    lock = repository.git_dir / "index.lock"
+    deadline = time.monotonic() + _INDEX_PATIENCE
+    while lock.exists():
+        if time.monotonic() > deadline:
+            raise GitError(
+                f"{lock} exists, so another git command seems to be running. "
+                "Let it end, or delete that file if there is none, and try again."
+            )
+        time.sleep(0.02)
+
+
+class Draft:
+    """HEAD's tree with some paths replaced, ready to be committed."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        head: str | None,
+        scratch: Path,
+        files: Mapping[str, bytes],
+        dropped: Sequence[str] = (),
+    ) -> None:
+        self._repository = repository
+        self._scratch = scratch
+        self._index = {"GIT_INDEX_FILE": str(scratch / "index")}
+        # Starting from the user's index spares git from reading every file again.
+        with suppress(FileNotFoundError):
+            shutil.copy2(repository.git_dir / "index", scratch / "index")
+        repository.run("read-tree", *(("--reset", head) if head else ("--empty",)), env=self._index)
+        if dropped:
+            old = repository.run("--literal-pathspecs", "ls-files", "-z", "--", *dropped,
+                                 env=self._index)  # fmt: skip
+            repository.run("update-index", "--force-remove", "-z", "--stdin",
+                           stdin=old, env=self._index)  # fmt: skip
+        if files:
+            self._add(files)
+        self.tree = repository.text("write-tree", env=self._index)
+
+    def _add(self, files: Mapping[str, bytes]) -> None:
+        copies = [self._scratch / f"blob-{number}" for number in range(len(files))]
+        for copy, content in zip(copies, files.values(), strict=True):
+            copy.write_bytes(content)
+        paths = b"".join(os.fsencode(copy) + b"\n" for copy in copies)
+        blobs = self._repository.run(
+            "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=paths
+        )
+        rows = b"".join(
+            b"100644 %s\t%s\0" % (blob, os.fsencode(path))
+            for blob, path in zip(blobs.split(), files, strict=True)
+        )
+        self._repository.run("update-index", "-z", "--index-info", stdin=rows, env=self._index)
+
+    def commit(
+        self,
+        message: str,
+        who: Identity,
+        *,
+        stdin: IO[bytes] | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        (self._scratch / "message").write_text(message, encoding="utf-8", errors="replace")
+        # GitPython asks for the C locale, which the user's hooks would inherit.
+        locale = {name: os.environ.get(name, "") for name in ("LC_ALL", "LANGUAGE")}
+        self._repository.run(
+            *who.options,
+            *("-c", "i18n.commitEncoding=UTF-8"),
+            *("commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "--untracked-files=no"),
+            f"--file={self._scratch / 'message'}",
+            stdin=stdin or b"",
+            env={**self._index, **locale, **(env or {})},
+        )
+
+
+def update_index(repository: Repository, paths: Sequence[str]) -> None:
+    """Bring the user's index up to HEAD for these paths, or their next commit would undo them."""
+    deadline = time.monotonic() + _INDEX_PATIENCE
+    while paths:
+        try:
+            repository.run("--literal-pathspecs", "reset", "--quiet", "HEAD", "--", *paths)
+            return
+        except GitError as error:
+            if "index.lock" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

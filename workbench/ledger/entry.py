@@ -1,0 +1,119 @@
+"""One decision of the ledger, and the commit trailers that record it."""
+
+import re
+from dataclasses import asdict, dataclass, fields
+
+from planner.protocols import Json
+from workbench.errors import InputError
+
+FORMAT = 1
+POLICY = "policy"
+"""The reviewer of a promotion that no person saw."""
+NOBODY = "none"
+"""The approval of a version that a rollback restored but that had never been approved."""
+ACTIONS = ("promote", "adopt", "reject", "rollback", "retire")
+
+_PREFIX = "Workbench-"
+_TRAILER = re.compile(rf"^{_PREFIX}([A-Za-z]+): ?(.*)$", re.MULTILINE)
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+_LONGEST_VALUE = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    action: str
+    tool: str
+    digest: str = ""
+    """The version that is live afterwards, or the one rejected. Empty when none is left."""
+    previous: str = ""
+    """The version that was live before."""
+    origin: str = ""
+    model: str = ""
+    run: str = ""
+    gates: str = ""
+    """Each gate's result, as `name=status, name=status`."""
+    waiver: str = ""
+    reason: str = ""
+    approval: str = ""
+    workspace: str = ""
+    """The workspace's folder, when it is not the top of the repository."""
+    reviewer: str = ""
+    commit: str = ""
+    date: str = ""
+    author: str = ""
+    flaw: str = ""
+    """Why these trailers cannot be Workbench's own; empty for a sound entry."""
+
+    @property
+    def changes_tool(self) -> bool:
+        return self.action != "reject"
+
+    @property
+    def approves(self) -> bool:
+        return self.changes_tool and bool(self.digest) and not self.flaw and self.approval != NOBODY
+
+    @property
+    def by_person(self) -> bool:
+        return self.reviewer != POLICY
+
+    def gate_results(self) -> dict[str, str]:
+        results = (each.rpartition("=") for each in self.gates.split(", ") if each)
+        return {name: status for name, _, status in results}
+
+    def trailers(self) -> str:
+        values = {"format": str(FORMAT)} | {key: one_line(getattr(self, key)) for key in _KEYS}
+        return "".join(f"{_PREFIX}{key.title()}: {text}\n" for key, text in values.items() if text)
+
+    def to_json(self) -> dict[str, Json]:
+        known = {key: value or None for key, value in asdict(self).items() if key != "workspace"}
+        return {"commit": self.commit, "date": self.date} | known | {"gates": self.gate_results()}
+
+
+_FROM_GIT = ("commit", "date", "author", "flaw")
+_KEYS = tuple(field.name for field in fields(Entry) if field.name not in _FROM_GIT)
+
+
+def one_line(text: str) -> str:
+    """Text that cannot start a trailer of its own or drive a terminal."""
+    return _CONTROLS.sub("\ufffd", " ".join(text.split()))[:_LONGEST_VALUE].rstrip()
+
+
+def compose(prose: str, entry: Entry) -> str:
+    """A commit message. A line of the prose that looks like a trailer is indented out of harm."""
+    prose = re.sub(rf"(?im)^(?={_PREFIX}|---)", "  ", prose.strip())
+    return f"{prose}\n\n{entry.trailers()}"
+
+
+def parse_entry(message: str, commit: str, date: str, author: str) -> Entry | None:
+    """The decision that a commit records, or None for an ordinary commit."""
+    pairs = [(key.lower(), value.strip()) for key, value in _TRAILER.findall(message)]
+    values = dict(pairs)
+    if "tool" not in values:
+        return None
+    written = values.get("format", "")
+    if written.isascii() and written.isdigit() and int(written[:9]) > FORMAT:
+        raise InputError(
+            f"Commit {commit[:12]} is in ledger format {written}, and this Workbench reads "
+            f"format {FORMAT}. Upgrade Workbench."
+        )
+    own = {key: values.get(key, "") for key in _KEYS}
+    flaw = "a trailer is repeated" if len(pairs) > len(values) else _flaw(own, written, author)
+    return Entry(**own, commit=commit, date=date, author=author, flaw=flaw)
+
+
+def _flaw(values: dict[str, str], written: str, author: str) -> str:
+    action, digest, reviewer = values["action"], values["digest"], values["reviewer"]
+    gated = action in ("promote", "adopt")
+    if written != str(FORMAT) or action not in ACTIONS or not reviewer:
+        return "its format, action or reviewer is missing"
+    if gated and not (digest and values["gates"]):
+        return "its digest or its gate results are missing"
+    if digest and not re.fullmatch("[0-9a-f]{40,64}", digest):
+        return "its digest is not a digest"
+    if gated and re.search("=(failed|waiting)", values["gates"]) and not values["waiver"]:
+        return "a gate did not pass and there is no waiver"
+    if reviewer == POLICY and (action != "promote" or values["waiver"] or values["previous"]):
+        return "policy makes no such decision"
+    if reviewer not in (POLICY, one_line(author)):
+        return f"it names {reviewer} as the reviewer, but its author is {author}"
+    return ""

@@ -1,0 +1,271 @@
+"""The record of decisions about tools, kept as git commits."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from planner.names import canonical, did_you_mean
+from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.spec import Approval
+from workbench.errors import InputError, WorkbenchError
+from workbench.ledger import disk
+from workbench.ledger.commits import identity
+from workbench.ledger.entry import NOBODY, Entry, compose, one_line
+from workbench.ledger.history import History, HistoryCache
+from workbench.ledger.kept import Kept, keeping_place, kept_versions
+from workbench.ledger.lock import Lock
+from workbench.ledger.repository import Repository
+from workbench.ledger.search import search
+from workbench.ledger.transaction import INTENT, Departure, Intent, Transaction
+from workbench.ledger.trees import Trees
+from workbench.ledger.verify import Verification, verify
+from workbench.ledger.versions import earlier_version, version_at
+from workbench.templating import Templates
+from workbench.workspace import Workspace
+
+_RETRY_SECONDS = 30
+
+
+class Ledger:
+    def __init__(self, workspace: Workspace, snapshots: Snapshots, templates: Templates) -> None:
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._templates = templates
+        self._lock = Lock(workspace)
+        self._pending = workspace.state / "ledger" / "pending"
+        self._opened: tuple[Transaction, HistoryCache] | None = None
+        self._retry_at = 0.0
+
+    def approvals(self) -> Mapping[str, Approval]:
+        return self._history().approvals
+
+    def changing(self) -> Mapping[str, str | None]:
+        self.recover()
+        intent = self._intent()
+        if intent is None or not intent.rewrites:
+            return {}
+        return {canonical(intent.entry.tool): intent.live and intent.live.digest}
+
+    def signals(self) -> list[Path]:
+        folders = [self._workspace.state_folder("ledger", "pending")]
+        if opened := self._open():
+            repository = opened[0].repository
+            branch = repository.common_dir / (repository.branch() or "refs/heads/any")
+            folders += [repository.git_dir, branch.parent, repository.common_dir / "reftable"]
+        return [folder for folder in folders if folder.is_dir()]
+
+    def token(self) -> str | None:
+        """A value that changes whenever the ledger's answers may have."""
+        return self._history().head
+
+    def recover(self) -> None:
+        """Settle a decision whose process died. One that is still under way is left alone."""
+        if not disk.listing(self._pending) or time.monotonic() < self._retry_at:
+            return
+        try:
+            with self._lock.attempt() as taken:
+                if not taken:
+                    return
+                self._transaction().recover()
+                if not disk.listing(self._pending):
+                    return
+        except (WorkbenchError, OSError) as error:
+            logging.getLogger(__name__).warning("An interrupted decision is unsettled: %s", error)
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep every other decision out. A thread may nest this."""
+        if self._lock.file:
+            yield
+            return
+        with self._lock.hold():
+            if disk.listing(self._pending):
+                self._transaction().recover()
+            yield
+
+    def log(
+        self,
+        name: str | None = None,
+        *,
+        action: str | None = None,
+        origin: str | None = None,
+        model: str | None = None,
+        run: str | None = None,
+        reviewer: str | None = None,
+        since: str | datetime | None = None,
+        until: str | datetime | None = None,
+        waived: bool = False,
+        limit: int | None = None,
+    ) -> list[Entry]:
+        """Decisions, newest first."""
+        history = self._history()
+        texts = {"origin": origin, "model": model, "run": run, "reviewer": reviewer}
+        entries = history.entries if name is None else history.of(name)
+        return search(entries, action, texts, since, until, waived)[:limit]
+
+    def diff(self, commit: str) -> str:
+        """The commit's patch. No attribute or diff driver can hide a line of it."""
+        repository = self._transaction().repository
+        if (found := repository.resolve(commit)) is None:
+            raise InputError(f"There is no commit '{commit}'. List them with: workbench log")
+        options = ("-p", "--root", "--no-commit-id", "--text", "--no-ext-diff", "--no-textconv")
+        patch = repository.run("-c", "core.quotePath=false", "diff-tree", *options, found)
+        return patch.decode(errors="replace")
+
+    def verify(self, *, signed: bool = False) -> Verification:
+        """Compare the live tools and HEAD with the ledger, read afresh from git."""
+        busy = set(self.changing())
+        transaction = self._transaction()
+        return verify(transaction, transaction.repository.head(), busy, signed)
+
+    def standing(self, name: str) -> Entry | None:
+        """The last decision that says which version of the tool is live."""
+        return self._history().standing.get(canonical(name))
+
+    def last_decision(self, name: str) -> Entry | None:
+        entries = self._history().of(name)
+        return entries[-1] if entries else None
+
+    def approval_of(self, name: str, digest: str) -> Entry | None:
+        """The last decision that approved this very digest."""
+        entries = reversed(self._history().of(name))
+        return next((each for each in entries if each.approves and each.digest == digest), None)
+
+    def unaccepted(self) -> list[Entry]:
+        """Promotions by policy that no person has accepted or undone, newest first."""
+        entries = [each for each in self._history().standing.values() if not each.by_person]
+        return sorted((each for each in entries if each.approves), key=lambda each: each.date)[::-1]
+
+    def kept(self, name: str | None = None) -> list[Kept]:
+        return kept_versions(self._workspace, name)
+
+    def committed(self, entry: Entry) -> str:
+        """The entry's digest, with its snapshot restored from git if need be."""
+        if self._snapshots.has(entry.digest):
+            return entry.digest
+        trees = self._transaction().trees
+        return trees.digest(trees.at([(entry.commit, entry.tool)])[0])
+
+    def rollback(self, name: str, to: str | None = None, *, reason: str = "") -> str:
+        """Restore the version before this one, or the one at a commit or with a digest."""
+        with self.locked():
+            tool, transaction = self._known(name), self._transaction()
+            entries = self._history().of(tool)
+            live = disk.digest(disk.spelled(self._workspace.tools, tool))
+            if to is None:
+                digest = earlier_version(transaction, tool, entries, live)
+            else:
+                digest = version_at(transaction, tool, entries, to)
+            approval, standing = self.approval_of(tool, digest), self.standing(tool)
+            if standing and digest == (live or "") == standing.digest:
+                raise InputError(f"{tool} is already at that version. See: workbench log {tool}")
+            entry = Entry("rollback", tool, digest, live or "", reason=reason)
+            if approval:
+                entry = replace(entry, origin=approval.origin, model=approval.model,
+                                run=approval.run, gates=approval.gates,
+                                waiver=approval.waiver)  # fmt: skip
+            elif digest:
+                entry = replace(entry, approval=NOBODY)
+            return self.record(entry)
+
+    def retire(self, name: str, *, reason: str = "") -> str:
+        """Take a tool out of the catalog. `rollback` brings it back."""
+        with self.locked():
+            tool = self._known(name)
+            folder, standing = disk.spelled(self._workspace.tools, tool), self.standing(tool)
+            committed = self._transaction().trees.tools(self.token())
+            if not (
+                folder or tool in committed or (standing and (standing.digest or standing.flaw))
+            ):
+                raise InputError(f"{tool} is not live, so there is nothing to retire.")
+            previous = disk.digest(folder) or ""
+            return self.record(Entry("retire", tool, previous=previous, reason=reason))
+
+    def message(self, entry: Entry, **details: object) -> str:
+        """The commit message that `record` would write."""
+        return self._message(self._signed_off(entry), details)
+
+    def record(self, entry: Entry, proposal: Departure | None = None, **details: object) -> str:
+        """Commit a decision and bring the tool's folder in line with it. Returns the commit.
+
+        The reviewer is whoever git would name, unless the entry has one. `details` go to the
+        message's template.
+        """
+        with self.locked():
+            transaction = self._transaction()
+            who = identity(transaction.repository)
+            entry = self._signed_off(replace(entry, reviewer=entry.reviewer or who.person))
+            live = None
+            if entry.changes_tool and disk.present(folder := self._workspace.tools / entry.tool):
+                digest = disk.digest(folder, self._snapshots)
+                place = keeping_place(self._workspace, entry.tool, "overwritten")
+                live = Departure(
+                    folder=str(folder.relative_to(self._workspace.root)),
+                    digest=digest,
+                    keep_at=str(place.relative_to(self._workspace.root)),
+                    committed=bool(digest and self.approval_of(entry.tool, digest)),
+                )
+            return transaction.carry_out(entry, self._message(entry, details), who, live, proposal)
+
+    def _signed_off(self, entry: Entry) -> Entry:
+        repository = self._transaction().repository
+        live = disk.spelled(self._workspace.tools, entry.tool)
+        return replace(
+            entry,
+            tool=live.name if live else entry.tool,
+            workspace=repository.prefix,
+            reviewer=entry.reviewer or identity(repository).person,
+            **{key: one_line(getattr(entry, key)) for key in ("model", "run", "waiver", "reason")},
+        )
+
+    def _message(self, entry: Entry, details: Mapping[str, object]) -> str:
+        texts = {key: one_line(str(value)) for key, value in details.items()}
+        prose = self._templates.render(f"commits/{entry.action}.j2", entry=entry, **texts)
+        return compose(prose, entry)
+
+    def _known(self, name: str) -> str:
+        """The spelling of a tool that is live, is committed or has been decided on."""
+        if folder := disk.spelled(self._workspace.tools, name):
+            return folder.name
+        if entry := self.standing(name):
+            return entry.tool
+        names = [*self._transaction().trees.tools(self.token()), *self._history().standing]
+        if name in names:
+            return name
+        hint = did_you_mean(name, [*names, *disk.listing(self._workspace.tools)])
+        raise InputError(f"This workspace has no tool '{name}'.{hint} See: workbench tools")
+
+    def _intent(self) -> Intent | None:
+        if INTENT not in disk.listing(self._pending):
+            return None
+        return disk.read_stored(self._pending / INTENT, Intent)
+
+    def _history(self) -> History:
+        if (opened := self._open()) is None:
+            return History()
+        head = opened[0].repository.head()
+        # A commit counts only once it has been checked against its intent.
+        intent = self._intent()
+        return opened[1].at(intent.head if intent else head)
+
+    def _open(self) -> tuple[Transaction, HistoryCache] | None:
+        if self._opened is None and (repository := Repository.holding(self._workspace.root)):
+            trees = Trees(repository, self._snapshots)
+            self._opened = (
+                Transaction(self._workspace, repository, self._snapshots, trees, self._lock),
+                HistoryCache(self._workspace, repository, trees),
+            )
+        return self._opened
+
+    def _transaction(self) -> Transaction:
+        if (opened := self._open()) is None:
+            raise InputError(
+                f"{self._workspace.root} is not in a git repository, so it has no ledger. "
+                "Make one with: workbench init"
+            )
+        return opened[0]

@@ -1,0 +1,127 @@
+"""The git repository that holds a workspace: where it is, what HEAD is, and running git in it."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from workbench.errors import WorkbenchError
+
+
+class GitError(WorkbenchError):
+    """Git refused or failed. The message is git's own."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path
+    git_dir: Path
+    common_dir: Path
+    """Where refs and objects are. It differs from `git_dir` in a linked worktree."""
+    prefix: str
+    """The workspace's path within the repository: empty, or ending in a slash."""
+
+    @classmethod
+    def holding(cls, root: Path) -> "Repository | None":
+        for top in (root, *root.parents):
+            git_dir = top / ".git"
+            if git_dir.is_file():
+                git_dir = (top / _first_line(git_dir).removeprefix("gitdir: ")).resolve()
+            if os.path.isfile(git_dir / "HEAD"):  # noqa: PTH113 - false, too, when forbidden
+                common_dir = (git_dir / _first_line(git_dir / "commondir")).resolve()
+                prefix = "".join(f"{part}/" for part in root.relative_to(top).parts)
+                return cls(top, git_dir, common_dir, prefix)
+        return None
+
+    @property
+    def tools(self) -> str:
+        return f"{self.prefix}src/tools"
+
+    def branch(self) -> str | None:
+        """The ref that HEAD names, or None when it is detached."""
+        head = _first_line(f"{self.git_dir}/HEAD")
+        return head.removeprefix("ref: ") if head.startswith("ref: ") else None
+
+    def head(self) -> str | None:
+        """HEAD's commit. Every tool call asks, so this reads git's files instead of running it."""
+        branch = self.branch()
+        if branch is None:
+            return _first_line(f"{self.git_dir}/HEAD") or None
+        commit = _first_line(f"{self.common_dir}/{branch}")
+        if commit.isalnum():
+            return commit
+        if commit or (self.common_dir / "reftable").is_dir():
+            return self.resolve("HEAD")
+        try:
+            packed = (self.common_dir / "packed-refs").read_bytes()
+        except FileNotFoundError:
+            return None
+        before, found, _ = packed.partition(b" %s\n" % os.fsencode(branch))
+        return before.rpartition(b"\n")[2].decode() if found else None
+
+    def shallow_since(self) -> str:
+        """Where a shallow clone's history is cut off; empty for a complete one."""
+        return _first_line(f"{self.common_dir}/shallow")
+
+    def resolve(self, revision: str) -> str | None:
+        try:
+            return self.text("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        except GitError:
+            return None
+
+    def text(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return self.run(*args, stdin=stdin, env=env).decode(errors="replace").strip()
+
+    def run(
+        self, *args: str, stdin: bytes | IO[bytes] = b"", env: Mapping[str, str] | None = None
+    ) -> bytes:
+        # Inside a git hook these name whatever the outer command is working on.
+        own = {
+            "GIT_DIR": self.git_dir,
+            "GIT_WORK_TREE": self.top,
+            "GIT_INDEX_FILE": self.git_dir / "index",
+        }
+        redirected = {name: str(path) for name, path in own.items() if name in os.environ}
+        return run_git(self.top, *args, stdin=stdin, env={**redirected, **(env or {})})
+
+
+def run_git(
+    folder: Path, *args: str, stdin: bytes | IO[bytes] = b"", env: Mapping[str, str] | None = None
+) -> bytes:
+    """One git command. It shares no state with another, because a shared `Repo` hangs threads."""
+    try:
+        from git import Git
+    except ImportError as error:
+        raise GitError("Git was not found. Install it and put it on your PATH.") from error
+
+    process = Git(folder).execute(  # type: ignore[call-overload]
+        [Git.GIT_PYTHON_GIT_EXECUTABLE, "--no-replace-objects", *args],
+        istream=subprocess.PIPE if isinstance(stdin, bytes) else stdin,
+        as_process=True,
+        env=dict(env or {}),
+    )
+    try:
+        output, errors = process.communicate(stdin if isinstance(stdin, bytes) else None)
+    except BaseException:
+        process.terminate()
+        process.proc.wait()
+        raise
+    if process.returncode:
+        said = (errors + output).decode(errors="replace").strip()
+        raise GitError(said or f"git ended with status {process.returncode} and said nothing.")
+    return bytes(output)
+
+
+def _first_line(path: Path | str) -> str:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return ""
+    try:
+        return os.fsdecode(os.read(descriptor, 4096).partition(b"\n")[0].strip())
+    except OSError:
+        return ""
+    finally:
+        os.close(descriptor)

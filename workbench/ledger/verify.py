@@ -1,0 +1,150 @@
+"""Checks that every live tool is what the ledger last approved. It trusts no cache."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from planner.names import canonical
+from planner.protocols import Json
+from workbench.catalog.skill import read_spec
+from workbench.catalog.spec import SkillError
+from workbench.errors import InputError
+from workbench.ledger import disk
+from workbench.ledger.entry import Entry
+from workbench.ledger.history import History, entries_of, held_to_trees, read_commits
+from workbench.ledger.transaction import Transaction
+from workbench.shipped import BUILTIN_TOOLS
+
+Status = Literal["approved", "policy", "unapproved", "modified", "missing", "forged", "unsigned"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tool: str
+    status: Status
+    problem: str | None
+    digest: str | None
+    """Of the live folder."""
+    approved: str | None
+    commit: str | None
+    reviewer: str | None
+
+
+@dataclass(frozen=True)
+class Verification:
+    tools: Sequence[Verdict]
+
+    @property
+    def problems(self) -> list[Verdict]:
+        return [verdict for verdict in self.tools if verdict.problem]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def to_json(self) -> dict[str, Json]:
+        return {"ok": self.ok, "tools": [asdict(verdict) for verdict in self.tools]}
+
+
+def verify(
+    transaction: Transaction, head: str | None, skipped: Collection[str], signed: bool
+) -> Verification:
+    repository, tools = transaction.repository, transaction.workspace.tools
+    entries = entries_of(repository, read_commits(repository, head)) if head else []
+    standing = held_to_trees(transaction.trees, list(History(entries=entries).standing.values()))
+    audit = _Audit(transaction, head, standing, signed)
+    folders = [
+        name
+        for name in disk.listing(tools)
+        if not name.startswith((".", "__pycache__"))
+        and ((tools / name).is_dir() or (tools / name).is_symlink())
+    ]
+    names = {*folders, *audit.committed, *(e.tool for e in standing if e.digest or e.flaw)}
+    # A clone of Workbench is a workspace too, and there these folders are the built-ins.
+    builtins = {canonical(name) for name in disk.listing(BUILTIN_TOOLS)}
+    exempt = builtins if (transaction.workspace.root / "workbench/shipped.py").is_file() else set()
+    verdicts = [audit.judge(name) for name in sorted(names) if canonical(name) not in {*skipped}]
+    result = Verification([each for each in verdicts if canonical(each.tool) not in exempt])
+    if repository.shallow_since() and not result.ok:
+        raise InputError(
+            "This clone is shallow, so the commits that approve its tools cannot all be checked. "
+            "Run `git fetch --unshallow`, or clone with the whole history, and verify again."
+        )
+    return result
+
+
+class _Audit:
+    def __init__(
+        self, transaction: Transaction, head: str | None, standing: list[Entry], signed: bool
+    ) -> None:
+        self._transaction = transaction
+        self._head = head
+        self._standing = {canonical(entry.tool): entry for entry in standing}
+        self.committed = transaction.trees.tools(head)
+        commits = [entry.commit for entry in standing]
+        self._changed = transaction.trees.changed_paths(commits)
+        self._unsigned = self._without_good_signature(commits) if signed and commits else set()
+
+    def judge(self, name: str) -> Verdict:
+        entry = self._standing.get(canonical(name))
+        folder = self._transaction.workspace.tools / name
+        digest = disk.digest(folder)
+        status, problem = self._status(name, entry, digest, folder.exists())
+        if entry is None:
+            return Verdict(name, status, problem, digest, None, None, None)
+        approved = entry.digest if entry.approves else None
+        return Verdict(name, status, problem, digest, approved, entry.commit, entry.reviewer)
+
+    def _status(
+        self, name: str, entry: Entry | None, digest: str | None, exists: bool
+    ) -> tuple[Status, str | None]:
+        adopt, back = f"`workbench adopt {name}`", f"`workbench rollback {name}`"
+        retire = f"`workbench retire {name}`"
+        if entry and (flaw := entry.flaw or self._flaw(entry, digest)):
+            return "forged", (
+                f"Commit {entry.commit[:12]} has Workbench's trailers, but {flaw}. "
+                f"Review the tool, then run {adopt} or {retire}."
+            )
+        if entry is None or not entry.approves or entry.tool != name:
+            return "unapproved", f"No commit approves it. Run {adopt} or {retire}."
+        if not exists:
+            return "missing", f"It is approved, but its folder is gone. Run {back} or {retire}."
+        if self._transaction.trees.digest(self.committed.get(name), entry.digest) != entry.digest:
+            return "modified", (
+                f"Commit {self._last_touched(name)} changed it without a decision. "
+                f"Keep that with {adopt}, or undo it with {back}."
+            )
+        if digest != entry.digest:
+            return "modified", (
+                f"It was edited after its approval. Keep that with {adopt}, or undo it with {back}."
+            )
+        if entry.commit in self._unsigned:
+            return "unsigned", f"Commit {entry.commit[:12]} has no signature that git trusts."
+        return "approved" if entry.by_person else "policy", None
+
+    def _flaw(self, entry: Entry, live: str | None) -> str:
+        tools = f"{self._transaction.repository.tools}/"
+        for path in self._changed[entry.commit]:
+            folder = path.removeprefix(tools).partition("/")[0]
+            if not path.startswith(tools) or canonical(folder) != canonical(entry.tool):
+                return f"it also changes {path}"
+        if not entry.by_person and live == entry.digest:
+            try:
+                spec = read_spec(self._transaction.workspace.tools / entry.tool, entry.tool)
+            except SkillError:
+                return "policy does not promote a broken tool"
+            if spec.type != "instruction" or spec.pinned:
+                return "policy promotes only instruction tools that are not pinned"
+        return ""
+
+    def _last_touched(self, name: str) -> str:
+        repository = self._transaction.repository
+        options = ("-1", "--no-show-signature", "--format=%h by %an", str(self._head))
+        path = f"{repository.tools}/{name}"
+        return repository.text("--literal-pathspecs", "log", *options, "--", path)
+
+    def _without_good_signature(self, commits: Sequence[str]) -> set[str]:
+        options = ("--no-walk", "--stdin", "--no-show-signature", "--format=%G? %H")
+        asked = "\n".join(commits).encode() + b"\n"
+        lines = self._transaction.repository.text("log", *options, stdin=asked).splitlines()
+        return set(commits) - {line[2:] for line in lines if line.startswith("G ")}

@@ -1,0 +1,89 @@
+"""Chooses the version that a rollback restores, and makes sure that its snapshot exists."""
+
+from collections.abc import Sequence
+
+from workbench.errors import InputError
+from workbench.ledger import disk
+from workbench.ledger.entry import Entry
+from workbench.ledger.kept import kept_versions
+from workbench.ledger.transaction import Transaction
+from workbench.ledger.trees import UNREADABLE
+
+
+def earlier_version(
+    transaction: Transaction, tool: str, entries: Sequence[Entry], live: str | None
+) -> str:
+    """The digest to go back to; empty when undoing policy's promotion leaves no tool."""
+    changes = [entry for entry in entries if entry.changes_tool]
+    line = _line_of_descent([entry for entry in changes if not entry.flaw])
+    if not line:
+        raise InputError(
+            f"{tool} has no approved version to go back to. Approve this one with "
+            f"`workbench adopt {tool}`, or remove it with `workbench retire {tool}`."
+        )
+    current, earlier = line[-1], [entry for entry in line[:-1] if entry.digest]
+    if current.digest and (live != current.digest or changes[-1].flaw):
+        return _restored(transaction, tool, current.digest, entries)
+    if current.by_person and earlier:
+        return _restored(transaction, tool, earlier[-1].digest, entries)
+    if current.previous not in ("", current.digest) and current.action != "rollback":
+        return _restored(transaction, tool, current.previous, entries)
+    if not current.by_person:
+        return ""
+    raise InputError(
+        f"{tool} has no earlier version. To remove it, run: workbench retire {tool}"
+        if current.digest
+        else f"{tool} has no version to go back to. See: workbench log {tool}"
+    )
+
+
+def version_at(transaction: Transaction, tool: str, entries: Sequence[Entry], wanted: str) -> str:
+    """The digest that `--to` names: by its first characters, or as the tool at a revision."""
+    digests = {each.digest for each in entries if each.approves and each.digest.startswith(wanted)}
+    if len(wanted) >= 7 and len(digests) == 1:
+        return _restored(transaction, tool, digests.pop(), entries)
+    if (commit := transaction.repository.resolve(wanted)) is None:
+        raise InputError(
+            f"'{wanted}' is neither a commit nor a digest of {tool}. See: workbench log {tool}"
+        )
+    spellings = {tool, *(entry.tool for entry in entries)}
+    trees = transaction.trees.at([(commit, spelling) for spelling in spellings])
+    digest = transaction.trees.digest(next(filter(None, trees), None))
+    if digest in ("", UNREADABLE):
+        raise InputError(f"{wanted} holds no usable version of {tool}. See: workbench log {tool}")
+    return digest
+
+
+def _line_of_descent(changes: Sequence[Entry]) -> list[Entry]:
+    """The versions not yet rolled back, so that rolling back twice goes back two versions."""
+    line: list[Entry] = []
+    for entry in changes:
+        digests = [each.digest for each in line]
+        if entry.action == "rollback" and entry.digest and entry.digest in digests:
+            del line[len(digests) - digests[::-1].index(entry.digest) :]
+        elif entry.action == "rollback" and entry.digest and entry.approval:
+            line = [entry]
+        elif digests[-1:] == [entry.digest]:
+            line[-1] = entry
+        else:
+            line.append(entry)
+    return line
+
+
+def _restored(transaction: Transaction, tool: str, digest: str, entries: Sequence[Entry]) -> str:
+    snapshots, trees = transaction.snapshots, transaction.trees
+    places = [(each.commit, each.tool) for each in entries if each.digest == digest]
+    places += [(f"{each.commit}^", each.tool) for each in entries if each.previous == digest]
+    if (
+        snapshots.has(digest)
+        or any(trees.digest(tree) == digest for tree in trees.at(places))
+        or any(
+            disk.digest(kept.folder, snapshots) == digest
+            for kept in kept_versions(transaction.workspace, tool)
+        )
+    ):
+        return digest
+    raise InputError(
+        f"The earlier version of {tool}, {digest[:12]}, was never committed and is not on this "
+        f"machine. Choose another with --to, from: workbench log {tool}"
+    )

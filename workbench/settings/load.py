@@ -1,5 +1,7 @@
 """Reads a workspace's workbench.yaml."""
 
+import re
+
 from workbench.reading.fitting import fit, fold
 from workbench.reading.text import FileError, read_text
 from workbench.reading.yaml import Document, load_document
@@ -25,7 +27,7 @@ def load_settings(workspace: Workspace) -> Settings:
 def _refuse_newer(document: Document) -> None:
     """Comes first, as a newer file's unknown keys would otherwise hide the cause."""
     for key, value in document.data.items() if isinstance(document.data, dict) else ():
-        if fold(key) == "version" and (major := str(value).partition(".")[0]).isdecimal():
-            if len(major) > 9 or int(major) > VERSION:
-                problem = f"These settings are version {value}; this Workbench reads {VERSION}."
-                raise document.error(problem, (key,), "Upgrade to a newer Workbench.")
+        major = re.match("[0-9]{1,9}", str(value)) if fold(key) == "version" else None
+        if major and int(major[0]) > VERSION:
+            problem = f"These settings are version {value}; this Workbench reads {VERSION}."
+            raise document.error(problem, (key,), "Upgrade to a newer Workbench.")

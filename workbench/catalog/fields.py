@@ -1,0 +1,106 @@
+"""The keys of a Skill.md header and what each may hold."""
+
+import difflib
+import re
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from workbench.permissions import Permissions
+from workbench.reading.fitting import fit, fold
+from workbench.reading.yaml import Document
+
+MAX_DESCRIPTION = 4096
+
+_SYNONYMS = {
+    "desc": "description",
+    "deps": "dependencies",
+    "requirements": "dependencies",
+    "perms": "permissions",
+    "params": "parameters",
+    "pin": "pinned",
+    "timeoutseconds": "timeout",
+}
+
+
+class Header(BaseModel):
+    """Other agents' keys are ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+    name: str = ""
+    type: str = ""
+    description: str = Field(default="", max_length=MAX_DESCRIPTION)
+    permissions: Permissions = Field(default_factory=Permissions)
+    dependencies: tuple[str, ...] = ()
+    timeout: float = Field(default=30, gt=0, le=86_400)
+    pinned: bool = False
+    schema_hint: Any = None
+    parameters: Any = None
+
+    @field_validator("permissions", mode="before")
+    @classmethod
+    def _as_people_write_them(cls, value: object) -> object:
+        if not isinstance(value, dict):
+            return {} if value == [] or str(value).lower() == "none" else value
+        value = dict(value)
+        if value.get("files") is False:
+            value["files"] = "none"
+        for key in value.keys() & {"env", "tools"}:
+            if isinstance(value[key], list) and all(isinstance(each, str) for each in value[key]):
+                value[key] = [name for each in value[key] for name in re.findall(r"[^,\s]+", each)]
+        return value
+
+    @field_validator("dependencies")
+    @classmethod
+    def _requirements(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        if not given or [each.lower() for each in given] == ["none"]:
+            return ()
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        # A comma parts two packages, but not the two bounds of `httpx>=1,<2` or two extras.
+        parts = (re.split(r",\s*(?=[A-Za-z][^\[\]]*(?:\[|$))", each) for each in given)
+        requirements = tuple(part.strip() for each in parts for part in each)
+        for requirement in requirements:
+            try:
+                Requirement(requirement)
+            except InvalidRequirement:
+                problem = f"'{requirement}' is not a requirement such as 'httpx>=0.28'"
+                raise ValueError(problem) from None
+        return requirements
+
+    @field_validator("timeout", mode="before")
+    @classmethod
+    def _with_unit(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError("give a number of seconds")
+        units = r"(?i)([0-9]+(?:\.[0-9]+)?) *(?:s|secs?|seconds?|(m|mins?|minutes?))"
+        match = re.fullmatch(units, value) if isinstance(value, str) else None
+        return float(match[1]) * (60 if match[2] else 1) if match else value
+
+
+KEYS = {fold(name): name for name in Header.model_fields}
+
+
+def read_fields(document: Document) -> Header:
+    """Raises FileError, also for a key that looks like a slip for one of ours."""
+    given = {fold(key): value for key, value in document.data.items()}
+    for key in document.data:
+        if (folded := fold(key)) in KEYS:
+            continue
+        close = difflib.get_close_matches(folded, KEYS, n=1, cutoff=0.8)
+        close += [ours for ours in KEYS if sorted(ours) == sorted(folded)]
+        if meant := _SYNONYMS.get(folded) or (close and KEYS[close[0]]):
+            raise document.error(f"Unknown key '{key}'.", (key,), f"Did you mean '{meant}'?")
+        # `tools` and `model` are also keys of other agents' headers.
+        emptied = "permissions" in given and given["permissions"] is None
+        if folded in Permissions.model_fields and (emptied or _grants(folded, given[folded])):
+            fix = "Indent it under `permissions:`."
+            raise document.error(f"'{key}' is a permission, but it stands alone.", (key,), fix)
+    return fit(Header, document)
+
+
+def _grants(key: str, value: object) -> bool:
+    if key == "env":
+        return isinstance(value, list | str)
+    return value in ("read", "write") if key == "files" else value is True

@@ -1,0 +1,214 @@
+"""Finds the header of a Skill.md, in any of the ways that people write one."""
+
+import re
+import textwrap
+from typing import TYPE_CHECKING
+
+from workbench.catalog.fields import KEYS
+from workbench.catalog.quoting import quote_prose
+from workbench.reading.fitting import fold
+from workbench.reading.json import load_json
+from workbench.reading.text import FileError, unfence
+from workbench.reading.yaml import Document, load_document, plain_value
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+MAX_LINES = 2000
+
+_OPENING = re.compile(r"\s*(-{3,}|[\u2013\u2014]-?)\s*(yaml|#.*)?")
+_CLOSING = re.compile(r"(-{3,}|[\u2013\u2014]-?|\.\.\.)\s*")
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*\w*\s*")
+_KEY = re.compile(r"""\s*["']?([\w -]+)["']?\s*:""")
+_PREAMBLE = re.compile(r"\s*(#.*|<!--.*-->\s*)?")
+_TABLE_TITLES = {"key", "field", "property", "attribute", "setting", ""}
+
+
+def split_header(text: str, source: str) -> tuple[Document | None, str]:
+    """The header, or None for plain Markdown, and the body. Raises FileError."""
+    text = unfence(text)
+    if text.lstrip("\n").startswith((" ", "\t")):
+        text = textwrap.dedent(text)
+    lines = text.split("\n")
+    start = next((n for n, line in enumerate(lines) if not _PREAMBLE.fullmatch(line)), len(lines))
+    titled = any(line.strip() for line in lines[:start])
+    for read in (_between_dashes, _in_fence, _as_table, _bare):
+        if start < len(lines) and (found := read(lines, start, titled, source)):
+            header, end = found
+            if not isinstance(header.data, dict | None):
+                fix = "Write one `key: value` on each line, such as `description: Sum a column.`"
+                raise header.error("The header is not a set of keys.", (), fix)
+            header.data = header.data or {}
+            return header, _trimmed([*lines[:start], *lines[end:]])
+    _refuse_buried_header(lines, start, source)
+    return None, _trimmed(lines)
+
+
+def summary(body: str) -> str:
+    """The first paragraph of plain Markdown, else its first words of any kind."""
+    tokens = _markdown(body[:10_000])
+    inline = [(before, t) for before, t in zip(tokens, tokens[1:], strict=False) if t.content]
+    paragraphs = [t for before, t in inline if before.type == "paragraph_open" and not before.level]
+    for token in (*paragraphs, *(token for token in tokens if token.type != "html_block")):
+        if words := token.content.split():
+            return textwrap.shorten(" ".join(words), 500, placeholder=" ...")
+    return ""
+
+
+def _between_dashes(
+    lines: list[str], start: int, titled: bool, source: str
+) -> tuple[Document, int] | None:
+    if not _OPENING.fullmatch(lines[start]):
+        return None
+    end = next((n for n in range(start + 1, len(lines)) if _CLOSING.fullmatch(lines[n])), None)
+    # Under a title, dashes are as likely to be a rule.
+    if titled and not _names_a_tool(lines[start + 1 : end]):
+        return None
+    if end is None:
+        fix = "End it with a line that holds only `---`."
+        raise FileError("The header that starts here is never closed.", source, start + 1, fix)
+    header = _yaml(lines, start + 1, end, source)
+    after = next((n for n in range(end + 1, len(lines)) if lines[n].strip()), len(lines))
+    rest = lines[after : after + 50]
+    closing = next((n for n, line in enumerate(rest) if _CLOSING.fullmatch(line)), None)
+    if closing and _is_ours(rest[0]) and rest[0].islower() and all(map(str.strip, rest[:closing])):
+        problem = "This line ends the header, but more of the header follows it."
+        raise FileError(problem, source, end + 1, "Remove it.")
+    return header, end + 1
+
+
+def _in_fence(
+    lines: list[str], start: int, titled: bool, source: str
+) -> tuple[Document, int] | None:
+    if not _FENCE.fullmatch(lines[start]):
+        return None
+    fence = _markdown("\n".join(lines[start : start + MAX_LINES]))[0]
+    end = start + (fence.map or (0, 0))[1]
+    inside = lines[start + 1 : end - 1]
+    if not _names_a_tool(inside):
+        return None
+    header, body = split_header("\n" * (start + 1) + "\n".join(inside), source)
+    if header and not body:
+        return header, end
+    if titled:
+        return None
+    problem = "The header and some of the text after it are inside this code fence."
+    raise FileError(problem, source, start + 1, "Remove the fence.")
+
+
+def _bare(lines: list[str], start: int, titled: bool, source: str) -> tuple[Document, int] | None:
+    """A header whose opening dashes, or both rows of dashes, were forgotten."""
+    if not _is_ours(lines[start]):
+        return None
+    end = start
+    for number in range(start, len(lines)):
+        line = lines[number]
+        if _CLOSING.fullmatch(line):
+            end = number
+            break
+        if line.strip():
+            if number > end and not (_is_ours(line) or line[0] in " \t"):
+                break
+            end = number + 1
+    if not _names_a_tool(lines[start:end]):
+        return None
+    closed = end < len(lines) and _CLOSING.fullmatch(lines[end]) is not None
+    return _yaml(lines, start, end, source), end + closed
+
+
+def _as_table(
+    lines: list[str], start: int, titled: bool, source: str
+) -> tuple[Document, int] | None:
+    # Markdown's own tables need a row of dashes and drop what follows a stray bar, so the
+    # rows are cut here.
+    rows: list[tuple[int, str]] = []
+    end = start
+    for number in range(start, min(len(lines), start + MAX_LINES)):
+        if not (line := lines[number].strip()):
+            continue
+        if "|" not in line or (number > end and not _is_ours(_cells(line)[0] + ":")):
+            break
+        end = number + 1
+        if not re.fullmatch(r"[|:\s-]+", line):
+            rows.append((end, line))
+    if len(rows) == 2 and {"name", "description"} <= set(map(fold, _cells(rows[0][1]))):
+        keys, values = (_cells(row) for _, row in rows)
+        if len(keys) != len(values) or titled:
+            return None
+        pairs = [(rows[1][0], key, value) for key, value in zip(keys, values, strict=True)]
+    else:
+        pairs = [(line, *[*_cells(row, 1), ""][:2]) for line, row in rows]  # type: ignore[misc]
+    if pairs and fold(pairs[0][1]) in _TABLE_TITLES:
+        del pairs[0]
+    if "description" not in (fold(key) for _, key, _ in pairs):
+        return None
+    header = Document(source, {}, {(): start + 1})
+    for line, key, value in pairs:
+        if key in header.data:
+            raise FileError(f"The key '{key}' is given twice.", source, line, "Keep one of them.")
+        header.lines[key,] = line
+        header.data[key] = _cell_value(key, value, source, line)
+    return header, end
+
+
+def _cells(row: str, cuts: int = 0) -> list[str]:
+    inside = re.sub(r"^\||(?<!\\)\|$", "", row)
+    cells = (cell.strip() for cell in re.split(r"(?<!\\)\|", inside, maxsplit=cuts))
+    return [re.sub(r"^(\*\*|`)([^`*]*)\1$", r"\2", cell).replace("\\|", "|") for cell in cells]
+
+
+def _cell_value(key: str, text: str, source: str, line: int) -> object:
+    if fold(key) in ("name", "description"):
+        return re.sub(r'^"([^"]*)"$', r"\1", text)
+    if text.startswith(("{", "[")):
+        try:
+            return load_json(text, source)
+        except FileError:
+            return load_document("\n" * (line - 1) + text, source).data
+    if fold(key) == "permissions" and ":" in text:
+        return load_document("\n" * (line - 1) + f"{{{text}}}", source).data
+    return plain_value(text)
+
+
+def _yaml(lines: list[str], start: int, end: int, source: str) -> Document:
+    if end - start > MAX_LINES:
+        problem = f"The header is longer than the limit of {MAX_LINES:,} lines."
+        raise FileError(problem, source, start, "Move text into the body.")
+    text = quote_prose(unfence("\n".join(lines[start:end])), source, start)
+    return load_document("\n" * start + text + "\n", source)
+
+
+def _refuse_buried_header(lines: list[str], start: int, source: str) -> None:
+    """Read as plain Markdown, such a file would lose its permissions without a word."""
+    fix = "Start the file with `---`, then `key: value` lines, then `---`."
+    if start < len(lines) and lines[start].strip() == "+++":
+        raise FileError("The header is TOML, but it must be YAML.", source, start + 1, fix)
+    for number, line in enumerate(lines[:30]):
+        if _FENCE.fullmatch(line) and number > start + 2:
+            return
+        if re.fullmatch(r"\W*--+\s*", line) and _names_a_tool(lines[number + 1 : number + 4]):
+            raise FileError("Other text comes before this header.", source, number + 1, fix)
+
+
+def _key(line: str) -> str:
+    return fold(match[1]) if (match := _KEY.match(line[:100])) else ""
+
+
+def _is_ours(line: str) -> bool:
+    return _key(line) in KEYS
+
+
+def _names_a_tool(lines: list[str]) -> bool:
+    keys = set(map(_key, lines[:MAX_LINES])) & KEYS.keys()
+    return len(keys) > 1 or any(line.startswith("description:") for line in lines[:MAX_LINES])
+
+
+def _trimmed(lines: list[str]) -> str:
+    filled = [number for number, line in enumerate(lines) if line.strip()]
+    return "\n".join(lines[filled[0] : filled[-1] + 1]).rstrip() if filled else ""
+
+
+def _markdown(text: str) -> "list[Token]":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark").enable("table").disable("inline").parse(text)

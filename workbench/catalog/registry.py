@@ -1,0 +1,268 @@
+"""The catalog: which tools there are, and which version of each may run.
+
+Every answer is checked against the disk, so none depends on the watcher, whose only job is to
+tell subscribers.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from planner.names import CONTROL_STEPS, canonical
+from workbench.catalog.builtins import Builtin, holds_builtins
+from workbench.catalog.entries import Entry, entry_of
+from workbench.catalog.shelf import Shelf
+from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.spec import Approval, Approvals, SkillError, Tool
+from workbench.catalog.stamps import Stamps
+from workbench.errors import ToolError, WorkbenchError
+from workbench.shipped import BUILTIN_TOOLS
+from workbench.workspace import Workspace
+
+if TYPE_CHECKING:
+    from workbench.catalog.watcher import Watcher
+
+_log = logging.getLogger(__name__)
+
+Changing = Mapping[str, str | None]
+
+
+class Catalog:
+    def __init__(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        approvals: Approvals,
+        builtins: Sequence[Builtin],
+        *,
+        strict: bool = False,
+        remotes: Callable[[], Sequence[Tool]] = tuple,
+    ) -> None:
+        self.builtins = tuple(builtins)
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._approvals = approvals
+        self._strict = strict
+        self._remotes = remotes
+        self._reserved = {
+            canonical(n): each for each in builtins for n in (each.name, *each.aliases)
+        }
+        self._shipped = {each.name for each in builtins} if holds_builtins(workspace) else set()
+        self._shelf = Shelf(workspace, snapshots)
+        self._lock = threading.RLock()
+        self._held_back: dict[str, Entry] = {}
+        self._subscribers: list[Callable[[str], None]] = []
+        self._announced: dict[str, list[Tool]] = {}
+        self._ledger_seen: Mapping[str, Approval] = {}
+        self._mid_promotion: set[str] = set()
+        self._watch_wanted = False
+        self._watcher: Watcher | None = None
+
+    def get(self, name: str) -> Tool | None:
+        """The tool as it is now. A workspace tool's snapshot exists once this returns."""
+        key = canonical(name)
+        if (builtin := self._reserved.get(key)) and builtin.enabled:
+            with self._lock:
+                return self._builtin(builtin)
+        if not key or key[0] == "." or "/" in key or "\0" in key or not key.isprintable():
+            return None
+        if found := self._look([key], keep=True):
+            return found[0]
+        return next((tool for tool in self._remotes() if canonical(tool.name) == key), None)
+
+    def tools(self) -> list[Tool]:
+        """Every tool, the broken and held ones too, by name."""
+        with self._lock:
+            self._shelf.recall()
+            tools = [self._builtin(each) for each in self.builtins if each.enabled]
+        tools += self._look(None)
+        taken = {canonical(tool.name) for tool in tools}
+        for tool in self._remotes():
+            clash = f"Another tool is named '{tool.name}'. Rename the MCP server in the settings."
+            tools.append(_broken(tool, clash) if canonical(tool.name) in taken else tool)
+        return sorted(tools, key=lambda tool: canonical(tool.name))
+
+    def reserved(self, name: str) -> bool:
+        """Whether a built-in or a control step has the name."""
+        return canonical(name) in self._reserved or canonical(name) in CONTROL_STEPS
+
+    def snapshot(self, tool: Tool) -> Path:
+        """The folder that holds exactly the files of `tool.digest`."""
+        if tool.digest and not self._snapshots.has(tool.digest) and tool.folder:
+            self._snapshots.take(tool.folder)
+        if tool.digest and self._snapshots.has(tool.digest):
+            return self._snapshots.path(tool.digest)
+        raise ToolError(f"{tool.name} changed just as it was called. Call it again.")
+
+    def refresh(self, name: str | None = None) -> None:
+        """Tells subscribers now of any change to this tool, or to any."""
+        self._look(None if name is None else [canonical(name)])
+
+    def subscribe(self, callback: Callable[[str], None]) -> Callable[[], None]:
+        """Calls back, from any thread, with the name of each tool that comes, changes or goes."""
+        with self._lock:
+            if not self._subscribers:
+                self._announced = {}
+                self._ledger_seen = self._approvals.approvals()
+                for tool in self._look(None):
+                    self._announced.setdefault(canonical(tool.name), []).append(tool)
+            self._subscribers.append(callback)
+            self._start_watcher()
+
+        def unsubscribe() -> None:
+            with self._lock:
+                if callback in self._subscribers:
+                    self._subscribers.remove(callback)
+
+        return unsubscribe
+
+    def watch(self) -> None:
+        """From now on subscribers hear of changes unasked. It costs nothing until there is one."""
+        with self._lock:
+            self._watch_wanted = True
+            self._start_watcher()
+
+    def close(self) -> None:
+        with self._lock:
+            watcher, self._watcher, self._watch_wanted = self._watcher, None, False
+        if watcher:
+            watcher.stop()
+
+    def _start_watcher(self) -> None:
+        if self._watch_wanted and self._subscribers and not self._watcher:
+            from workbench.catalog.watcher import Watcher
+
+            signals = self._approvals.signals
+            self._watcher = Watcher(
+                self._workspace.tools, signals, self.refresh, self._follow_ledger
+            )
+
+    def _follow_ledger(self) -> None:
+        now = self._approvals.approvals()
+        with self._lock:
+            before, self._ledger_seen = self._ledger_seen, now
+            keys = set(self._mid_promotion)
+        if now is not before and now != before:
+            keys |= {key for key in now.keys() | before.keys() if now.get(key) != before.get(key)}
+        if keys:
+            self._look(keys)
+
+    def _look(self, keys: Iterable[str] | None, *, keep: bool = False) -> list[Tool]:
+        """The workspace tools with these canonical names, or all. Announces what has changed."""
+        with self._lock:
+            found = self._scan(keys, keep)
+            if keys is None:
+                self._shelf.remember()
+            news = [self._news(key, tools) for key, tools in found.items() if self._subscribers]
+            subscribers = tuple(self._subscribers)
+        for name in filter(None, news):
+            for callback in subscribers:
+                try:
+                    callback(name)
+                except Exception:
+                    _log.exception("A subscriber failed on a change to %s.", name)
+        return [tool for tools in found.values() for tool in tools]
+
+    def _scan(self, keys: Iterable[str] | None, keep: bool) -> dict[str, list[Tool]]:
+        changing = self._approvals.changing()
+        if everything := keys is None:
+            self._shelf.recall()
+            keys = {*self._shelf.spellings(), *changing, *self._announced}
+        readings = self._shelf.readings
+        found = {key: self._entries(key, changing, keep, everything) for key in keys or ()}
+        if self._shelf.readings != readings:
+            # A promotion may have begun, or begun and been undone, while folders were read.
+            changing = self._approvals.changing()
+            for key, entries in found.items():
+                if key in changing or not all(each.stamps.unchanged() for each in entries):
+                    found[key] = self._entries(key, changing, keep, everything)
+        if changing or self._mid_promotion:
+            self._mid_promotion = (self._mid_promotion - found.keys()) | changing.keys()
+        approvals = self._approvals.approvals() if any(found.values()) else {}
+        return {key: self._judge(key, found[key], approvals.get(key)) for key in found}
+
+    def _entries(self, key: str, changing: Changing, keep: bool, every: bool) -> list[Entry]:
+        """The folders with this name. The one in the canonical spelling comes first."""
+        if key in changing:
+            return self._old_version(key, digest) if (digest := changing[key]) else []
+        root = self._shelf.root
+        first = None if key in self._shipped else self._shelf.entry(f"{root}/{key}", keep=keep)
+        if first and not (every or self._subscribers):
+            return [first]
+        names = self._shelf.spellings().get(key, ())
+        others = (name for name in names if name != key and name not in self._shipped)
+        entries = list(filter(None, (self._shelf.entry(f"{root}/{n}", keep=keep) for n in others)))
+        # Where the file system ignores case, the canonical spelling opens another's folder.
+        return [first, *entries] if first and key in names else entries
+
+    def _old_version(self, key: str, digest: str) -> list[Entry]:
+        entry = self._held_back.get(key)
+        if entry is None or entry.digest != digest:
+            folder = self._workspace.tools / self._shelf.spellings().get(key, [key])[0]
+            try:
+                entry = entry_of(self._snapshots.files(digest), digest, folder, Stamps())
+            except WorkbenchError:
+                fault = ("A promotion is replacing this tool.", ".", None, "Try again in a moment.")
+                return [Entry(folder, Stamps(), fault=fault)]
+            self._held_back[key] = entry
+        return [entry]
+
+    def _judge(self, key: str, entries: list[Entry], approval: Approval | None) -> list[Tool]:
+        tools = []
+        for entry in entries:
+            approved = approval is not None and approval.digest == entry.digest
+            tool = _tool(entry, "workspace", bool(approved and approval and approval.by_person))
+            if key in self._reserved:
+                problem = f"'{tool.name}' is the name of a built-in tool. Rename the folder."
+                tool = _broken(
+                    tool, " ".join(filter(None, [f"{_place(entry)}: {problem}", tool.problem]))
+                )
+            elif len(entries) > 1 and entry.folder.name != key:
+                names = " and ".join(each.folder.name for each in entries)
+                problem = f"The folders {names} have the same tool name. Rename or remove one."
+                tool = _broken(replace(tool, name=entry.folder.name), f"{_place(entry)}: {problem}")
+            elif self._strict and not approved and tool.state == "live":
+                problem = (
+                    f"{tool.name} {'differs from its approval' if approval else 'has no approval'}"
+                    f", and review.strict is on. Run: workbench adopt {tool.name}"
+                )
+                tool = replace(tool, state="held", problem=problem)
+            tools.append(tool)
+        return tools
+
+    def _builtin(self, builtin: Builtin) -> Tool:
+        folder = f"{BUILTIN_TOOLS}/{builtin.name}"
+        fault = ("This built-in tool is missing.", ".", None, "Install Workbench again.")
+        entry = self._shelf.entry(folder) or Entry(Path(folder), Stamps(), fault=fault)
+        if entry.spec and builtin.adjust:
+            entry = replace(entry, spec=builtin.adjust(entry.spec))
+        return _tool(entry, "builtin", reviewed=True)
+
+    def _news(self, key: str, tools: list[Tool]) -> str | None:
+        before = self._announced.pop(key, [])
+        if tools:
+            self._announced[key] = tools
+        old, new = ([(t.digest, t.state, t.problem) for t in each] for each in (before, tools))
+        return None if old == new else (tools or before)[0].name
+
+
+def _tool(entry: Entry, source: Literal["builtin", "workspace"], reviewed: bool) -> Tool:
+    if spec := entry.spec:
+        known = spec.name, spec.type, spec.description, spec.parameters
+        return Tool(*known, source, "live", None, entry.digest, reviewed, spec, entry.folder)
+    name, kind, description = entry.label or (entry.folder.name, "", "")
+    problem, file, line, fix = entry.fault or ("", ".", None, "")
+    message = str(SkillError(problem, _place(entry, file), line, fix))
+    unread = name, kind or "unknown", description, {"type": "object"}
+    return Tool(*unread, source, "broken", message, entry.digest, reviewed, None, entry.folder)
+
+
+def _broken(tool: Tool, problem: str) -> Tool:
+    return replace(tool, state="broken", problem=problem, spec=None)
+
+
+def _place(entry: Entry, file: str = ".") -> str:
+    return Path("src", "tools", entry.folder.name, file).as_posix()

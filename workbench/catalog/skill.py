@@ -1,0 +1,237 @@
+"""Reads a tool's files into a ToolSpec."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from planner.errors import PlanError
+from planner.names import CONTROL_STEPS, canonical, did_you_mean
+from planner.plan import parse_plan
+from planner.protocols import Json
+from planner.references import NAME
+from workbench.catalog.fields import KEYS, Header, read_fields
+from workbench.catalog.folder import read_folder
+from workbench.catalog.header import split_header, summary
+from workbench.catalog.hints import Hint, object_schema, read_hints
+from workbench.catalog.signature import read_signature
+from workbench.catalog.spec import SkillError, ToolSpec, ToolType
+from workbench.errors import InputError
+from workbench.reading.fitting import fold
+from workbench.reading.json import load_json
+from workbench.reading.text import FileError, decode
+from workbench.reading.yaml import Document
+
+MAX_BYTES = 2**20
+
+Files = Mapping[str, bytes]
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_NAME_RULE = "Use up to 64 ASCII letters, digits, '-' and '_', starting with a letter or a digit."
+
+
+def check_name(name: str) -> str:
+    """The name, if a tool may have it."""
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot be a tool's name. {_NAME_RULE}")
+    if canonical(name) in CONTROL_STEPS:
+        raise InputError(f"'{name}' is the name of a control step. Choose another name.")
+    return name
+
+
+def read_spec(folder: Path, name: str) -> ToolSpec:
+    """`name` is the tool folder's own name, as `folder` may be a snapshot. Raises SkillError."""
+    return spec_of(read_folder(folder), name)
+
+
+def spec_of(files: Files, name: str) -> ToolSpec:
+    try:
+        return _Skill(files).spec(name)
+    except FileError as error:
+        raise SkillError.of(error) from error
+
+
+def read_header(folder: Path) -> tuple[dict[str, Json], str]:
+    """The header, with our keys in their usual spelling, and the body. Raises SkillError."""
+    return header_of(read_folder(folder))
+
+
+def header_of(files: Files) -> tuple[dict[str, Json], str]:
+    try:
+        skill = _Skill(files)
+    except FileError as error:
+        raise SkillError.of(error) from error
+    fields = {}
+    for key, value in skill.document.data.items():
+        if (name := KEYS.get(fold(key), key)) in fields:
+            raise SkillError.of(skill.document.error(f"'{name}' is given twice.", (key,)))
+        if name in ("name", "type", "description") and isinstance(value, str | int | float):
+            value = skill.document.spellings.get((key,), str(value)).strip()
+        fields[name] = value
+    return fields, skill.body
+
+
+def write_skill(fields: Mapping[str, Json], body: str) -> str:
+    """The text of a Skill.md that reads back as these fields and this body."""
+    import yaml
+
+    from workbench.reading.yaml import plain_value
+
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: object) -> bool:
+            return True
+
+    def text(dumper: Dumper, value: str) -> yaml.ScalarNode:
+        plain = value.isprintable() and plain_value(value) == value
+        style = None if plain and not value.startswith(("\u201c", "\u2018")) else '"'
+        return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
+
+    Dumper.add_representer(str, text)
+    header = yaml.dump(
+        dict(fields), Dumper=Dumper, sort_keys=False, allow_unicode=True, width=2**30
+    )
+    return f"---\n{header}---\n" + (body.strip("\n") + "\n" if body.strip() else "")
+
+
+class _Skill:
+    """A Skill.md among its files."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.file = _skill_file(files)
+        text = decode(files[self.file], self.file, MAX_BYTES)
+        header, self.body = split_header(text, self.file)
+        if header is None and not self.body:
+            fix = "Write a header with a description, or plain instructions."
+            raise FileError("The file is empty.", self.file, 1, fix)
+        self.document = header or Document(self.file, {"description": summary(self.body)})
+
+    def spec(self, folder_name: str) -> ToolSpec:
+        header = read_fields(self.document)
+        kind = self._type(header)
+        if not header.description.strip():
+            fix = "Add a line such as `description: Sum one column of a CSV file.`"
+            raise self.error("The header has no description.", "description", fix)
+        if header.pinned and kind != "instruction":
+            fix = "Remove `pinned`, or put the text in a tool of its own."
+            raise self.error("Only an instruction tool can be pinned.", "pinned", fix)
+        spec = ToolSpec(
+            name=self._name(header, folder_name),
+            type=kind,
+            description=header.description.strip(),
+            body=self.body,
+            permissions=header.permissions,
+            dependencies=header.dependencies,
+            timeout=header.timeout,
+            pinned=header.pinned,
+            skill_file=self.file,
+        )
+        return _READERS[kind](spec, self, header)
+
+    def error(self, problem: str, key: str, fix: str) -> FileError:
+        typed = next((each for each in self.document.data if fold(each) == fold(key)), key)
+        error = self.document.error(problem, (typed,), fix)
+        return error if error.line else FileError(problem, self.file, 1, fix)
+
+    def needs(self, file: str, kind: str) -> bytes:
+        if file not in self.files:
+            near = [name for name in self.files if name.lower() == file]
+            fix = f"Rename {near[0]}." if near else "Add it, or change the type."
+            raise self.error(f"A {kind} tool needs a {file}, and there is none.", "type", fix)
+        return self.files[file]
+
+    def hints(self, header: Header, *, strict: bool = False) -> dict[str, Hint]:
+        """Other agents put prose under `parameters`, which matters only where it is the schema."""
+        hints: dict[str, Hint] = {}
+        for key in ("schema_hint", "parameters"):
+            try:
+                hints |= read_hints(getattr(header, key))
+            except (ValueError, FileError) as error:
+                if strict or (key == "schema_hint" and not isinstance(header.schema_hint, str)):
+                    reason = error.problem if isinstance(error, FileError) else f"{error}."
+                    fix = "Write one `name: description` line for each parameter."
+                    raise self.error(f"'{key}' cannot be read: {reason}", key, fix) from error
+        return hints
+
+    def _type(self, header: Header) -> ToolType:
+        if not header.type:
+            names = {name.lower() for name in self.files}
+            if {"tool.py", "plan.json"} <= names:
+                fix = "Add `type: python` or `type: plan`."
+                raise self.error("There is both a tool.py and a plan.json.", "type", fix)
+            if "tool.py" in names:
+                return "python"
+            return "plan" if "plan.json" in names else "instruction"
+        wanted = fold(header.type).replace("promptaugmentation", "prompt")
+        for kind in _READERS:
+            if kind == wanted:
+                return kind
+        fix = f"Use one of {', '.join(_READERS)}.{did_you_mean(header.type, _READERS)}"
+        raise self.error(f"Workbench cannot run a tool of type '{header.type}'.", "type", fix)
+
+    def _name(self, header: Header, folder_name: str) -> str:
+        name = header.name.strip() or folder_name
+        if canonical(name.replace(" ", "-")) != canonical(folder_name.replace(" ", "-")):
+            problem = f"The name is '{name}', but the folder is '{folder_name}'."
+            raise self.error(problem, "name", "Rename one to match the other.")
+        try:
+            check_name(folder_name)
+        except InputError as error:
+            raise self.error(str(error), "name", "") from error
+        return name if _NAME.fullmatch(name) else folder_name
+
+
+def _skill_file(files: Files) -> str:
+    found = sorted(name for name in files if name.lower() == "skill.md")
+    if len(found) > 1:
+        raise FileError(f"The folder holds {' and '.join(found)}.", found[0], fix="Keep one.")
+    if not found:
+        near = [name for name in files if re.search(r"(?i)(^|/)skills?\.", name)]
+        fix = f"Rename or move {near[0]}." if near else "Add one that describes the tool."
+        raise FileError("The folder has no Skill.md.", "Skill.md", fix=fix)
+    return found[0]
+
+
+def _python(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
+    found = read_signature(skill.needs("tool.py", "python"), skill.hints(header))
+    return replace(
+        spec, parameters=found.parameters, returns=found.returns, older_form=found.older_form
+    )
+
+
+def _instruction(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
+    hints = {name: hint.schema for name, hint in skill.hints(header).items() if name != "out"}
+    return replace(spec, parameters=object_schema(hints, []), returns={"type": "string"})
+
+
+def _prompt(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
+    hints = {name: hint.schema for name, hint in skill.hints(header).items() if name != "out"}
+    described = [hints.pop(name) for name in ("input", "target", "value") if name in hints]
+    source = described[0] if described else {"description": "The text or data to work on."}
+    parameters = object_schema({"input": source, **hints}, ["input"])
+    parameters["x-aliases"] = {"target": "input", "value": "input"}
+    return replace(spec, parameters=parameters, returns={"type": "string"})
+
+
+def _plan(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
+    data = load_json(decode(skill.needs("plan.json", "plan"), "plan.json"), "plan.json")
+    try:
+        parse_plan(data)
+    except PlanError as error:
+        raise FileError(str(error), "plan.json") from error
+    hints = skill.hints(header, strict=True)
+    hints.pop("out", None)
+    if odd := [name for name in hints if not re.fullmatch(NAME, name)]:
+        fix = "Use letters, digits and '_', as each becomes a variable of the plan."
+        raise skill.error(f"'{odd[0]}' cannot name a parameter.", "parameters", fix)
+    properties = {name: hint.schema for name, hint in hints.items()}
+    required = [name for name, hint in hints.items() if hint.required is not False]
+    return replace(spec, parameters=object_schema(properties, required))
+
+
+_READERS: dict[ToolType, Callable[[ToolSpec, _Skill, Header], ToolSpec]] = {
+    "python": _python,
+    "instruction": _instruction,
+    "prompt": _prompt,
+    "plan": _plan,
+}

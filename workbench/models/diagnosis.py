@@ -1,0 +1,98 @@
+"""What `workbench doctor` says about models, from the settings and the disk."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.errors import ModelError, missing_extra
+from workbench.models.access import access, shown_address
+from workbench.models.choice import Purpose
+from workbench.models.discovery import ollama_models
+from workbench.models.embedding import MINILM, OFF, cached_minilm, embedding_model
+from workbench.models.local import embedded
+from workbench.models.local.source import DEFAULT, FALLBACK, find_on_disk
+from workbench.models.routing import Router
+from workbench.models.target import OLLAMA, Target, resolve
+from workbench.settings.models import ModelSettings
+
+_WELL_KNOWN = {"gpt-": "openai", "text-embedding-3": "openai", "claude-": "anthropic"}
+
+
+class Finding(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+
+
+def diagnose(
+    settings: ModelSettings, router: Router, variables: Mapping[str, str], root: Path
+) -> list[Finding]:
+    def examine(row: str, name: str, origin: str) -> Finding:
+        try:
+            state = _state(resolve(name, settings), variables, root)
+        except ModelError as error:
+            return Finding(row, False, str(error))
+        return Finding(row, True, f"{name} ({origin}): {state}")
+
+    findings = []
+    purposes: list[tuple[Purpose, str, bool]] = [
+        ("main", "model", True),
+        ("background", "background model", bool(settings.background_model)),
+        ("drafting", "drafting model", bool(settings.drafting_model)),
+    ]
+    for purpose, row, has_own_list in purposes:
+        if not has_own_list:
+            continue
+        try:
+            listed = router.listed(purpose)
+        except ModelError as error:
+            findings.append(Finding(row, False, str(error)))
+            continue
+        for index, name in enumerate(listed.names):
+            findings.append(examine(f"{row} fallback" if index else row, name, listed.origin))
+
+    name = embedding_model(settings, variables)
+    if name == OFF:
+        return [*findings, Finding("embeddings", True, "off: search goes by keywords alone")]
+    if not find_spec("fastembed" if name == MINILM else "numpy"):
+        return [
+            *findings,
+            Finding("embeddings", False, missing_extra("Search by meaning", "search")),
+        ]
+    if name != MINILM:
+        return [*findings, examine("embeddings", name, "chosen")]
+    state = "downloaded" if cached_minilm() else "downloaded on first use"
+    return [*findings, Finding("embeddings", True, f"{MINILM}: {state}")]
+
+
+def _state(target: Target, variables: Mapping[str, str], root: Path) -> str:
+    if target.local_name is not None:
+        return _embedded_state(target.local_name, root)
+    provider = target.provider or next(
+        (owner for start, owner in _WELL_KNOWN.items() if target.model.startswith(start)), None
+    )
+    if not provider:
+        return "not checked, since the name has no PROVIDER/ before it"
+    reach = access(target, provider, variables)
+    if provider != OLLAMA:
+        return "ready, not called" if "api_key" in reach else "no key found, not called"
+    address, model = shown_address(reach["api_base"]), target.model.partition("/")[2]
+    if (pulled := ollama_models(reach["api_base"], chat_only=False)) is None:
+        raise ModelError(f"No Ollama answers at {address} for {model}. Start it with: ollama serve")
+    if model not in pulled and f"{model}:latest" not in pulled:
+        raise ModelError(f"Ollama at {address} lacks {model}. Run: ollama pull {model}")
+    return "pulled"
+
+
+def _embedded_state(name: str, root: Path) -> str:
+    if not embedded.installed():
+        raise ModelError(missing_extra("The embedded model", "local"))
+    if find_on_disk(name or DEFAULT, root):
+        return f"{name or DEFAULT} is on this machine"
+    if not name and find_on_disk(FALLBACK, root):
+        return (
+            f"{DEFAULT} is downloaded on first use; failing that, {FALLBACK} is on this machine, "
+            "and only manages simple goals"
+        )
+    return f"{name or DEFAULT} is downloaded on first use"

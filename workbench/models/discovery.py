@@ -1,0 +1,59 @@
+"""Finds a model for a user who named none: a provider's key, then Ollama, then the embedded one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from workbench.errors import ModelError
+from workbench.models.access import ollama_address, shown_address
+from workbench.models.local import embedded
+from workbench.models.target import LOCAL
+
+BY_KEY = {
+    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-4-5",
+    "OPENAI_API_KEY": "openai/gpt-4.1",
+    "GEMINI_API_KEY": "gemini/gemini-2.5-flash",
+    "MISTRAL_API_KEY": "mistral/mistral-large-latest",
+    "DEEPSEEK_API_KEY": "deepseek/deepseek-chat",
+    "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
+    "OPENROUTER_API_KEY": "openrouter/openai/gpt-4.1",
+}
+NO_MODEL = (
+    "No model was found. Set a provider's key (such as OPENAI_API_KEY or ANTHROPIC_API_KEY) in the "
+    "environment or the workspace's .env; or start Ollama and pull a model; or install the "
+    'embedded model, with pip install ".[local]" in your clone of Workbench.'
+)
+
+
+@dataclass(frozen=True)
+class Listed:
+    names: tuple[str, ...]
+    """In the order in which they are tried."""
+    origin: str
+
+
+def discover(variables: Mapping[str, str]) -> Listed:
+    for variable, model in BY_KEY.items():
+        if variables.get(variable, "").strip():
+            return Listed((model,), f"found by {variable}")
+    address = ollama_address(variables)
+    if models := ollama_models(address):
+        return Listed((f"ollama/{models[0]}",), f"found in Ollama at {shown_address(address)}")
+    if embedded.installed():
+        return Listed((LOCAL,), "the embedded default")
+    raise ModelError(NO_MODEL)
+
+
+def ollama_models(address: str, *, chat_only: bool = True) -> list[str] | None:
+    """Its models, the newest first. None when no Ollama answers there."""
+    import httpx
+
+    try:
+        listing = httpx.get(f"{address}/api/tags", timeout=2, trust_env=False).json()["models"]
+        return [
+            model["name"]
+            for model in listing
+            if not chat_only
+            or not ("embed" in model["name"] or "bert" in str(model.get("details")))
+        ]
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError):
+        return None

@@ -1,0 +1,147 @@
+"""Turns texts into vectors, for tool search and the knowledge base."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from workbench.errors import ModelError
+from workbench.models import client, hub
+from workbench.models.retries import with_retries
+from workbench.models.target import resolve
+from workbench.settings.models import ModelSettings
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+OFF = "none"
+
+_WEIGHTS = "onnx/model.onnx"
+_FILES = (
+    "config.json",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    _WEIGHTS,
+)
+_DIMENSIONS = 384
+_BATCH = 32
+_loading = threading.Lock()
+
+
+class Embedder(Protocol):
+    @property
+    def id(self) -> str:
+        """Vectors are comparable only when this is the same. Reading it loads nothing."""
+
+    def embed(self, texts: Sequence[str]) -> "NDArray[np.float32]":
+        """One row of length 1 for each text. Raises ModelError. Thread-safe."""
+
+
+def embedding_model(settings: ModelSettings, variables: Mapping[str, str]) -> str:
+    name = variables.get("WORKBENCH_EMBEDDING_MODEL", "").strip() or settings.embedding_model
+    return OFF if name and name.lower() == OFF else name or MINILM
+
+
+def load_embedder(
+    settings: ModelSettings, variables: Callable[[], Mapping[str, str]]
+) -> Embedder | None:
+    """None when embeddings are off, not installed or out of reach. Downloads MiniLM once."""
+    name = embedding_model(settings, variables())
+    if name == OFF or not find_spec("numpy"):
+        return None
+    if name != MINILM:
+        return _Hosted(name, settings, variables)
+    if not find_spec("fastembed"):
+        return None
+    try:
+        return _MiniLM(cached_minilm() or _download_minilm())
+    except hub.HubError:
+        return None
+
+
+def cached_minilm() -> Path | None:
+    folder = hub.cached_snapshot(MINILM)
+    return folder if folder and all((folder / name).is_file() for name in _FILES) else None
+
+
+def _download_minilm() -> Path:
+    # A download retries for a long while; this gives up at once on a machine that is offline.
+    hub.list_files(MINILM, None, timeout=3)
+    return hub.download(MINILM, _FILES, None)
+
+
+class _MiniLM:
+    id = MINILM
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._model: Any = None
+
+    def embed(self, texts: Sequence[str]) -> "NDArray[np.float32]":
+        if not texts:
+            return _unit_rows([], _DIMENSIONS)
+        with _loading:
+            self._model = self._model or self._load()
+        # A batch is padded to its longest text, so texts of like length go together.
+        order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
+        vectors = self._model.embed([client.encodable(texts[i]) for i in order], batch_size=_BATCH)
+        rows = dict(zip(order, vectors, strict=True))
+        return _unit_rows([rows[index] for index in range(len(texts))])
+
+    def _load(self) -> Any:
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+
+        if all(known["model"] != MINILM for known in TextEmbedding.list_supported_models()):
+            TextEmbedding.add_custom_model(
+                MINILM, PoolingType.MEAN, True, ModelSource(hf=MINILM), _DIMENSIONS, _WEIGHTS
+            )
+        folder = str(self._folder)
+        try:
+            return TextEmbedding(MINILM, cache_dir=folder, specific_model_path=folder)
+        except Exception as error:
+            raise ModelError(
+                f"The embedding model cannot be loaded ({type(error).__name__}). "
+                f"Delete {self._folder.parents[1]}, and it is downloaded again."
+            ) from error
+
+
+class _Hosted:
+    def __init__(
+        self, name: str, settings: ModelSettings, variables: Callable[[], Mapping[str, str]]
+    ) -> None:
+        self._target = resolve(name, settings)
+        self._settings = settings
+        self._variables = variables
+        self.id = self._target.label
+
+    def embed(self, texts: Sequence[str]) -> "NDArray[np.float32]":
+        # Providers refuse an empty text.
+        texts = [client.encodable(text) or " " for text in texts]
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        rows = [row for batch in batches for row in self._request(batch)]
+        if len(rows) != len(texts) or len({len(row) for row in rows}) > 1:
+            raise ModelError(f"{self.id} did not return one vector a text. Check embedding_model.")
+        return _unit_rows(rows)
+
+    def _request(self, texts: Sequence[str]) -> list[list[float]]:
+        timeout = self._target.options.timeout or self._settings.model_timeout or 60
+        endpoint = client.endpoint_of(self._target, self._variables(), timeout)
+        return with_retries(
+            lambda: client.embed(endpoint, texts),
+            self._settings.model_retries,
+            threading.Event(),
+            lambda text: None,
+        )
+
+
+def _unit_rows(rows: Sequence[Any], width_if_empty: int = 0) -> "NDArray[np.float32]":
+    import numpy as np
+
+    matrix = np.array(rows, np.float32) if rows else np.empty((0, width_if_empty), np.float32)
+    matrix /= np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
+    return matrix

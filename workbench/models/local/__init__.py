@@ -1,0 +1,1 @@
+"""The embedded model: found, downloaded, converted and served by llama.cpp. Internal."""

@@ -1,0 +1,64 @@
+"""A name with its aliases followed: one model, and the options that go with it."""
+
+import re
+from dataclasses import dataclass
+
+from workbench.settings.models import Alias, ModelSettings
+
+LOCAL = "local"
+OLLAMA = "ollama_chat"
+
+# Bedrock's names end in a colon and a number; Ollama's tags do not.
+_OLLAMA_TAGGED = re.compile(r"(?!ft:)[\w.-]+:(?!\d+$)[\w.-]+")
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    """As it was asked for."""
+    options: Alias
+    """`options.model` is the name that litellm is given."""
+
+    @property
+    def model(self) -> str:
+        return self.options.model
+
+    @property
+    def provider(self) -> str | None:
+        """None for a bare name, whose provider only litellm knows."""
+        return self.model.partition("/")[0] if "/" in self.model else None
+
+    @property
+    def local_name(self) -> str | None:
+        return self.model.partition("/")[2] if self.provider == LOCAL else None
+
+    @property
+    def label(self) -> str:
+        return self.model.replace(f"{OLLAMA}/", "ollama/", 1).rstrip("/")
+
+    def lacks(self, needs: frozenset[str]) -> frozenset[str]:
+        if self.options.capabilities is not None:
+            return needs - self.options.capabilities
+        return needs & {"image_input"} if self.provider == LOCAL else frozenset()
+
+
+def resolve(name: str, settings: ModelSettings) -> Target:
+    """An outer alias overrides the options of the one that it points to."""
+    chain = settings.alias_chain(name)
+    options = {}
+    for alias in reversed(chain):
+        options.update(alias.model_dump(exclude_none=True))
+    model = name
+    if chain:
+        last = chain[-1]
+        model = f"{last.provider}/{last.model}" if last.provider else last.model
+    return Target(name, Alias(**{**options, "model": _for_litellm(model), "provider": None}))
+
+
+def _for_litellm(model: str) -> str:
+    if model == LOCAL:
+        return f"{LOCAL}/"
+    # litellm's `ollama/` flattens a conversation into one prompt, and loses the chat template.
+    if model.startswith("ollama/") or _OLLAMA_TAGGED.fullmatch(model):
+        return f"{OLLAMA}/{model.removeprefix('ollama/')}"
+    return model

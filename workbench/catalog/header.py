@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from workbench.catalog.fields import KEYS
@@ -47,7 +48,7 @@ def split_header(text: str, source: str) -> tuple[Document | None, str]:
 def summary(body: str) -> str:
     """The first paragraph of plain Markdown, else its first words of any kind."""
     tokens = _markdown(body[:10_000])
-    inline = [(before, t) for before, t in zip(tokens, tokens[1:], strict=False) if t.content]
+    inline = [(before, t) for before, t in pairwise(tokens) if t.content]
     paragraphs = [t for before, t in inline if before.type == "paragraph_open" and not before.level]
     for token in (*paragraphs, *(token for token in tokens if token.type != "html_block")):
         if words := token.content.split():

@@ -1,9 +1,9 @@
 """What is known of a tool without running it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from planner.protocols import Json
 from workbench.permissions import Permissions
@@ -82,3 +82,12 @@ class Approvals(Protocol):
 
     def signals(self) -> list[Path]:
         """Folders whose files change when either answer above does."""
+
+
+class Embedder(Protocol):
+    @property
+    def id(self) -> str:
+        """Names the model, so that vectors of two models never mix."""
+
+    def embed(self, texts: Sequence[str]) -> Any:
+        """One float32 row of unit length for each text. May raise ModelError."""

@@ -36,7 +36,7 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
 
 
 class Watcher(events.FileSystemEventHandler):
-    """Calls `refresh` with a folder's name, or None for all, and `ledger` when it may have moved."""
+    """Calls `refresh` with a folder's name (None for all), and `ledger` if that may have moved."""
 
     def __init__(
         self,

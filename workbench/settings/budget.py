@@ -20,6 +20,11 @@ class BudgetSettings(Section):
     group_limits: dict[Group, NonNegativeInt] = Field(default_factory=dict)
     """The most places that a group may take. Workspace tools are in the group `mcp`."""
 
+    def places_of(self, group: Group) -> int:
+        """Unless set, `mcp` has 12 places and `sandbox` 3, or as large a share of more than 20."""
+        usual = {"mcp": 12, "sandbox": 3}.get(group, 20)
+        return self.group_limits.get(group, max(usual, usual * self.max_tools // 20))
+
     @field_validator("group_limits", mode="before")
     @classmethod
     def _any_case(cls, limits: object) -> object:

@@ -1,6 +1,7 @@
 """Where things are in a user's workspace. Internal."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from workbench.errors import InputError
@@ -31,6 +32,11 @@ class Workspace:
             if any((folder / mark).exists() for mark in (SETTINGS_FILE, ".workbench", "src/tools")):
                 return cls.at(folder, files)
         raise InputError(f"No workspace in {start} or above it. Make one with: workbench init")
+
+    @cached_property
+    def chosen_files(self) -> str | None:
+        """The work folder if it is not the usual one, which moves with the workspace."""
+        return None if self.files == self.root / "work" else str(self.files)
 
     @property
     def tools(self) -> Path:

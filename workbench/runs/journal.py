@@ -96,6 +96,11 @@ class Journal:
             *(step.seconds, json.dumps(content), " ".join(names)),
         )
 
+    def restate(self, run_id: str, path: str, state: str) -> None:
+        self._database.execute(
+            "UPDATE steps SET state = ? WHERE run = ? AND path = ?", state, run_id, path
+        )
+
     def spend(self, run_id: str, parent: str | None, tokens: int, cost: float) -> None:
         """Counts one model call against the run and the run that started it."""
         self._database.execute(

@@ -98,6 +98,25 @@ class Run:
     def finished(self) -> bool:
         return self.status in ("done", "failed")
 
+    @property
+    def advice(self) -> str:
+        """What a waiting run waits for, and the command that carries it on."""
+        if not self.waiting:
+            return ""
+        subject, resume = self.waiting.subject, f"workbench resume {self.id}"
+        if not subject and self.waiting.reason == "interrupted":
+            return f"Run {self.id} was interrupted. Carry on with: {resume}"
+        return {
+            "review": f"Run {self.id} waits for the review of '{subject}'.\n"
+            f"  Review it:  workbench review    (or: workbench promote {subject})\n"
+            f"  Carry on:   {resume}",
+            "answer": f"Run {self.id} asks: {subject}\n  Answer with: {resume} --answer TEXT",
+            "approval": f"Run {self.id} needs approval: {subject}\n"
+            f"  Approve with: {resume} --approve    (or: workbench cancel {self.id})",
+            "interrupted": f"Run {self.id} was interrupted inside '{subject}', which may have had "
+            f"its effect.\n  Run it again:  {resume} --retry\n  Go past it:    {resume} --skip",
+        }[self.waiting.reason]
+
     def to_json(self) -> dict[str, Json]:
         return {
             "id": self.id,

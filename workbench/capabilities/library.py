@@ -1,0 +1,74 @@
+"""Lists and runs the tools that live in this process. A group is imported when first used."""
+
+import functools
+import inspect
+import runpy
+from collections.abc import Callable, Mapping, Sequence
+
+from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.names import canonical
+from planner.protocols import Json, Passage
+from workbench.capabilities import registry
+from workbench.catalog.builtins import Builtin
+from workbench.catalog.spec import Tool, ToolSpec
+from workbench.engine.context import CallContext
+from workbench.engine.scope import Scope
+from workbench.errors import ToolError, WorkbenchError
+from workbench.parts import Parts
+from workbench.shipped import BUILTIN_TOOLS
+
+
+def _names(listed: str) -> frozenset[str]:
+    return frozenset(map(canonical, listed.split()))
+
+
+class BuiltinLibrary:
+    resumable = _names(registry.RESUMABLE)
+    untrusted = _names(registry.UNTRUSTED)
+    delegating = _names(registry.DELEGATING)
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def builtins(self) -> Sequence[Builtin]:
+        return [
+            Builtin(
+                name,
+                group.budget,
+                enabled=self._enabled(group.switch),
+                aliases=registry.ALIASES.get(name, ()),
+                always=name in registry.ALWAYS_OFFERED.split(),
+                adjust=self._with_contents if name == "query_knowledge_base" else None,
+            )
+            for group in registry.GROUPS
+            for name in group.tools.split()
+            if (BUILTIN_TOOLS / name / "tool.py").exists()
+        ]
+
+    def remotes(self) -> Sequence[Tool]:
+        return ()
+
+    def run(self, tool: Tool, args: Mapping[str, Json], ctx: CallContext) -> Json:
+        function, takes_ctx = _load(tool.name)
+        try:
+            return function(**args, ctx=ctx) if takes_ctx else function(**args)
+        except (WorkbenchError, StepError, PlanError, Parked, Stopped):
+            raise
+        except Exception as error:
+            raise ToolError(f"{tool.name} failed: {type(error).__name__}: {error}") from error
+
+    def passages(self, scope: Scope) -> tuple[list[Passage], list[Passage]]:
+        return [], []
+
+    def _enabled(self, switch: str | None) -> bool:
+        settings = self._parts.settings
+        return settings.builtins and (not switch or getattr(settings.capabilities, switch).enabled)
+
+    def _with_contents(self, spec: ToolSpec) -> ToolSpec:
+        return spec
+
+
+@functools.cache
+def _load(name: str) -> tuple[Callable[..., Json], bool]:
+    function = runpy.run_path(str(BUILTIN_TOOLS / name / "tool.py"))["tool"]
+    return function, "ctx" in inspect.signature(function).parameters

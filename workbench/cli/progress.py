@@ -1,0 +1,75 @@
+"""Shows a run as it works: each step, its time and the tokens used, on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from workbench.cli.output import as_text, note
+from workbench.literal import one_line
+
+if TYPE_CHECKING:
+    from workbench.engine.events import Event, Progress
+    from workbench.runs.records import Step
+
+
+@contextmanager
+def live_progress() -> Iterator["Progress"]:
+    """On a terminal, a spinner also names what is under way."""
+    if not sys.stderr.isatty():
+        yield _print
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    status = Console(stderr=True).status("")
+
+    def show(event: "Event") -> None:
+        status.stop()
+        _print(event)
+        if event.step and event.kind == "started" and event.step.kind != "check":
+            doing = "the model is thinking" if event.step.kind == "reply" else call(event.step)
+            status.update(Text(doing, style="dim"))
+            status.start()
+
+    try:
+        yield show
+    finally:
+        status.stop()
+
+
+def call(step: "Step") -> str:
+    args = " ".join(
+        f"{key}={one_line(as_text(value), 30)}" for key, value in (step.args or {}).items()
+    )
+    return one_line(f"{step.type} {args}", 70)
+
+
+def outcome(step: "Step") -> str:
+    if step.state == "done":
+        return one_line(as_text(step.value), 80)
+    return one_line(step.error or {"skipped": "skipped"}.get(step.state, "not finished"), 300)
+
+
+def _print(event: "Event") -> None:
+    step = event.step
+    if event.kind == "parked":
+        note(event.text, colour="yellow")
+    elif event.kind == "note":
+        note(f"  · {event.text}")
+    elif event.kind != "finished" or step is None:
+        return
+    elif step.kind == "reply":
+        note(f"  · model replied  ({_time(step.seconds)}, {event.tokens:,} tokens so far)")
+    elif step.kind == "check":
+        refused = isinstance(step.value, dict) and step.value.get("error")
+        if refused and step.path != "check":
+            note(f"  ✗ refused: {one_line(refused, 300)}", colour="red")
+    else:
+        took = f"  ({_time(step.seconds)})" if step.kind == "call" else ""
+        line = f"  {'✓' if step.ok else '✗'} {call(step)} → {outcome(step)}{took}"
+        note(line, colour=None if step.ok else "red")
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"

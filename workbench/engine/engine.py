@@ -1,0 +1,149 @@
+"""The one call path: resolve, allow, validate, park, dispatch, journal."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from planner.arguments import check_arguments
+from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.names import CONTROL_STEPS, canonical, did_you_mean
+from planner.protocols import Json
+from workbench.catalog.skill import read_spec
+from workbench.catalog.spec import Tool, ToolSpec
+from workbench.engine.dispatch import dispatch
+from workbench.engine.resources import Resources
+from workbench.engine.scope import MAX_DEPTH, Scope
+from workbench.errors import ToolError, WorkbenchError
+from workbench.runs.records import Step
+
+
+class Engine:
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+
+    def call(self, name: str, args: Mapping[str, Json], scope: Scope) -> Json:
+        """The call's value, from the journal if it has one. Raises ToolError, Parked or Stopped."""
+        past = scope.run.recall(scope.path)
+        if past and past.state != "entered":
+            return self._recalled(past, scope)
+        scope.check()
+        try:
+            tool = self._as_begun(self.resolve(name, scope), past)
+            assert tool.spec is not None
+            if scope.depth > MAX_DEPTH:
+                raise ToolError(f"Calls are nested over {MAX_DEPTH} deep at '{tool.name}'.")
+            checked = check_arguments(tool.name, tool.parameters, args)
+        except StepError as error:
+            scope.run.write(Step(scope.path, "call", name, "failed", dict(args), error=str(error)))
+            raise ToolError(str(error)) from None
+        self._learn_secrets(tool.spec, scope)
+        return self._run(tool, checked, scope)
+
+    def resolve(self, name: str, scope: Scope) -> Tool:
+        """The live tool. Raises Parked if it is only staged."""
+        found = self.find(name, scope)
+        if isinstance(found, ToolSpec):
+            raise Parked("review", found.name, scope.path)
+        return found
+
+    def find(self, name: str, scope: Scope) -> Tool | ToolSpec:
+        """The live tool, else the spec of the staged one. ToolError says why there is neither."""
+        catalog = self.resources.catalog
+        tool = catalog.get(name)
+        if not self.allows(tool.name if tool else name, scope) and tool:
+            raise self._not_allowed(tool.name, scope)
+        if tool and tool.state == "live":
+            return tool
+        if staged := self.resources.staging.staged_spec(name):
+            if not self.allows(name, scope):
+                raise self._not_allowed(staged.name, scope)
+            return staged
+        # A promotion may have landed between the two looks.
+        if (tool := catalog.get(name)) and tool.state == "live":
+            return self.find(name, scope)
+        if tool:
+            raise ToolError(f"The tool '{tool.name}' is {tool.state}: {tool.problem}")
+        if (reason := self.resources.staging.rejection(name)) is not None:
+            raise ToolError(f"The reviewer rejected '{name}': {reason}")
+        if catalog.reserved(name) and canonical(name) not in CONTROL_STEPS:
+            raise ToolError(f"The built-in tool '{name}' is switched off in workbench.yaml.")
+        known = [each.name for each in catalog.tools() if self.allows(each.name, scope)]
+        raise ToolError(f"There is no tool '{name}'.{did_you_mean(name, known)}")
+
+    def allows(self, name: str, scope: Scope) -> bool:
+        name = canonical(name)
+        if scope.sub_agent and name in self.resources.library.delegating:
+            return False
+        return scope.allowed is None or name in scope.allowed
+
+    def _not_allowed(self, name: str, scope: Scope) -> ToolError:
+        if scope.allowed is None or canonical(name) in scope.allowed:
+            return ToolError(
+                f"'{name}' is not allowed: a sub-agent cannot start agents of its own."
+            )
+        allowed = ", ".join(sorted(scope.allowed)) or "none"
+        return ToolError(f"'{name}' is not allowed here. The allowlist holds: {allowed}.")
+
+    def _recalled(self, past: Step, scope: Scope) -> Json:
+        if past.state == "started":
+            raise Parked("interrupted", past.type, past.path)
+        if (tool := self.resources.catalog.get(past.type)) and tool.spec:
+            self._learn_secrets(tool.spec, scope)
+        if past.state == "failed":
+            raise ToolError(past.error)
+        return past.value
+
+    def _as_begun(self, tool: Tool, past: Step | None) -> Tool:
+        """A plan that was under way carries on as it was, or its paths would mean other steps."""
+        snapshots = self.resources.snapshots
+        if not past or not past.digest or past.digest == tool.digest or tool.source != "workspace":
+            return tool
+        if not snapshots.has(past.digest):
+            raise ToolError(f"The version of '{tool.name}' that this call began with is gone.")
+        spec = read_spec(snapshots.path(past.digest), tool.name)
+        if spec.type != "plan":
+            return tool
+        return replace(tool, type="plan", spec=spec, parameters=spec.parameters, digest=past.digest)
+
+    def _learn_secrets(self, spec: ToolSpec, scope: Scope) -> None:
+        if spec.permissions.env:
+            variables = self.resources.variables()
+            declared = {name: variables[name] for name in spec.permissions.env if name in variables}
+            scope.run.secrets = {**scope.run.secrets, **declared}
+
+    def _run(self, tool: Tool, args: dict[str, Json], scope: Scope) -> Json:
+        repeatable = tool.type in ("instruction", "prompt", "plan") or (
+            canonical(tool.name) in self.resources.library.resumable
+        )
+        step = Step(
+            scope.path,
+            "call",
+            tool.name,
+            "entered" if repeatable else "started",
+            args,
+            digest=tool.digest,
+        )
+        scope.run.write(step)
+        began = time.perf_counter()
+        try:
+            value = dispatch(tool, args, self.resources.context(scope))
+        except Parked:
+            raise
+        except (WorkbenchError, StepError, PlanError, Stopped) as error:
+            # A worker that was ended from outside reports that, and not the reason for it.
+            cause: Exception = error
+            try:
+                scope.check()
+            except Stopped as stopped:
+                cause = stopped
+            self._finish(replace(step, state="failed", error=str(cause)), began, scope)
+            if isinstance(cause, Stopped | ToolError):
+                raise cause from None
+            raise ToolError(str(cause)) from cause
+        self._finish(replace(step, state="done", value=value), began, scope)
+        return value
+
+    def _finish(self, step: Step, began: float, scope: Scope) -> None:
+        step = replace(step, seconds=time.perf_counter() - began)
+        scope.run.write(step)
+        self.resources.calls.add(step, scope.run.id, scope.run.secrets)

@@ -1,0 +1,78 @@
+"""What the engine is handed. Each part is built only when a call first needs it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol
+
+from planner.protocols import Json, Passage
+from workbench.catalog.spec import Tool, ToolSpec
+from workbench.engine.scope import Scope
+
+if TYPE_CHECKING:
+    from workbench.catalog.registry import Catalog
+    from workbench.catalog.search import Finder
+    from workbench.catalog.snapshots import Snapshots
+    from workbench.engine.context import CallContext
+    from workbench.models.gateway import Gateway
+    from workbench.runs.calls import CallLog
+    from workbench.runs.journal import Journal
+    from workbench.runtime.agreements import Agreements
+    from workbench.runtime.environments import Environments
+    from workbench.runtime.sandbox import Sandbox
+    from workbench.settings.schema import Settings
+    from workbench.templating import Templates
+    from workbench.workspace import Workspace
+
+
+class Proposals(Protocol):
+    def staged_spec(self, name: str) -> ToolSpec | None: ...
+    def rejection(self, name: str) -> str | None: ...
+
+
+class Library(Protocol):
+    """The tools that run in this process: the built-ins, and those of MCP servers."""
+
+    resumable: frozenset[str]
+    """Tools that do nothing but journalled work, so they can be entered again after a restart."""
+    untrusted: frozenset[str]
+    """Tools whose results come from outside."""
+    delegating: frozenset[str]
+    """Tools that a sub-agent never gets."""
+
+    def run(self, tool: Tool, args: Mapping[str, Json], ctx: "CallContext") -> Json: ...
+
+    def passages(self, scope: Scope) -> tuple[list[Passage], list[Passage]]:
+        """What memory adds to every prompt: a person's instructions, and the agent's notes."""
+
+
+class Resources(Protocol):
+    @property
+    def workspace(self) -> "Workspace": ...
+    @property
+    def settings(self) -> "Settings": ...
+    @property
+    def templates(self) -> "Templates": ...
+    @property
+    def snapshots(self) -> "Snapshots": ...
+    @property
+    def catalog(self) -> "Catalog": ...
+    @property
+    def finder(self) -> "Finder": ...
+    @property
+    def sandbox(self) -> "Sandbox": ...
+    @property
+    def environments(self) -> "Environments": ...
+    @property
+    def agreements(self) -> "Agreements": ...
+    @property
+    def gateway(self) -> "Gateway": ...
+    @property
+    def journal(self) -> "Journal": ...
+    @property
+    def calls(self) -> "CallLog": ...
+    @property
+    def staging(self) -> Proposals: ...
+    @property
+    def library(self) -> Library: ...
+
+    def variables(self) -> Mapping[str, str]: ...
+    def context(self, scope: Scope) -> "CallContext": ...

@@ -1,0 +1,219 @@
+"""Starts runs and carries them on, in whichever process holds the lease."""
+
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.plan import parse_plan
+from planner.protocols import Json, Message
+from workbench.database import LeaseTakenError
+from workbench.engine.active import ActiveRun, Left
+from workbench.engine.agent import Agent
+from workbench.engine.engine import Engine
+from workbench.engine.events import Asker, Event, Progress
+from workbench.engine.resuming import NO_DECISION, Decision, decide
+from workbench.engine.scope import Scope, work_folder
+from workbench.errors import InputError, ToolError, ToolNotLiveError, WorkbenchError
+from workbench.models.choice import Choice
+from workbench.runs.journal import Journal, new_run_id
+from workbench.runs.records import Run, RunRequest, Status, Waiting
+from workbench.runs.secrets import redact
+from workbench.workspace import Workspace
+
+WAIT_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Who follows a run in this process."""
+
+    progress: Progress | None = None
+    asker: Asker | None = None
+
+
+NOBODY = Audience()
+
+
+class Runner:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._resources = engine, engine.resources
+        self._closing = threading.Event()
+
+    def call(
+        self, name: str, args: dict[str, Json], request: RunRequest, audience: Audience = NOBODY
+    ) -> Json:
+        """One call outside any run. It is recorded, but it cannot wait."""
+        limits = self._resources.settings.limits
+        run = ActiveRun(
+            limits, progress=audience.progress, asker=audience.asker, stop=self._closing
+        )
+        try:
+            return self._agent(run, request).call(name, args, "0")
+        except Parked as parked:
+            if parked.waits_for == "review":
+                raise ToolNotLiveError(
+                    f"'{parked.subject}' is staged and waits for review. "
+                    f"Promote it with: workbench promote {parked.subject}"
+                ) from None
+            raise ToolError(
+                f"'{name}' needs a person's {parked.waits_for} ({parked.subject}), and only a run "
+                "can wait for one. Make it a step of a plan, and use: workbench exec"
+            ) from None
+        except Stopped as stopped:
+            raise ToolError(str(stopped)) from None
+
+    def create(
+        self, request: RunRequest, run_id: str | None = None, parent: str | None = None
+    ) -> str:
+        """Journals a run without starting it; `resume` does that. Bad input journals nothing."""
+        if request.plan is not None:
+            try:
+                parse_plan(request.plan)
+            except PlanError as error:
+                raise InputError(str(error)) from None
+        elif not request.goal.strip():
+            raise InputError("The goal is empty. Say what you want done.")
+        self._agent(ActiveRun(self._resources.settings.limits), request)
+        run_id = run_id or new_run_id()
+        self._resources.journal.create(run_id, request, parent)
+        return run_id
+
+    def start(self, request: RunRequest, audience: Audience = NOBODY, wait: bool = False) -> Run:
+        return self.resume(self.create(request), audience=audience, wait=wait)
+
+    def resume(
+        self,
+        run_id: str,
+        decision: Decision = NO_DECISION,
+        audience: Audience = NOBODY,
+        wait: bool = False,
+    ) -> Run:
+        """Works until the run ends or parks. With `wait`, stays through what people decide."""
+        journal = self._resources.journal
+        run_id = journal.get(run_id, steps=False).id
+        while True:
+            try:
+                with journal.leased(run_id) as held:
+                    run = self._advance(held, run_id, decision, audience)
+                decision = Decision(model=decision.model)
+            except LeaseTakenError:
+                if not wait:
+                    raise
+                run = journal.get(run_id)
+            if not wait or run.finished or (run.waiting and run.waiting.reason == "interrupted"):
+                return run
+            while not self._closing.wait(WAIT_POLL_SECONDS):
+                now = journal.get(run_id, steps=False)
+                if now.waiting != run.waiting or now.status != "waiting" or self.is_ready(now):
+                    break
+            else:
+                return run
+
+    def is_ready(self, run: Run) -> bool:
+        """Whether a run that is parked on a review would now get further."""
+        if not run.waiting or run.waiting.reason != "review":
+            return False
+        tool = self._resources.catalog.get(run.waiting.subject)
+        live = tool is not None and tool.state == "live"
+        return live or self._resources.staging.staged_spec(run.waiting.subject) is None
+
+    def get(self, run_id: str) -> Run:
+        return self._seen(self._resources.journal.get(run_id))
+
+    def runs(self, status: Status | None = None, limit: int = 100) -> list[Run]:
+        journal = self._resources.journal
+        stored = journal.runs(status, limit)
+        if status == "waiting":
+            stored += journal.runs("running", limit)
+        seen = (run for run in map(self._seen, stored) if status in (None, run.status))
+        return sorted(seen, key=lambda run: -run.created)[:limit]
+
+    def cancel(self, run_id: str) -> Run:
+        """Ends a run. One that another process holds stops within a moment."""
+        journal = self._resources.journal
+        run = journal.get(run_id, steps=False)
+        if run.finished:
+            raise InputError(f"Run {run.id} has already ended: it is {run.status}.")
+        journal.ask_to_cancel(run.id)
+        try:
+            return self.resume(run.id)
+        except LeaseTakenError:
+            return journal.get(run.id)
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def _seen(self, run: Run) -> Run:
+        """A run whose process died is stored as running, but waits for someone to resume it."""
+        journal = self._resources.journal
+        if run.status != "running" or run.request.background or journal.is_leased(run.id):
+            return run
+        run = journal.get(run.id, steps=bool(run.steps))
+        if run.status != "running":
+            return run
+        return replace(run, status="waiting", waiting=Waiting("interrupted", "", ""))
+
+    def _advance(
+        self, journal: Journal, run_id: str, decision: Decision, audience: Audience
+    ) -> Run:
+        stored = journal.get(run_id, steps=False)
+        if not decide(journal, stored, decision):
+            return journal.get(run_id)
+        request = replace(stored.request, model=decision.model or stored.request.model)
+        run = ActiveRun(
+            self._resources.settings.limits,
+            journal,
+            stored,
+            variables=self._resources.variables(),
+            progress=audience.progress,
+            asker=audience.asker,
+            stop=self._closing,
+        )
+        agent = self._agent(run, request)
+        history = [
+            Message("user" if role == "user" else "assistant", text)
+            for role, text in request.history
+        ]
+        journal.settle(run_id, "running")
+        run.report("began")
+        try:
+            run.check()
+            answer = agent.work(
+                request.goal, request.plan, request.variables, history, request.images
+            )
+        except Left:
+            return journal.get(run_id)
+        except Parked as parked:
+            waiting = Waiting(parked.waits_for, redact(parked.subject, run.secrets)[0], parked.path)
+            journal.settle(run_id, "waiting", waiting=waiting, seconds=run.seconds)
+            waits = journal.get(run_id)
+            if audience.progress:
+                audience.progress(Event("parked", run_id, waits.usage.tokens, text=waits.advice))
+            return waits
+        except (PlanError, StepError, Stopped, WorkbenchError) as error:
+            message = redact(str(error), run.secrets)[0]
+            journal.settle(run_id, "failed", error=message, seconds=run.seconds)
+            return journal.get(run_id)
+        journal.settle(run_id, "done", answer=redact(answer, run.secrets)[0], seconds=run.seconds)
+        if request.goal:
+            used = (step.type for step in run.records() if step.kind == "call" and step.ok)
+            self._resources.calls.add_served(request.goal, used)
+        return replace(journal.get(run_id), answer=answer)
+
+    def _agent(self, run: ActiveRun, request: RunRequest) -> Agent:
+        workspace = self._resources.workspace
+        if request.files != workspace.chosen_files:
+            workspace = Workspace.at(workspace.root, Path(request.files) if request.files else None)
+        scope = Scope(
+            run,
+            work_folder(workspace.files, request.user, request.topic),
+            request.user,
+            request.topic,
+            path="",
+            choice=Choice(purpose="background" if request.background else "main"),
+            sub_agent=request.sub_agent,
+        )
+        agent = Agent(self._engine, scope.narrowed(request.allowed))
+        chosen = Choice(model=request.model) if request.model else None
+        return agent.as_profile(request.profile, chosen)

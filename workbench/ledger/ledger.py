@@ -121,7 +121,20 @@ class Ledger:
         """Compare the live tools and HEAD with the ledger, read afresh from git."""
         busy = set(self.changing())
         transaction = self._transaction()
-        return verify(transaction, transaction.repository.head(), busy, signed)
+        return verify(transaction, lambda name: name not in busy, signed)
+
+    def settled(self, name: str) -> str | None:
+        """The commit in which a person approved the tool, if adopting it would add nothing."""
+        entry, transaction = self.standing(name), self._transaction()
+        if (
+            not (entry and entry.approves and entry.by_person)
+            or transaction.repository.shallow_since()
+        ):
+            return None
+        setting = ("config", "--type=bool", "--default=false", "commit.gpgSign")
+        signed = transaction.repository.text(*setting) == "true"
+        sound = verify(transaction, canonical(name).__eq__, signed).ok
+        return entry.commit if sound else None
 
     def standing(self, name: str) -> Entry | None:
         """The last decision that says which version of the tool is live."""

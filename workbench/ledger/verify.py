@@ -1,11 +1,13 @@
 """Checks that every live tool is what the ledger last approved. It trusts no cache."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
 from planner.names import canonical
 from planner.protocols import Json
+from workbench.catalog.builtins import holds_builtins
+from workbench.catalog.folder import skipped
 from workbench.catalog.skill import read_spec
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError
@@ -46,24 +48,27 @@ class Verification:
         return {"ok": self.ok, "tools": [asdict(verdict) for verdict in self.tools]}
 
 
-def verify(
-    transaction: Transaction, head: str | None, skipped: Collection[str], signed: bool
-) -> Verification:
+def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool) -> Verification:
+    """Judge each tool whose canonical name is wanted."""
     repository, tools = transaction.repository, transaction.workspace.tools
-    entries = entries_of(repository, read_commits(repository, head)) if head else []
-    standing = held_to_trees(transaction.trees, list(History(entries=entries).standing.values()))
+    head = repository.head()
+    history = History(
+        entries=entries_of(repository, read_commits(repository, head)) if head else []
+    )
+    last = [entry for name, entry in history.standing.items() if wanted(name)]
+    standing = held_to_trees(transaction.trees, last)
     audit = _Audit(transaction, head, standing, signed)
     folders = [
         name
         for name in disk.listing(tools)
-        if not name.startswith((".", "__pycache__"))
+        if not (name.startswith(".") or skipped(name))
         and ((tools / name).is_dir() or (tools / name).is_symlink())
     ]
     names = {*folders, *audit.committed, *(e.tool for e in standing if e.digest or e.flaw)}
     # A clone of Workbench is a workspace too, and there these folders are the built-ins.
     builtins = {canonical(name) for name in disk.listing(BUILTIN_TOOLS)}
-    exempt = builtins if (transaction.workspace.root / "workbench/shipped.py").is_file() else set()
-    verdicts = [audit.judge(name) for name in sorted(names) if canonical(name) not in {*skipped}]
+    exempt = builtins if holds_builtins(transaction.workspace) else set()
+    verdicts = [audit.judge(name) for name in sorted(names) if wanted(canonical(name))]
     result = Verification([each for each in verdicts if canonical(each.tool) not in exempt])
     if repository.shallow_since() and not result.ok:
         raise InputError(

@@ -1,0 +1,204 @@
+"""Commands that stage proposals and decide on them."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench.cli.invocation import emit, has_terminal, invocation, opened
+from workbench.cli.output import note, show, table
+from workbench.cli.reports import report_status, show_diff, show_proposal, show_report
+from workbench.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.ledger.kept import Kept
+    from workbench.staging.proposal import Proposal
+
+app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The tool's name.")]
+Digest = Annotated[
+    str | None,
+    typer.Option(metavar="D", help="Refuse unless it still has this digest (7+ characters)."),
+]
+Waive = Annotated[
+    str | None,
+    typer.Option(metavar="REASON", help="Go ahead despite failed gates; the commit says why."),
+]
+
+
+@app.command()
+def stage(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder with a Skill.md.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Supersede the proposal of that name.")
+    ] = False,
+) -> None:
+    """Gate a tool's folder and put a copy in staging.
+
+    The status is 1 if a gate fails and 3 if one waits for you. It is staged all the same.
+    """
+    with opened() as workbench:
+        _emit_gated(workbench.parts.staging.stage(folder, replace=replace, progress=_progress))
+
+
+@app.command()
+def staged(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One proposal.")] = None,
+    diff: Annotated[bool, typer.Option("--diff", help="Show what NAME would change.")] = False,
+    kept: Annotated[
+        bool, typer.Option("--kept", help="List superseded, rejected and overwritten versions.")
+    ] = False,
+) -> None:
+    """List the proposals, or show one with its gate report."""
+    if diff and name is None:
+        raise InputError("--diff shows one proposal. Name it: workbench staged NAME --diff")
+    with opened() as workbench:
+        if kept:
+            versions = workbench.parts.ledger.kept(name)
+            emit([each.to_json() for each in versions], lambda: _show_kept(versions))
+            return
+        staging = workbench.parts.staging
+        if name is None:
+            proposals = staging.proposals()
+            unseen = [entry.tool for entry in staging.unaccepted()]
+            emit([each.to_json() for each in proposals], lambda: _show_queue(proposals, unseen))
+            return
+        proposal = staging.require(name)
+        patch = {"diff": staging.diff(proposal)} if diff else {}
+        emit(proposal.to_json() | patch, lambda: _show_one(proposal, patch.get("diff", "")))
+
+
+@app.command()
+def gate(name: Name) -> None:
+    """Run a proposal's gates again, after an edit or when it is stale."""
+    with opened() as workbench:
+        _emit_gated(workbench.parts.staging.gate(name, _progress))
+
+
+@app.command()
+def approve(name: Name, digest: Digest = None) -> None:
+    """Agree to install a tool's packages, or to run it unconfined.
+
+    This does not promote. It applies to the proposal of that name, else to the live tool.
+    """
+    with opened() as workbench:
+        tool = workbench.parts.staging.approve(name, digest, _progress)
+        packages = list(tool.spec.dependencies) if tool.spec else []
+        unconfined = not workbench.parts.sandbox.support().confined
+        agreed = [f"install {', '.join(packages)}"] if packages else []
+        agreed += ["run this version unconfined"] if unconfined else []
+        said = f"Agreed to {' and to '.join(agreed)}." if agreed else "It needs no agreement."
+        if tool.report:
+            note(said)
+            _emit_gated(tool)
+        else:
+            document = {"name": tool.name, "digest": tool.digest, "dependencies": packages}
+            emit(document | {"unconfined": unconfined}, lambda: show(said))
+
+
+@app.command()
+def promote(name: Name, waive: Waive = None, digest: Digest = None) -> None:
+    """Commit a proposal and make it live."""
+    with opened() as workbench:
+        staging = workbench.parts.staging
+        commit = _unless_refused(lambda: staging.promote(name, digest=digest, waive=waive))
+        emit({"commit": commit}, lambda: show(f"Promoted {name} in commit {commit[:12]}."))
+
+
+@app.command()
+def reject(
+    name: Name,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Waiting runs are told this.")],
+    digest: Digest = None,
+) -> None:
+    """Turn a proposal down. It stays recoverable."""
+    with opened() as workbench:
+        commit = workbench.parts.staging.reject(name, reason, digest=digest)
+        said = f"Rejected {name} in commit {commit[:12]}. Find it with: workbench staged --kept"
+        emit({"commit": commit}, lambda: show(said))
+
+
+@app.command()
+def adopt(name: Name, waive: Waive = None, digest: Digest = None) -> None:
+    """Gate and commit a live tool that was written by hand or promoted by policy."""
+    with opened() as workbench:
+        staging, before = workbench.parts.staging, workbench.parts.ledger.standing(name)
+        commit = _unless_refused(
+            lambda: staging.adopt(name, waive, digest=digest, progress=_progress)
+        )
+        said = f"{name} was already approved" if before and before.commit == commit else None
+        emit(
+            {"commit": commit},
+            lambda: show(f"{said or f'Adopted {name}'} in commit {commit[:12]}."),
+        )
+
+
+def _unless_refused(decide: Callable[[], str]) -> str:
+    """Runs a decision. A refusal comes with the report that caused it."""
+    from workbench.staging.rules import RefusedError
+
+    try:
+        return decide()
+    except RefusedError as refusal:
+        if refusal.report:
+            invocation.get().failure["gates"] = refusal.report.model_dump(mode="json")["gates"]
+            show_report(refusal.report, out=note)
+        raise
+
+
+def _progress(text: str) -> None:
+    if has_terminal():
+        note(text)
+
+
+def _emit_gated(proposal: "Proposal") -> None:
+    status = report_status(proposal.report) if proposal.report and not proposal.stale else 1
+    emit(proposal.to_json(), lambda: show_proposal(proposal), status)
+
+
+def _show_one(proposal: "Proposal", patch: str) -> None:
+    show_proposal(proposal)
+    if patch:
+        show()
+        show_diff(patch)
+
+
+def _show_queue(proposals: "list[Proposal]", unseen: list[str]) -> None:
+    rows = [
+        (
+            each.name,
+            each.state,
+            each.digest[:12],
+            each.origin.kind,
+            _age(each.created),
+            each.spec.description if each.spec else "",
+        )
+        for each in proposals
+    ]
+    if rows:
+        table(("NAME", "GATES", "DIGEST", "ORIGIN", "AGE", "DESCRIPTION"), rows)
+    else:
+        show("Nothing is staged. Propose a tool with: workbench stage DIR")
+    if unseen:
+        show(f"\nLive by policy, and not yet reviewed: {', '.join(unseen)}")
+        show("Accept one with `workbench adopt NAME`, or undo it with `workbench rollback NAME`.")
+
+
+def _show_kept(versions: "list[Kept]") -> None:
+    if not versions:
+        show("No version has been put aside.")
+        return
+    for each in versions:
+        show(f"{each.name}, {each.why} {_age(each.date)} ago\n  {each.folder}")
+    show("\nPropose one again with: workbench stage FOLDER")
+
+
+def _age(moment: datetime) -> str:
+    seconds = max(0, int((datetime.now(UTC) - moment).total_seconds()))
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next(
+        (f"{seconds // size}{unit}" for unit, size in units if seconds >= size), f"{seconds}s"
+    )

@@ -1,0 +1,113 @@
+"""Shows gate reports, proposals and diffs as text."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.cli.output import COLOURS, as_text, show
+from workbench.literal import literal, one_line
+
+if TYPE_CHECKING:
+    from workbench.staging.proposal import Proposal
+    from workbench.staging.report import GateResult, ReplayedCall, Report
+
+Printer = Callable[..., None]
+
+_SHOWN_CALLS = 10
+_SHOWN_OUTPUT_LINES = 30
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def report_status(report: "Report") -> int:
+    """The exit status: 1 if a gate failed, else 3 if one waits for a person."""
+    statuses = {gate.status for gate in report.gates}
+    return 1 if "failed" in statuses else 3 if "waiting" in statuses else 0
+
+
+def show_report(report: "Report", folder: Path | None = None, *, out: Printer = show) -> None:
+    """Each gate with its findings. With `folder`, places are paths that an editor can open."""
+    width = max((len(gate.name) for gate in report.gates), default=0)
+    for gate in report.gates:
+        line = f"  {gate.status:<7}  {gate.name:<{width}}  {one_line(gate.summary, 400)}"
+        out(line.rstrip(), colour=COLOURS.get(gate.status))
+        for detail in _details(gate, folder):
+            out("\n".join(f"      {each}" for each in literal(detail).splitlines()))
+    if report.widened:
+        label = "Widened permissions" if report.base else "Permissions"
+        out(f"  {label}: {', '.join(report.widened)}", colour="yellow")
+    for tool, grants in report.reaches.items():
+        out(f"  Calls {tool}, which has: {', '.join(grants) or 'no permissions'}")
+    for change in report.signature_changes:
+        out(f"  Signature: {change}", colour="yellow")
+
+
+def show_proposal(proposal: "Proposal") -> None:
+    """Why it exists, what it may touch, whether it works, and what to do next."""
+    origin, spec = proposal.origin, proposal.spec
+    change = f"changes the live {proposal.base[:12]}" if proposal.base else "new tool"
+    show(f"{proposal.name}  {proposal.digest[:12] or 'unreadable'}  ({change})", bold=True)
+    source = [origin.kind, origin.model, origin.run and f"run {origin.run}"]
+    facts = {
+        "Does": spec.description if spec else "",
+        "From": ", ".join(filter(None, [*source, "edited in staging" if proposal.edited else ""])),
+        "Why": origin.reason,
+        "May touch": (", ".join(spec.permissions.grants()) or "nothing") if spec else "",
+        "Packages": ", ".join(spec.dependencies) if spec else "",
+    }
+    for label, text in facts.items():
+        if text:
+            show(f"  {label + ':':<11}{one_line(text, 400)}")
+    show()
+    if proposal.report:
+        show_report(proposal.report, proposal.folder)
+        show()
+    show(next_step(proposal), colour=COLOURS.get(proposal.state))
+
+
+def next_step(proposal: "Proposal") -> str:
+    name = proposal.name
+    promote, gate = f"workbench promote {name}", f"workbench gate {name}"
+    unseen = "It was edited after its gates ran" if proposal.edited else "It has not been gated"
+    return {
+        "passed": f"Every gate passed. Make it live with: {promote}",
+        "warning": f"It passed with warnings. Make it live with: {promote}",
+        "failed": f"A gate failed. Fix it in {_near(proposal.folder)}, then run: {gate}",
+        "waiting": f"It waits for your agreement. Give it with: workbench approve {name}",
+        "stale": f"It is stale: the live tool changed after its gates ran. Run: {gate}",
+        "ungated": f"{unseen}. Run: {gate}",
+    }[proposal.state]
+
+
+def show_diff(patch: str) -> None:
+    for line in patch.removesuffix("\n").split("\n") if patch else ():
+        heading = line.startswith(("+++ ", "--- ", "diff "))
+        show(line, colour=None if heading else _DIFF_COLOURS.get(line[:1]), bold=heading)
+
+
+def _details(gate: "GateResult", folder: Path | None) -> list[str]:
+    details = []
+    for finding in gate.findings:
+        place = {"file": _near(folder / finding.file)} if folder and finding.file else {}
+        details.append(str(finding.model_copy(update=place)))
+    changed = [call for call in gate.calls if call.verdict != "unchanged"]
+    details += map(_replayed, changed[:_SHOWN_CALLS])
+    if more := changed[_SHOWN_CALLS:]:
+        details.append(f"... and {len(more)} more; --json has them all.")
+    if gate.status == "failed" and not gate.findings:
+        details += gate.output.splitlines()[-_SHOWN_OUTPUT_LINES:]
+    return details
+
+
+def _replayed(call: "ReplayedCall") -> str:
+    old, new = (
+        one_line(as_text(value) if error is None else f"error: {error}")
+        for value, error in ((call.old, call.old_error), (call.new, call.new_error))
+    )
+    heading = f"{call.verdict}: {one_line(as_text(call.args))}"
+    return heading if call.verdict == "not replayable" else f"{heading}\n  old {old}\n  new {new}"
+
+
+def _near(path: Path) -> str:
+    """Relative to the current folder when it lies within it."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)

@@ -1,0 +1,42 @@
+"""How one version of a tool differs from another, file by file."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    old: bytes | None
+    new: bytes | None
+
+    @property
+    def status(self) -> Literal["added", "removed", "changed", "unchanged"]:
+        if self.old is None or self.new is None:
+            return "added" if self.old is None else "removed"
+        return "unchanged" if self.old == self.new else "changed"
+
+    def patch(self) -> str:
+        """A unified diff; empty for an unchanged file."""
+        if self.old == self.new:
+            return ""
+        before = "/dev/null" if self.old is None else f"a/{self.path}"
+        after = "/dev/null" if self.new is None else f"b/{self.path}"
+        header = f"--- {before}\n+++ {after}\n"
+        old, new = self.old or b"", self.new or b""
+        if b"\0" in old or b"\0" in new:
+            return f"{header}Binary file: {len(old)} bytes before, {len(new)} after\n"
+        lines = list(difflib.unified_diff(_lines(old), _lines(new)))[2:]
+        unended = "\n\\ No newline at end of file\n"
+        return header + "".join(line if line.endswith("\n") else line + unended for line in lines)
+
+
+def compare(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> list[FileChange]:
+    """Every file of either version, the unchanged ones too."""
+    return [FileChange(path, old.get(path), new.get(path)) for path in sorted({*old, *new})]
+
+
+def _lines(content: bytes) -> list[str]:
+    return [line.decode(errors="backslashreplace") for line in content.splitlines(keepends=True)]

@@ -1,0 +1,50 @@
+"""What a tool's folder holds now. An unchanged folder is not read twice."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.catalog.folder import read_folder
+from workbench.catalog.skill import spec_of
+from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.spec import SkillError, ToolSpec
+from workbench.catalog.stamps import Stamps
+
+
+@dataclass(frozen=True)
+class Reading:
+    digest: str
+    """Empty when the folder cannot be snapshotted."""
+    spec: ToolSpec | None
+    error: SkillError | None
+
+
+class Readings:
+    def __init__(self, snapshots: Snapshots) -> None:
+        self._snapshots = snapshots
+        self._known: dict[Path, tuple[Stamps, Reading]] = {}
+
+    def of(self, folder: Path) -> Reading:
+        if known := self._known.get(folder):
+            stamps, reading = known
+            if stamps.settled and stamps.unchanged() and self._snapshots.has(reading.digest):
+                return reading
+        stamps = Stamps()
+        try:
+            files = read_folder(folder, stamps)
+            digest = self._snapshots.put(files)
+        except SkillError as error:
+            return Reading("", None, error)
+        reading = _reading(digest, files, folder.name)
+        self._known[folder] = stamps, reading
+        return reading
+
+    def of_snapshot(self, digest: str, name: str) -> Reading:
+        return _reading(digest, self._snapshots.files(digest), name)
+
+
+def _reading(digest: str, files: Mapping[str, bytes], name: str) -> Reading:
+    try:
+        return Reading(digest, spec_of(files, name), None)
+    except SkillError as error:
+        return Reading(digest, None, error)

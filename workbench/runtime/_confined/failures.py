@@ -1,0 +1,114 @@
+"""Words for an exception in tool code: what, where, and which permission or limit was missing."""
+
+import errno
+import os
+import socket
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from .job import Job
+
+_LONGEST_TEXT = 2000
+
+
+class ToolError(Exception):
+    """A request through `ctx` was refused or failed."""
+
+
+def explain(error: BaseException, job: Job) -> str:
+    place = locate(error, job.task["folder"])
+    where = f" (at {place[0]}:{place[1]})" if place else ""
+    return f"{summary(error)}{where}{advice(error, job)}"
+
+
+def locate(error: BaseException, folder: str) -> tuple[str, int] | None:
+    """The innermost line within `folder` that led to the error."""
+    places = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno or 1))
+    for file, line in reversed(places):
+        if Path(file).is_relative_to(folder):
+            return Path(file).relative_to(folder).as_posix(), line
+    return None
+
+
+def advice(error: BaseException, job: Job) -> str:
+    """What to declare or raise, with a leading full stop, if the sandbox caused the error."""
+    found = (_limit(cause, job) or _refusal(cause, job) for cause in _causes(error))
+    return next((f". {text}" for text in found if text), "")
+
+
+def summary(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"it called sys.exit({error.code!r}) instead of returning a value"
+    try:
+        text = str(error).encode(errors="backslashreplace").decode()
+    except Exception:
+        text = ""
+    if len(text) > _LONGEST_TEXT:
+        text = text[:_LONGEST_TEXT] + "..."
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    chain = [error]
+    for each in chain:
+        yield each
+        linked = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
+        chain += [link for link in linked if isinstance(link, BaseException) and link not in chain]
+
+
+def _limit(error: BaseException, job: Job) -> str | None:
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return f"A tool may use {job.memory_mb} MB of memory (sandbox.memory_mb)."
+    if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
+        return f"Each thread's stack counts toward {job.memory_mb} MB (sandbox.memory_mb)."
+    if isinstance(error, OSError) and error.errno == errno.EFBIG:
+        return f"A tool may write files of up to {job.file_mb} MB (sandbox.file_mb)."
+    if isinstance(error, ModuleNotFoundError) and error.name != "tool":
+        return "A tool sees the standard library and the `dependencies` in its Skill.md."
+    if isinstance(error, KeyError) and _raised_in(error) == "os":
+        return _needs(f"env: [{error.args[0]}]") + " The variable must also be set."
+    return None
+
+
+def _refusal(error: BaseException, job: Job) -> str | None:
+    if not job.landlock or isinstance(error, ToolError):
+        return None
+    if isinstance(error, socket.gaierror):
+        return None if job.network else _needs("network: true")
+    if isinstance(error, PermissionError) and error.errno:
+        paths = [p for p in (error.filename, error.filename2) if isinstance(p, str | bytes | Path)]
+        if paths:
+            return _file_refusal([Path(os.fsdecode(path)) for path in paths], job)
+        if error.errno != errno.EACCES:
+            return "No permission allows this: a tool cannot act on anything outside its sandbox."
+        if job.network:
+            return "`network: true` allows IPv4 and IPv6. No permission allows other sockets."
+        return _needs("network: true")
+    # Libraries in C, and child processes, report a refusal in words of their own.
+    words = f"{summary(error)} {getattr(error, 'stderr', '')}".lower()
+    if any(sign in words for sign in ("permission denied", "unable to open", "readonly database")):
+        held = f"`files: {job.file_access}` and `network: {str(job.network).lower()}`"
+        return f"It may need more than the {held} that its Skill.md gives it."
+    return None
+
+
+def _file_refusal(paths: list[Path], job: Job) -> str | None:
+    for path in paths:
+        real = Path(os.path.realpath(path))
+        if not real.is_relative_to(job.files) and not real.is_relative_to(job.scratch):
+            return f"{real} is outside the work folder, which is all that `files` can grant."
+    if job.file_access == "none":
+        return _needs("files: read") + " To change files it needs `files: write`."
+    return _needs("files: write") if job.file_access == "read" else None
+
+
+def _needs(permission: str) -> str:
+    return f"It needs `{permission}` under `permissions` in its Skill.md."
+
+
+def _raised_in(error: BaseException) -> str | None:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return frames[-1].f_globals.get("__name__") if frames else None

@@ -1,0 +1,91 @@
+"""The keeper's answers to system calls whose target a seccomp filter cannot judge.
+
+Landlock does not cover a file's mode or times, yet `cp` and `shutil.copy` set them. The keeper
+opens the file itself, checks where it is, and changes that open file, so the worker cannot swap
+the path after the check.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import struct
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from . import kernel
+
+FILE_CHANGES = ("chmod", "fchmod", "fchmodat", "utimensat")
+
+_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_REQUEST, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+_CONTINUE = 1
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
+
+
+def answer(listener: int, writable: Sequence[str], is_ours: Callable[[int], bool]) -> None:
+    """Settles one waiting call."""
+    request = bytearray(_REQUEST.size)
+    try:
+        fcntl.ioctl(listener, _RECEIVE, request)
+    except OSError:
+        return  # The caller died or was interrupted.
+    ticket, caller, _, number, _, _, *arguments = _REQUEST.unpack(request)
+    name = next(name for name, known in kernel.numbers().items() if known == number)
+    error = flags = 0
+    if name in FILE_CHANGES:
+        try:
+            _change_file(name, caller, arguments, writable)
+        except (OSError, OverflowError) as failure:
+            error = getattr(failure, "errno", None) or errno.EFAULT
+    elif is_ours(_signed(arguments[0])):
+        flags = _CONTINUE
+    else:
+        error = errno.EPERM
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, -error, flags))
+
+
+def _change_file(name: str, caller: int, arguments: list[int], writable: Sequence[str]) -> None:
+    if name == "chmod":
+        arguments = [_AT_FDCWD, *arguments]
+    elif name == "fchmod":
+        arguments = [arguments[0], 0, *arguments[1:]]
+    folder, address, change, flags = arguments[:4]
+    follow = name != "utimensat" or not flags & _AT_SYMLINK_NOFOLLOW or not address
+    path = _path(caller, _signed(folder), address)
+    target = os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
+    try:
+        opened = Path(f"/proc/self/fd/{target}")
+        if not any(opened.readlink().is_relative_to(root) for root in writable):
+            raise PermissionError(errno.EPERM, "outside the writable folders")
+        if name == "utimensat":
+            times = _read(caller, change, 32).ljust(32, b"\xff") if change else 0
+            kernel.syscall("utimensat", _AT_FDCWD, bytes(opened), times, 0)
+        else:
+            opened.chmod(change & 0o777)
+    finally:
+        os.close(target)
+
+
+def _path(caller: int, folder: int, address: int) -> str:
+    """The file that the caller means, as the keeper has to spell it."""
+    start = f"/proc/{caller}/cwd" if folder == _AT_FDCWD else f"/proc/{caller}/fd/{folder}"
+    if not address:
+        return start
+    path = os.fsdecode(_read(caller, address, 4096).partition(b"\0")[0])
+    if path.startswith("/proc/self/"):
+        return path.replace("self", str(caller), 1)
+    return path if path.startswith("/") else f"{start}/{path}"
+
+
+def _read(caller: int, address: int, size: int) -> bytes:
+    memory = os.open(f"/proc/{caller}/mem", os.O_RDONLY)
+    try:
+        return os.pread(memory, size, address)
+    finally:
+        os.close(memory)
+
+
+def _signed(word: int) -> int:
+    return (word & 0x7FFFFFFF) - (word & 0x80000000)

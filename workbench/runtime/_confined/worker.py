@@ -1,0 +1,83 @@
+"""A worker's first moments: it limits and confines itself, then does its job."""
+
+import contextlib
+import faulthandler
+import os
+import resource
+import signal
+import site
+import socket
+import sys
+import traceback
+from typing import NoReturn
+
+from . import calling, kernel, landlock, seccomp
+from .job import MEGABYTE, Job
+
+
+def run(job: Job, setup: socket.socket, channel: socket.socket) -> NoReturn:
+    status = 1
+    try:
+        _confine(job, setup)
+        if job.kind == "command":
+            _become(job.task["argv"], channel)
+        _enter_tool(job)
+        if job.kind == "pytest":
+            from . import testing
+
+            testing.run(job, channel)
+        else:
+            calling.serve(job, channel)
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        calling.flush()
+        os._exit(status)
+
+
+def _confine(job: Job, setup: socket.socket) -> None:
+    os.setsid()
+    if kernel.is_linux():
+        kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
+    (traced,) = setup.recv(1)
+    os.environ.clear()
+    os.environ.update(job.variables)
+    os.chdir(job.files)
+    _limit(resource.RLIMIT_CORE, 0)
+    _limit(resource.RLIMIT_DATA, job.memory_mb * MEGABYTE)
+    _limit(resource.RLIMIT_FSIZE, job.file_mb * MEGABYTE)
+    if job.landlock:
+        landlock.restrict(job)
+        if (listener := seccomp.restrict(job, traced=bool(traced))) is not None:
+            socket.send_fds(setup, [b"."], [listener])
+            os.close(listener)
+    setup.close()
+
+
+def _limit(kind: int, most: int) -> None:
+    # Refused where the limit is lower already, and for memory on macOS.
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(kind, (most, most))
+
+
+def _become(argv: list[str], channel: socket.socket) -> NoReturn:
+    channel.close()
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        os.write(2, f"{argv[0]}: {error.strerror}\n".encode())
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def _enter_tool(job: Job) -> None:
+    """Makes the tool's folder and its declared packages importable, and nothing else of ours."""
+    sys.dont_write_bytecode = True
+    sys.argv[:] = [job.task["name"]]
+    sys.path.insert(0, job.task["folder"])
+    site.setquit()
+    if job.task["environment"]:
+        site.addsitedir(job.task["environment"])
+    faulthandler.enable(all_threads=False)

@@ -33,6 +33,8 @@ class ReplayedCall(Record):
     new: Json = None
     old_error: str | None = None
     new_error: str | None = None
+    files: tuple[str, ...] = ()
+    """Work files that the two versions left in different states."""
 
 
 class GateResult(Record):

@@ -1,0 +1,28 @@
+"""Gate: warns when a live or staged tool seems to do the same job."""
+
+from planner.names import canonical
+from workbench.staging.gates.neighbours import staged_specs
+from workbench.staging.gates.similarity import similar_tools
+from workbench.staging.gates.sources import line_of
+from workbench.staging.gates.subject import Subject
+from workbench.staging.gates.verdict import UNREADABLE, Verdict, judge
+from workbench.staging.report import Finding
+
+
+def check(subject: Subject) -> Verdict:
+    if not (spec := subject.new.spec):
+        return UNREADABLE
+    live = {canonical(it.name): it.spec for it in subject.services.catalog.tools() if it.spec}
+    staged = {canonical(it.name): it for it in subject.once(staged_specs)}
+    line = line_of(subject.new.folder / spec.skill_file, "description")
+    return judge(
+        Finding(
+            message=f"The {'live' if canonical(other.name) in live else 'staged'} tool "
+            f"{other.name} seems to do the same job: {other.description[:200].rstrip('.')}.",
+            file=spec.skill_file,
+            line=line,
+            fix=f"Use or improve {other.name}, or say in the description how this tool differs.",
+            severity="warning",
+        )
+        for other in similar_tools(spec.name, spec.description, (staged | live).values())
+    )

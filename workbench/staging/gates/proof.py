@@ -1,0 +1,60 @@
+"""Gate: the tests prove something, in that one of them notices when the tool does nothing."""
+
+import ast
+
+from workbench.runtime.program import Program, TestRun
+from workbench.staging.gates.pytest import own_tests, passing
+from workbench.staging.gates.running import run_tests, runnable, variant
+from workbench.staging.gates.sources import files_with_tests, parse, tool_functions
+from workbench.staging.gates.subject import Subject
+from workbench.staging.gates.verdict import NO_CODE, Verdict, counted, judge
+from workbench.staging.report import Finding
+
+_HOW = "call tool(...) and compare the result with the exact value that is expected."
+
+
+def check(subject: Subject) -> Verdict:
+    if not subject.new.is_code:
+        return NO_CODE
+    if not (files := files_with_tests(subject.new.folder)):
+        fix = f"Write test_tool.py with `from tool import tool`. In a test_ function, {_HOW}"
+        return _fails("The tool has no tests.", "test_tool.py", 1, fix)
+    program = subject.once(runnable)
+    if not isinstance(program, Program):
+        return Verdict(program.status, program.summary)
+    # First, so that it runs while the pytest gate does.
+    with variant(subject.services, program, _emptied(subject)) as hollow:
+        without_body = run_tests(subject.services, hollow)
+    real = subject.once(own_tests)
+    assert isinstance(real, TestRun)
+    return _compare(real, without_body, files[0])
+
+
+def _compare(real: TestRun, without_body: TestRun, file: str) -> Verdict:
+    passed = passing(real)
+    if telling := passed - passing(without_body):
+        return judge([], f"{len(telling)} of {counted(len(passed), 'test')} fail on an empty tool")
+    if real.problem or any(case.outcome in ("failed", "error") for case in real.cases):
+        return Verdict("skipped", "the tests must pass first")
+    if not real.cases:
+        return _fails("No test was found.", file, 1, f"In a function named test_..., {_HOW}")
+    first = real.cases[0]
+    place = (first.file or file, first.line or 1)
+    if not passed:
+        problem = "Every test is skipped or expected to fail."
+        return _fails(problem, *place, "Remove the skip, so that a test really runs the tool.")
+    problem = "The tests still pass when the body of tool() is emptied, so they prove nothing."
+    return _fails(problem, *place, f"In at least one test, {_HOW}")
+
+
+def _fails(problem: str, file: str, line: int, fix: str) -> Verdict:
+    return judge([Finding(message=problem, file=file, line=line, fix=fix)], "proves nothing")
+
+
+def _emptied(subject: Subject) -> dict[str, bytes]:
+    source = parse(subject.new.folder, "tool.py")
+    for function in tool_functions(source):
+        docstring = function.body[:1] if ast.get_docstring(function) else []
+        function.body = [*docstring, ast.Pass()]
+    files = subject.services.snapshots.files(subject.new.digest)
+    return files | {"tool.py": ast.unparse(source.tree).encode()}

@@ -1,0 +1,104 @@
+"""Finds tools that seem to do the same job, from the words of their names and descriptions."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+
+from planner.names import canonical
+from workbench.catalog.lexical import terms
+from workbench.catalog.spec import ToolSpec
+
+THRESHOLD = 0.62
+NAME_WEIGHT = 1.5
+MOST = 3
+
+_FILLER = """every given specified named tool use using return get fetch retrieve look lookup
+compute calculate give take value input result provide"""
+_SAME = (
+    "sum total add addition summation",
+    "average mean avg",
+    "count tally many number",
+    "multiply product multiplication times",
+    "column field",
+    "row record",
+    "file document doc",
+    "folder directory dir",
+    "text string str",
+    "search find query grep",
+    "delete remove erase",
+    "create make generate build",
+    "convert transform turn conversion",
+    "check validate verify test whether",
+    "sort rank",
+    "summarize summarise summary",
+    "price cost",
+    "stock inventory",
+    "customer client",
+    "shipping delivery",
+    "image picture photo",
+    "url link",
+    "email mail",
+    "write save store",
+    "read load",
+    "largest biggest maximum max highest",
+    "smallest minimum min lowest",
+    "unique distinct deduplicate dedupe",
+    "merge join combine concatenate",
+)
+"""Words that tool descriptions use for one idea."""
+
+
+def similar_tools(name: str, description: str, specs: Iterable[ToolSpec]) -> list[ToolSpec]:
+    """The few of `specs` that most resemble this tool, closest first; never its own namesake."""
+    mine, wording = _bag(name, description), _words(description)
+    others = [(spec, _bag(spec.name, spec.description)) for spec in specs]
+    spread = Counter(word for _, bag in others for word in bag)
+    # The constants keep a small catalog from treating every shared word as a common one.
+    rarity = {it: math.log((len(others) + 100) / (spread[it] + 3)) for it in (*spread, *mine)}
+
+    def weighed(bag: dict[str, float]) -> dict[str, float]:
+        return {word: weight * rarity[word] for word, weight in bag.items()}
+
+    vector = weighed(mine)
+    scored = []
+    for spec, bag in others:
+        if not mine.keys().isdisjoint(bag) and canonical(spec.name) != canonical(name):
+            score = _cosine(vector, weighed(bag))
+            if (
+                len(wording) > 1
+                and bag.keys() >= set(wording)
+                and _words(spec.description) == wording
+            ):
+                score = 1.0
+            if score >= THRESHOLD and not _reversed(name, spec.name):
+                scored.append((score, spec))
+    scored.sort(key=lambda pair: (-pair[0], pair[1].name))
+    return [spec for _, spec in scored[:MOST]]
+
+
+def _cosine(first: dict[str, float], second: dict[str, float]) -> float:
+    shared = sum(weight * second.get(term, 0) for term, weight in first.items())
+    return shared / (math.hypot(*first.values()) * math.hypot(*second.values()))
+
+
+def _reversed(first: str, second: str) -> bool:
+    """`csv-to-json` and `json-to-csv` have the same words and opposite jobs."""
+    halves = canonical(first).split("-to-")
+    return len(halves) == 2 and halves[::-1] == canonical(second).split("-to-")
+
+
+def _bag(name: str, description: str) -> dict[str, float]:
+    return dict.fromkeys(_words(description), 1.0) | dict.fromkeys(_words(name), NAME_WEIGHT)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    ideas = _ideas()
+    return tuple(filter(None, (ideas.get(term, term) for term in terms(text))))
+
+
+@cache
+def _ideas() -> dict[str, str]:
+    """The one stem that stands for each synonym, and nothing for filler."""
+    same = {term: terms(group)[0] for group in _SAME for term in terms(group)}
+    return same | dict.fromkeys(terms(_FILLER), "")

@@ -25,8 +25,17 @@ class OldTests:
 
 
 def run_old_tests(subject: Subject, old: Version, work: WorkFiles) -> OldTests:
-    if not old.is_code or not (files := files_with_tests(old.folder)):
+    if not old.is_code or not files_with_tests(old.folder):
         return OldTests()
+    result = _compare(subject, old, work)
+    if result.unusable and work.paths and not result.broken:
+        # They were written for the empty work folder that the pytest gate gave them.
+        again = _compare(subject, old, replace(work, paths=()))
+        return again if again.broken or again.unusable < result.unusable else result
+    return result
+
+
+def _compare(subject: Subject, old: Version, work: WorkFiles) -> OldTests:
     after = _on_new(subject, old, work)
     kept = passing(after)
     if kept and not after.problem and all(case.outcome == "passed" for case in after.cases):
@@ -46,7 +55,7 @@ def run_old_tests(subject: Subject, old: Version, work: WorkFiles) -> OldTests:
                 (it.message for it in cases.values()), "it does not run."
             )
             now = cases.get(case.id) or replace(case, message=reason)
-            broken.append(failure(now, files[0], FIX, "The live version's "))
+            broken.append(failure(now, case.file, FIX, "The live version's "))
     unusable = {case.id for case in before.cases} - passing(before) - kept
     return OldTests(len(kept), tuple(broken), len(unusable), after.output)
 

@@ -102,7 +102,7 @@ class _Caller(Neighbours):
             return read_words(self._version.folder / str(file)) if readable else spec.body
         if spec.type == "plan":
             properties = spec.parameters.get("properties", {})
-            defaults = {name: it["default"] for name, it in properties.items() if "default" in it}
+            defaults = {name: schema.get("default") for name, schema in properties.items()}
             return execute(read_plan(self._version.folder), self, self, variables=defaults | args)
         if spec.type != "python":
             return self.complete(spec.body)
@@ -123,7 +123,7 @@ class _Caller(Neighbours):
         tool = self.subject.services.catalog.get(name)
         if not (tool and tool.source == "workspace" and tool.state == "live" and tool.digest):
             raise self._refusal(f"call {name}")
-        folder = self.subject.services.snapshots.path(tool.digest)
+        folder = self.subject.services.catalog.snapshot(tool)
         called = Version(tool.name, tool.digest, folder, tool.spec)
         if canonical(name) == canonical(self._version.name):
             called = self._version

@@ -93,7 +93,10 @@ def _replay(rehearsal: Rehearsal, old: Version, record: CallRecord) -> ReplayedC
     before = rehearsal.outcome(old, record.args)
     if not _reproduces(before, record):
         return unusable
-    after = rehearsal.outcome(rehearsal.subject.new, record.args)
+    new = rehearsal.subject.new
+    after = rehearsal.outcome(new, record.args)
+    if old.spec and new.spec and old.spec.type != new.spec.type == "instruction":
+        after = Outcome(error="an instruction only returns its text, and computes nothing.")
     files = sorted({file for file, _ in before.files.items() ^ after.files.items()})
     call = ReplayedCall(
         args=record.args,

@@ -1,24 +1,28 @@
 """Finds tools that seem to do the same job, from the words of their names and descriptions."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 from planner.names import canonical
 from workbench.catalog.lexical import terms
 from workbench.catalog.spec import ToolSpec
 
-THRESHOLD = 0.62
+THRESHOLD = 0.56
 NAME_WEIGHT = 1.5
+APART = 0.72
+"""Scales the score of tools such as `csv-total` and `csv-average`, alike in all but their point."""
 MOST = 3
 
+_DIGIT = re.compile(r"(?<![^\W_])\d(?![^\W_])")
 _FILLER = """every given specified named tool use using return get fetch retrieve look lookup
 compute calculate give take value input result provide"""
 _SAME = (
-    "sum total add addition summation",
+    "sum total add adder addition summation",
     "average mean avg",
-    "count tally many number",
+    "count counter tally many number",
     "multiply product multiplication times",
     "column field",
     "row record",
@@ -65,12 +69,10 @@ def similar_tools(name: str, description: str, specs: Iterable[ToolSpec]) -> lis
     for spec, bag in others:
         if not mine.keys().isdisjoint(bag) and canonical(spec.name) != canonical(name):
             score = _cosine(vector, weighed(bag))
-            if (
-                len(wording) > 1
-                and bag.keys() >= set(wording)
-                and _words(spec.description) == wording
-            ):
-                score = 1.0
+            if _stands_apart(name, bag) and _stands_apart(spec.name, mine):
+                score *= APART
+            if len(wording) > 1 and bag.keys() >= set(wording):
+                score = 1.0 if _words(spec.description) == wording else score
             if score >= THRESHOLD and not _reversed(name, spec.name):
                 scored.append((score, spec))
     scored.sort(key=lambda pair: (-pair[0], pair[1].name))
@@ -80,6 +82,10 @@ def similar_tools(name: str, description: str, specs: Iterable[ToolSpec]) -> lis
 def _cosine(first: dict[str, float], second: dict[str, float]) -> float:
     shared = sum(weight * second.get(term, 0) for term, weight in first.items())
     return shared / (math.hypot(*first.values()) * math.hypot(*second.values()))
+
+
+def _stands_apart(name: str, other: dict[str, float]) -> bool:
+    return any(word not in other for word in _words(name))
 
 
 def _reversed(first: str, second: str) -> bool:
@@ -93,12 +99,19 @@ def _bag(name: str, description: str) -> dict[str, float]:
 
 
 def _words(text: str) -> tuple[str, ...]:
+    """A lone digit counts, as it is all that tells `phase-1` from `phase-2`."""
+    return tuple(filter(None, map(_idea, (*terms(text), *_DIGIT.findall(text)))))
+
+
+@lru_cache(maxsize=50_000)
+def _idea(term: str) -> str:
+    """The one word that stands for a stem and its synonyms. Nothing, for filler."""
     ideas = _ideas()
-    return tuple(filter(None, (ideas.get(term, term) for term in terms(text))))
+    doer = term[:-2] if term.endswith("er") and len(term) > 6 and term not in ideas else term
+    return ideas.get(doer, doer)
 
 
 @cache
 def _ideas() -> dict[str, str]:
-    """The one stem that stands for each synonym, and nothing for filler."""
     same = {term: terms(group)[0] for group in _SAME for term in terms(group)}
     return same | dict.fromkeys(terms(_FILLER), "")

@@ -107,7 +107,8 @@ class _Walk:
         for path in sorted(folder.iterdir()):
             if skipped(path.name):
                 continue
-            name = prefix + path.name
+            # Names are UTF-8 whatever the locale, or it would change the digest.
+            name = prefix + os.fsencode(path.name).decode(errors="surrogateescape")
             if re.search("[\0-\x1f\ud800-\udfff]", name):
                 raise SkillError(
                     "The file's name is not plain text.", ascii(name), fix="Rename it."

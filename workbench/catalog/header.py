@@ -138,17 +138,18 @@ def _as_table(
             return None
         pairs = [(rows[1][0], key, value) for key, value in zip(keys, values, strict=True)]
     else:
-        pairs = [(line, *[*_cells(row, 1), ""][:2]) for line, row in rows]  # type: ignore[misc]
+        cut = ((number, [*_cells(row, 1), ""]) for number, row in rows)
+        pairs = [(number, cells[0], cells[1]) for number, cells in cut]
     if pairs and fold(pairs[0][1]) in _TABLE_TITLES:
         del pairs[0]
     if "description" not in (fold(key) for _, key, _ in pairs):
         return None
     header = Document(source, {}, {(): start + 1})
-    for line, key, value in pairs:
+    for number, key, value in pairs:
         if key in header.data:
-            raise FileError(f"The key '{key}' is given twice.", source, line, "Keep one of them.")
-        header.lines[key,] = line
-        header.data[key] = _cell_value(key, value, source, line)
+            raise FileError(f"The key '{key}' is given twice.", source, number, "Keep one of them.")
+        header.lines[key,] = number
+        header.data[key] = _cell_value(key, value, source, number)
     return header, end
 
 

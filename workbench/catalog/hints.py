@@ -121,4 +121,4 @@ def _checked(schema: Json) -> dict[str, Json]:
         schema["properties"] = {key: _checked(each) for key, each in schema["properties"].items()}
     if "required" in schema:
         schema["required"] = list(map(str, schema["required"]))
-    return schema
+    return dict(schema)

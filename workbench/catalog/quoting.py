@@ -70,7 +70,7 @@ def _needs_quotes(value: str, prose: bool, described: bool, header: str) -> bool
     if re.match(r"&[\w-]+\s|!!", value):
         return False
     if prose:
-        return described or re.search(r":(\s|$)|\s#|^[-?@`%*!&|>,]", value) is not None
+        return described or re.search(r":(\s|$)|\s#|^[@`%*!&|>,]|^[-?]( |$)", value) is not None
     return value[0] in "@`%" or re.search(r":(\s|$)", re.split(r"\s#", value)[0]) is not None
 
 

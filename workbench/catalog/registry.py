@@ -104,13 +104,13 @@ class Catalog:
     def subscribe(self, callback: Callable[[str], None]) -> Callable[[], None]:
         """Calls back, from any thread, with the name of each tool that comes, changes or goes."""
         with self._lock:
+            self._start_watcher()
             if not self._subscribers:
                 self._announced = {}
                 self._ledger_seen = self._approvals.approvals()
                 for tool in self._look(None):
                     self._announced.setdefault(canonical(tool.name), []).append(tool)
             self._subscribers.append(callback)
-            self._start_watcher()
 
         def unsubscribe() -> None:
             with self._lock:
@@ -123,7 +123,10 @@ class Catalog:
         """From now on subscribers hear of changes unasked. It costs nothing until there is one."""
         with self._lock:
             self._watch_wanted = True
+            if not self._subscribers:
+                return
             self._start_watcher()
+        self.refresh()
 
     def close(self) -> None:
         with self._lock:
@@ -132,7 +135,7 @@ class Catalog:
             watcher.stop()
 
     def _start_watcher(self) -> None:
-        if self._watch_wanted and self._subscribers and not self._watcher:
+        if self._watch_wanted and not self._watcher:
             from workbench.catalog.watcher import Watcher
 
             signals = self._approvals.signals

@@ -19,7 +19,7 @@ class Shelf:
     def __init__(self, workspace: Workspace, snapshots: Snapshots) -> None:
         self.root = str(workspace.tools)
         self.readings = 0
-        """How many times a folder has been read."""
+        """How many times a folder has been read, or looked for."""
         self._workspace = workspace
         self._snapshots = snapshots
         self._cache = workspace.state / "cache" / "catalog"
@@ -33,13 +33,12 @@ class Shelf:
         """The folder as it is now, or None if it holds no tool. `keep` ensures its snapshot."""
         entry = self._entries.get(folder)
         if entry is None or not entry.current() or (keep and not self._kept(entry)):
-            path = Path(folder)
+            self.readings += 1
             if not os.path.isdir(folder) and not os.path.islink(folder):  # noqa: PTH112, PTH114
                 self._unsaved |= self._entries.pop(folder, None) is not None
                 return None
-            entry = read_entry(path, entry, self._snapshots if keep else None)
+            entry = read_entry(Path(folder), entry, self._snapshots if keep else None)
             self._entries[folder] = entry
-            self.readings += 1
             self._unsaved |= entry.digest is not None
         return entry if entry.spec or entry.fault else None
 

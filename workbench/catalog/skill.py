@@ -26,6 +26,7 @@ MAX_BYTES = 2**20
 
 Files = Mapping[str, bytes]
 
+_MOST_LISTED = 50
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _NAME_RULE = "Use up to 64 ASCII letters, digits, '-' and '_', starting with a letter or a digit."
 
@@ -118,7 +119,7 @@ class _Skill:
         spec = ToolSpec(
             name=self._name(header, folder_name),
             type=kind,
-            description=header.description.strip(),
+            description=header.description.replace("\xa0", " ").strip(),
             body=self.body,
             permissions=header.permissions,
             dependencies=header.dependencies,
@@ -201,7 +202,15 @@ def _python(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
 
 def _instruction(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
     hints = {name: hint.schema for name, hint in skill.hints(header).items() if name != "out"}
-    return replace(spec, parameters=object_schema(hints, []), returns={"type": "string"})
+    # The body is the same whatever is passed, so no argument is wrong.
+    parameters = object_schema(hints, [], others=True)
+    if references := sorted(skill.files.keys() - {skill.file}):
+        listed = {"enum": references} if len(references) <= _MOST_LISTED else {}
+        description = "A reference file to read instead of the instructions."
+        file = {"type": "string", **listed, "description": description}
+        parameters = object_schema({**hints, "file": file}, [])
+        parameters["patternProperties"] = {"^(input|target|value)$": {}}
+    return replace(spec, parameters=parameters, returns={"type": "string"})
 
 
 def _prompt(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:

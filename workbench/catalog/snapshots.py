@@ -93,7 +93,7 @@ class Snapshots:
         draft = Path(tempfile.mkdtemp(dir=self._folder, prefix=".draft-"))
         try:
             for name, data in files.items():
-                _write_file(draft / name, data)
+                _write_file(draft, name, data)
             draft.chmod(0o755)
             draft.rename(path)
         except OSError:
@@ -103,7 +103,8 @@ class Snapshots:
                 raise
 
 
-def _write_file(path: Path, data: bytes) -> None:
+def _write_file(folder: Path, name: str, data: bytes) -> None:
+    path = folder / os.fsdecode(name.encode())
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)
     path.chmod(0o444)
@@ -125,4 +126,4 @@ def _mend(snapshot: Path, files: Mapping[str, bytes]) -> None:
                 else:
                     path.unlink(missing_ok=True)
     for name in files.keys() - intact:
-        _write_file(snapshot / name, files[name])
+        _write_file(snapshot, name, files[name])

@@ -1,5 +1,6 @@
 """Watches the tools folder and the ledger. An event is only a hint to look at the disk."""
 
+import contextlib
 import logging
 import os
 import threading
@@ -19,6 +20,7 @@ _QUIET = 0.05
 """Seconds without events, after which a save or a checkout is taken to be complete."""
 _PATIENCE = 1.0
 _TICK = 0.5
+_LEAST_SWEEP = 30.0
 _SWEEP_SHARE = 0.002
 """The share of a core that goes to full scans, which catch whatever events were lost."""
 _POLL_SHARE = 0.007
@@ -52,13 +54,14 @@ class Watcher(events.FileSystemEventHandler):
         self._observer: BaseObserver | None = None
         self._watched: dict[str, int] | None = None
         self._polling = False
-        self._next_sweep = 0.0
         self._last_failure = ""
         self._pending: dict[str, tuple[float, float]] = {}
         """For each folder with events, when the first and the last of them came."""
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._stopped = False
+        self._arm(self._folders())
+        self._next_sweep = time.monotonic() + (_TICK if self._polling else _LEAST_SWEEP)
         self._thread = threading.Thread(target=self._run, name="workbench-watcher", daemon=True)
         self._thread.start()
 
@@ -100,10 +103,9 @@ class Watcher(events.FileSystemEventHandler):
         self._disarm()
 
     def _step(self) -> None:
-        folders = _inodes([self._root, *self._signals()])
-        if folders != self._watched:
+        if (folders := self._folders()) != self._watched:
             self._arm(folders)
-            self._next_sweep = 0
+            self._next_sweep = time.monotonic() + _QUIET
         now = time.monotonic()
         with self._lock:
             due = [
@@ -123,7 +125,7 @@ class Watcher(events.FileSystemEventHandler):
         started = time.thread_time()
         self._next_sweep = time.monotonic() + _TICK
         self._refresh(None)
-        share, least = (_POLL_SHARE, _TICK) if self._polling else (_SWEEP_SHARE, 30)
+        share, least = (_POLL_SHARE, _TICK) if self._polling else (_SWEEP_SHARE, _LEAST_SWEEP)
         self._next_sweep = time.monotonic() + max(least, (time.thread_time() - started) / share)
 
     def _arm(self, folders: dict[str, int]) -> None:
@@ -156,12 +158,10 @@ class Watcher(events.FileSystemEventHandler):
             observer.stop()
             observer.join()
 
-
-def _inodes(folders: list[Path]) -> dict[str, int]:
-    found = {}
-    for folder in folders:
-        try:
-            found[str(folder)] = folder.stat().st_ino
-        except OSError:
-            continue
-    return found
+    def _folders(self) -> dict[str, int]:
+        """The inode of each folder to watch, if it is there."""
+        found = {}
+        for folder in (self._root, *self._signals()):
+            with contextlib.suppress(OSError):
+                found[str(folder)] = folder.stat().st_ino
+        return found

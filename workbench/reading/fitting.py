@@ -142,7 +142,7 @@ def _homes(model: type[BaseModel], key: str, above: tuple[str, ...]) -> list[str
 
 
 def _keys(model: type[BaseModel]) -> dict[str, str]:
-    keys = {}
+    keys: dict[str, str] = {}
     for name, field in model.model_fields.items():
         alias = field.validation_alias
         others = alias.choices if isinstance(alias, AliasChoices) else [alias]

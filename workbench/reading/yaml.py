@@ -17,6 +17,7 @@ MAX_CHARACTERS = 4 * 2**20
 
 Place = tuple[str | int, ...]
 
+_TOO_DEEP = f"The YAML nests deeper than the limit of {MAX_DEPTH} levels."
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9_]{0,30})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?")
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -52,6 +53,10 @@ def load_document(text: str, source: str) -> Document:
     try:
         return _Builder(yaml.parse(text, loader), Document(source)).build()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or "") and error.problem_mark:
+            raise FileError(
+                _TOO_DEEP, source, error.problem_mark.line + 1, "Flatten it."
+            ) from error
         # What is never closed shows only at the end, far from the line to mend.
         unclosed = re.search("flow|quoted|simple key", error.context or "")
         mark = error.context_mark if unclosed else error.problem_mark
@@ -167,8 +172,7 @@ class _Builder:
         self._characters += characters
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            problem = f"The YAML nests deeper than the limit of {MAX_DEPTH} levels."
-            raise self._error(problem, event, "Flatten it.")
+            raise self._error(_TOO_DEEP, event, "Flatten it.")
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             problem = (
                 f"With its aliases expanded, the YAML passes the limit of {MAX_VALUES:,} values "

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 from workbench.ledger.entry import one_line
 from workbench.ledger.repository import GitError, Repository
@@ -115,7 +115,7 @@ class Draft:
         message: str,
         who: Identity,
         *,
-        stdin: IO[bytes] | None = None,
+        stdin: BinaryIO | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:
         (self._scratch / "message").write_text(message, encoding="utf-8", errors="replace")

@@ -61,8 +61,10 @@ def discard(path: Path, scratch: Path) -> None:
 
 def digest(folder: Path | None, snapshots: Snapshots | None = None) -> str | None:
     """None for a folder that is absent or unreadable. With `snapshots`, a copy is taken too."""
+    if folder is None:
+        return None
     try:
-        return folder and (snapshots.take(folder) if snapshots else digest_of(folder))
+        return snapshots.take(folder) if snapshots else digest_of(folder)
     except SkillError:
         return None
 

@@ -48,7 +48,7 @@ class Ledger:
         intent = self._intent()
         if intent is None or not intent.rewrites:
             return {}
-        return {canonical(intent.entry.tool): intent.live and intent.live.digest}
+        return {canonical(intent.entry.tool): intent.live.digest if intent.live else None}
 
     def signals(self) -> list[Path]:
         folders = [self._workspace.state_folder("ledger", "pending")]

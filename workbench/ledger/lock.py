@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import BinaryIO
 
 from workbench.errors import WorkbenchError
 from workbench.workspace import Workspace
@@ -24,7 +24,7 @@ class Lock:
         self._thread = threading.local()
 
     @property
-    def file(self) -> IO[bytes] | None:
+    def file(self) -> BinaryIO | None:
         """The locked file, in the thread that holds it. A child that inherits it holds it too."""
         return getattr(self._thread, "file", None)
 

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import Any, BinaryIO
 
 from workbench.errors import WorkbenchError
 
@@ -75,7 +75,7 @@ class Repository:
         return self.run(*args, stdin=stdin, env=env).decode(errors="replace").strip()
 
     def run(
-        self, *args: str, stdin: bytes | IO[bytes] = b"", env: Mapping[str, str] | None = None
+        self, *args: str, stdin: bytes | BinaryIO = b"", env: Mapping[str, str] | None = None
     ) -> bytes:
         # Inside a git hook these name whatever the outer command is working on.
         own = {
@@ -88,7 +88,7 @@ class Repository:
 
 
 def run_git(
-    folder: Path, *args: str, stdin: bytes | IO[bytes] = b"", env: Mapping[str, str] | None = None
+    folder: Path, *args: str, stdin: bytes | BinaryIO = b"", env: Mapping[str, str] | None = None
 ) -> bytes:
     """One git command. It shares no state with another, because a shared `Repo` hangs threads."""
     try:
@@ -96,7 +96,7 @@ def run_git(
     except ImportError as error:
         raise GitError("Git was not found. Install it and put it on your PATH.") from error
 
-    process = Git(folder).execute(  # type: ignore[call-overload]
+    process: Any = Git(folder).execute(
         [Git.GIT_PYTHON_GIT_EXECUTABLE, "--no-replace-objects", *args],
         istream=subprocess.PIPE if isinstance(stdin, bytes) else stdin,
         as_process=True,

@@ -10,15 +10,16 @@ from pathlib import Path
 from planner.names import canonical
 from workbench.catalog.folder import skipped
 from workbench.catalog.registry import Catalog
-from workbench.catalog.skill import check_name, read_header
+from workbench.catalog.skill import check_name, header_of
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError
 from workbench.ledger import disk
 from workbench.ledger.ledger import Ledger
+from workbench.runtime.requirements import LOCK_FILE
 from workbench.staging.gatekeeper import Gatekeeper
 from workbench.staging.listing import Listing
-from workbench.staging.pins import LOCK_FILE, Pins
+from workbench.staging.pins import Pins
 from workbench.staging.proposal import BY_HAND, Origin, Proposal
 from workbench.staging.report import Report
 from workbench.staging.store import Record
@@ -66,6 +67,8 @@ class Intake(Listing):
             # The reviewer should see a bad link; a folder that is too large is not worth copying.
             if not (folder / error.file).is_symlink():
                 raise
+            if not origin.typed_by_person:
+                self._pins.hold(_skill_files(folder), base)
             digest, report = "", None
             fill = partial(shutil.copytree, folder, symlinks=True, ignore=_skipped)
         else:
@@ -119,13 +122,7 @@ class Intake(Listing):
     def _pin_proposal(self, proposal: Proposal) -> Proposal:
         if not proposal.digest:
             return proposal
-        reading = self._readings.of_snapshot(proposal.digest, proposal.name)
-        digest, record = proposal.digest, self._store.record(proposal.name)
-        if not proposal.origin.typed_by_person:
-            self._pins.hold(reading, proposal.base)
-            if record and not record.digest:
-                digest = self._pins.without_foreign_pins(digest, proposal.base)
-        digest = self._pins.pinned(replaced(reading, digest=digest))
+        digest = self._prepare(proposal.digest, proposal.name, proposal.origin, proposal.base)
         if digest == proposal.digest:
             return proposal
         with self._store.locked():
@@ -145,11 +142,9 @@ class Intake(Listing):
         return True
 
     def _prepare(self, digest: str, name: str, origin: Origin, base: str | None) -> str:
-        reading = self._readings.of_snapshot(digest, name)
         if not origin.typed_by_person:
-            self._pins.hold(reading, base)
-            reading = replaced(reading, digest=self._pins.without_foreign_pins(digest, base))
-        return self._pins.pinned(reading)
+            self._pins.hold(self._snapshots.files(digest), base)
+        return self._pins.pinned(self._readings.of_snapshot(digest, name))
 
     def _run_gates(
         self, name: str, digest: str, base: str | None, folder: Path, progress: Progress
@@ -208,7 +203,7 @@ class Intake(Listing):
         if folder.parent in (self._workspace.tools.resolve(), self._workspace.staging.resolve()):
             return folder.name
         try:
-            named = read_header(folder)[0].get("name")
+            named = header_of(_skill_files(folder))[0].get("name")
         except SkillError:
             return folder.name
         differs = isinstance(named, str) and named and canonical(named) != canonical(folder.name)
@@ -224,6 +219,12 @@ def _record(proposal: Proposal, base: str | None, report: Report | None) -> Reco
         edited=proposal.edited,
         report=report,
     )
+
+
+def _skill_files(folder: Path) -> dict[str, bytes]:
+    """All that is needed to read the header of a folder that cannot be read whole."""
+    paths = [path for path in folder.iterdir() if path.name.lower() == "skill.md"]
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}
 
 
 def _skipped(_: str, names: list[str]) -> list[str]:

@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from pydantic import ValidationError
 
-from workbench.catalog.skill import read_header
+from workbench.catalog.fields import Header
+from workbench.catalog.skill import header_of
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import SkillError
 from workbench.errors import WorkbenchError
 from workbench.runtime.agreements import Agreements
 from workbench.runtime.environments import Environments
+from workbench.runtime.requirements import LOCK_FILE
 from workbench.staging.readings import Reading
-
-LOCK_FILE = "requirements.lock"
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,10 @@ class Pins:
     environments: Environments
     agreements: Agreements
 
-    def hold(self, reading: Reading, base: str | None) -> None:
+    def hold(self, files: Mapping[str, bytes], base: str | None) -> None:
         """Make a draft's packages wait for a person, apart from those the live version uses."""
-        in_use = self._declared(base) if base else []
-        declared = reading.spec.dependencies if reading.spec else self._declared(reading.digest)
-        if new := [each for each in declared if each not in in_use]:
-            self.agreements.hold(new)
-
-    def without_foreign_pins(self, digest: str, base: str | None) -> str:
-        """A draft's own lock could name any package, so only the live version's is believed."""
-        files = self.snapshots.files(digest)
-        known = self.snapshots.files(base).get(LOCK_FILE) if base else None
-        return digest if files.get(LOCK_FILE) in (None, known) else self._with(files, None)
+        in_use = _declared(self.snapshots.files(base)) if base else []
+        self.agreements.hold(each for each in _declared(files) if each not in in_use)
 
     def pinned(self, reading: Reading) -> str:
         """The digest of the same files with a lock that fits their dependencies, if any may."""
@@ -59,17 +51,15 @@ class Pins:
         others = {name: content for name, content in files.items() if name != LOCK_FILE}
         return self.snapshots.put(others if lock is None else {**others, LOCK_FILE: lock})
 
-    def _declared(self, digest: str) -> list[str]:
-        return declared_in(self.snapshots.path(digest)) if digest else []
 
-
-def declared_in(folder: Path) -> list[str]:
+def _declared(files: Mapping[str, bytes]) -> list[str]:
     """The header's requirements, even when the code beside it is broken."""
     try:
-        named = read_header(folder)[0].get("dependencies")
-    except SkillError:
+        named = header_of(files)[0].get("dependencies")
+        listed = named if isinstance(named, list) else [named] if named else []
+        return list(Header.model_validate({"dependencies": listed}).dependencies)
+    except (SkillError, ValidationError):
         return []
-    return [str(each) for each in (named if isinstance(named, list) else [named]) if each]
 
 
 def _satisfies(lock: bytes, requirements: Sequence[str]) -> bool:

@@ -60,11 +60,15 @@ def call(
 
 def value_of(reply: Mapping[str, Any], program: Program) -> Json:
     if "error" in reply:
-        raise ToolError(f"{program.name} {reply['error']}")
+        raise ToolError(f"{program.name} {reply['error']}".encode(errors="replace").decode())
     value = reply["value"]
     if program.older_form and isinstance(value, dict):
         if value.get("status") == "failed":
             reason = value.get("reason") or value.get("value") or "it gave no reason"
+            # This form catches its own exceptions, so the worker cannot tell what was refused.
+            if "Permission denied" in str(reason):
+                held = ", ".join(program.permissions.grants()) or "none"
+                reason = f"{reason}. It may lack `files` or `network` (its permissions: {held})."
             raise ToolError(f"{program.name} failed: {reason}")
         if value.get("status") == "success":
             return value.get("value")

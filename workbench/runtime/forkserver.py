@@ -49,6 +49,8 @@ class ForkServer:
 
     def _launch(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         control, theirs = socket.socketpair()
+        for end in (control, theirs):
+            end.setblocking(True)
         # Some builds of Python find their own library through this.
         loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         python = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT]

@@ -81,7 +81,8 @@ class Process:
                 (theirs, (lifeline, channel), (stdout, stderr)),
             ):
                 for end, pipe in zip(sockets, pipes, strict=True):
-                    stack.enter_context(end)
+                    # Whatever default timeout some library has set.
+                    stack.enter_context(end).setblocking(True)
                     stack.callback(os.close, pipe)
             server.fork([lifeline.fileno(), channel.fileno(), stdout, stderr])
             theirs.close()
@@ -212,13 +213,15 @@ class Process:
         try:
             news: dict[str, Any] = wire.receive(self._lifeline)
         except (OSError, EOFError):
-            news = {"status": None, "problem": "lost its sandbox"}
+            news = {"status": None, "problem": None}
         self._forked |= news.get("forked", False)
         if "status" in news:
             self._ended, self.status, self._problem = True, news["status"], news["problem"]
         return news
 
     def _ending(self) -> str:
-        if self.status is not None and self.status < 0:
+        if self.status is None:
+            return "lost its sandbox"
+        if self.status < 0:
             return f"crashed: {signal.strsignal(-self.status)} (signal {-self.status})"
         return f"exited with status {self.status} before it finished"

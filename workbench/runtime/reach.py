@@ -50,6 +50,8 @@ def variables(scratch: str, network: bool, environment: str | None) -> Mapping[s
     if environment:
         programs.insert(0, f"{environment}/bin")
         fixed["PYTHONPATH"] = environment
+        # NumPy reserves memory for a thread per core, which on a large machine is over the limit.
+        fixed["OPENBLAS_NUM_THREADS"] = "4"
     return {**fixed, "PATH": os.pathsep.join(programs), **(_trust() if network else {})}
 
 

@@ -135,7 +135,7 @@ def _from_scalar(value: Any, kind: Any) -> Any:
 def _hints(owner: Any) -> dict[str, Any]:
     """Each annotation that can be resolved. One that exists only for type checkers is left out."""
     names = vars(sys.modules[owner.__module__])
-    hints = {}
+    hints: dict[str, Any] = {}
     for part in reversed(getattr(owner, "__mro__", [owner])):
         for name, hint in _annotations(part).items():
             holder = types.SimpleNamespace(__annotations__={name: hint})

@@ -83,7 +83,12 @@ def _refusal(error: BaseException, job: Job) -> str | None:
         if paths:
             return _file_refusal([Path(os.fsdecode(path)) for path in paths], job)
         if error.errno != errno.EACCES:
-            return "No permission allows this: a tool cannot act on anything outside its sandbox."
+            advice = "No permission allows acting on anything outside the work folder."
+            if job.file_access != "write":
+                advice += " To change a file within it, a tool needs `files: write`."
+            return advice
+        if (_raised_in(error) or "").startswith("multiprocessing"):
+            return "No permission allows multiprocessing's locks. Use threads or subprocess."
         if job.network:
             return "`network: true` allows IPv4 and IPv6. No permission allows other sockets."
         return _needs("network: true")

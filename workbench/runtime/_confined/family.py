@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import kernel
-from .job import MEGABYTE, Job
+from .job import Job
 
 _CONTINUE, _EVENT_MESSAGE, _SEIZE, _LISTEN = 7, 0x4201, 0x4206, 0x4208
 _FOLLOW_CHILDREN, _KILL_ON_EXIT = 0b1110, 1 << 20
@@ -57,12 +57,12 @@ class Family:
         """Checks the memory of all together, which no per-process limit does."""
         processes = self.processes()
         self._count(len(processes), len(self._threads))
-        limit = self._job.memory_mb * MEGABYTE
+        limit = self._job.memory_mb * 1024
         # Resident size is quick to read but counts shared pages again in every process.
-        for file, field in (("status", "VmRSS"), ("smaps_rollup", "Pss")):
-            if sum(_fields(pid, file).get(field, 0) for pid in processes) * 1024 <= limit:
-                return
-        raise OverLimit(f"used more than {self._job.memory_mb} MB of memory (sandbox.memory_mb)")
+        resident = {pid: _fields(pid, "status").get("VmRSS", 0) for pid in processes}
+        shares = (_fields(pid, "smaps_rollup").get("Pss", size) for pid, size in resident.items())
+        if sum(resident.values()) > limit and sum(shares) > limit:
+            raise OverLimit(f"used more than {self._job.memory_mb} MB (sandbox.memory_mb)")
 
     def end(self) -> None:
         """Returns once all are dead."""

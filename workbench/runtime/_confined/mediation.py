@@ -1,8 +1,8 @@
 """The keeper's answers to system calls whose target a seccomp filter cannot judge.
 
-Landlock does not cover a file's mode or times, yet `cp` and `shutil.copy` set them. The keeper
-opens the file itself, checks where it is, and changes that open file, so the worker cannot swap
-the path after the check.
+Landlock does not cover a file's mode, owner or times, yet `cp` and `shutil.copy` set them. The
+keeper opens the file itself, checks where it is, and changes that open file, so the worker cannot
+swap the path after the check.
 """
 
 import contextlib
@@ -15,7 +15,8 @@ from pathlib import Path
 
 from . import kernel
 
-FILE_CHANGES = ("chmod", "fchmod", "fchmodat", "utimensat")
+_BY_PATH, _BY_DESCRIPTOR = ("chmod", "chown", "lchown"), ("fchmod", "fchown")
+FILE_CHANGES = (*_BY_PATH, *_BY_DESCRIPTOR, "fchmodat", "fchownat", "utimensat")
 
 _RECEIVE, _SEND = 0xC0502100, 0xC0182101
 _REQUEST, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
@@ -47,13 +48,16 @@ def answer(listener: int, writable: Sequence[str], is_ours: Callable[[int], bool
 
 
 def _change_file(name: str, caller: int, arguments: list[int], writable: Sequence[str]) -> None:
-    if name == "chmod":
+    flags = _AT_SYMLINK_NOFOLLOW if name == "lchown" else 0
+    if name in _BY_PATH:
         arguments = [_AT_FDCWD, *arguments]
-    elif name == "fchmod":
+    elif name in _BY_DESCRIPTOR:
         arguments = [arguments[0], 0, *arguments[1:]]
-    folder, address, change, flags = arguments[:4]
-    follow = name != "utimensat" or not flags & _AT_SYMLINK_NOFOLLOW or not address
+    elif name != "fchmodat":
+        flags = arguments[4 if name == "fchownat" else 3]
+    folder, address, change, group = arguments[:4]
     path = _path(caller, _signed(folder), address)
+    follow = not (address and flags & _AT_SYMLINK_NOFOLLOW)
     target = os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
     try:
         opened = Path(f"/proc/self/fd/{target}")
@@ -62,6 +66,8 @@ def _change_file(name: str, caller: int, arguments: list[int], writable: Sequenc
         if name == "utimensat":
             times = _read(caller, change, 32).ljust(32, b"\xff") if change else 0
             kernel.syscall("utimensat", _AT_FDCWD, bytes(opened), times, 0)
+        elif "chown" in name:
+            os.chown(opened, _signed(change), _signed(group))
         else:
             opened.chmod(change & 0o777)
     finally:

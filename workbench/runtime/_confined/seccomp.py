@@ -32,7 +32,7 @@ _FORBIDDEN = (
     *("shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl"),
     *("msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"),
     *("inotify_add_watch", "fanotify_init", "ioprio_set"),
-    *("chown", "lchown", "fchown", "fchownat", "utime", "utimes", "futimesat"),
+    *("utime", "utimes", "futimesat"),
 )
 _ATTRIBUTES = ("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr")
 # A filter cannot read the arguments of the first two, and the others hold memory that no limit

@@ -52,7 +52,8 @@ def resolve(name: str, settings: ModelSettings) -> Target:
     if chain:
         last = chain[-1]
         model = f"{last.provider}/{last.model}" if last.provider else last.model
-    return Target(name, Alias(**{**options, "model": _for_litellm(model), "provider": None}))
+    options.update(model=_for_litellm(model), provider=None)
+    return Target(name, Alias.model_validate(options))
 
 
 def _for_litellm(model: str) -> str:

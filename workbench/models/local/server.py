@@ -28,6 +28,8 @@ class Server:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
+                # Threads that spin while they wait slow to a crawl once anything else wants a core.
+                env={"GOMP_SPINCOUNT": "2000", **os.environ},
                 # Ctrl-C in a chat stops a turn; it should not unload the model as well.
                 start_new_session=True,
             )
@@ -39,10 +41,13 @@ class Server:
             if not self.address:
                 self.close()
                 log.seek(0)
-                raise ModelError(
-                    f"llama.cpp cannot load {file}: {_cause(log.read())}. "
-                    "Check that the file is whole and that it fits in memory."
+                cause = _cause(log.read())
+                advice = (
+                    "Install OpenMP's library (libgomp1 on Debian)."
+                    if "libgomp" in cause
+                    else "Check that the file is whole and that it fits in memory."
                 )
+                raise ModelError(f"llama.cpp cannot load {file}: {cause}. {advice}")
 
     @property
     def alive(self) -> bool:

@@ -48,6 +48,8 @@ READ, WRITE = ["files: read"], ["files: write"]
         ("with tempfile.TemporaryDirectory() as d: open(f'{d}/x', 'w')", []),
         ("sqlite3.connect(':memory:'); zipfile.ZipFile(io.BytesIO(), 'w')", []),
         ("os.environ['MINE'] = '1'", []),
+        ("; ".join(f"p = p.step{n}" for n in range(30)) + "; open(p)", READ),
+        ("os.open(p, os.O_WRONLY | os.O_CREAT)", WRITE),
         ("a = b; b = a; a.open(); p = p.strip()", []),
     ],
 )

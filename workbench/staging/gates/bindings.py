@@ -82,7 +82,7 @@ class Bindings:
                 return [inner]
         return []
 
-    def _resolve(self, meaning: Meaning, seen: set[Meaning]) -> list[Meaning]:
+    def _resolve(self, meaning: Meaning, seen: set[object]) -> list[Meaning]:
         if meaning in seen:
             return []
         seen.add(meaning)
@@ -92,16 +92,16 @@ class Bindings:
             for final in ([step] if step is meaning else self._resolve(step, seen))
         ]
 
-    def _step(self, meaning: Meaning, seen: set[Meaning]) -> list[Meaning]:
+    def _step(self, meaning: Meaning, seen: set[object]) -> list[Meaning]:
         match meaning:
             case str():
                 return self._in_own_module(meaning) or [meaning]
             case ast.Name(id=name):
-                return self._look_up(meaning, name)
+                return self._look_up(meaning, name, seen)
             case ast.Attribute(value=owner, attr=name):
-                return self._members(owner, [name], seen) or [meaning]
+                return self._members(owner, name, seen) or [meaning]
             case ast.Call(func=ast.Name(id="getattr"), args=[owner, ast.Constant(str(name)), *_]):
-                return self._members(owner, [name], seen) or [meaning]
+                return self._members(owner, name, seen) or [meaning]
             case ast.Call(
                 func=ast.Name(id="__import__" | "import_module")
                 | ast.Attribute(attr="import_module"),
@@ -115,14 +115,13 @@ class Bindings:
                 return [item for each in lists for item in getattr(each, "elts", ())] or [meaning]
         return [meaning]
 
-    def _members(self, owner: ast.AST, names: list[str], seen: set[Meaning]) -> list[Meaning]:
+    def _members(self, owner: ast.AST, name: str, seen: set[object]) -> list[Meaning]:
         members: list[Meaning] = []
         for each in self._resolve(owner, set(seen)):
-            for name in names:
-                if isinstance(each, str):
-                    members.append(f"{each}.{name}")
-                elif isinstance(each, ast.arg) and each.arg == "self":
-                    members += self._bound.get((self._scopes(each)[-1], f"self.{name}"), [])
+            if isinstance(each, str):
+                members.append(f"{each}.{name}")
+            elif isinstance(each, ast.arg) and each.arg == "self":
+                members += self._bound.get((self._scopes(each)[-1], f"self.{name}"), [])
         return members
 
     def _in_own_module(self, dotted: str) -> list[Meaning]:
@@ -131,11 +130,14 @@ class Bindings:
         bound = self._bound.get((tree, name), []) if tree else []
         return [each for each in bound if each != dotted]
 
-    def _look_up(self, node: ast.AST, name: str) -> list[Meaning]:
+    def _look_up(self, node: ast.AST, name: str, seen: set[object]) -> list[Meaning]:
         scopes = self._scopes(node)
         for scope in scopes:
-            if bound := self._bound.get((scope, name)):
-                return bound
+            if bound := self._bound.get(variable := (scope, name)):
+                # Following a variable through itself, as in `node = node.left`, would never end.
+                known = variable in seen
+                seen.add(variable)
+                return [] if known else bound
         return [name, *(f"{module}.{name}" for module in self._starred[scopes[-1]])]
 
     def _scopes(self, node: ast.AST) -> list[ast.AST]:

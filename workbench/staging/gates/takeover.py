@@ -87,7 +87,8 @@ def _texts(version: Version) -> Iterator[tuple[str, int, str]]:
     """Of code that runs, only its strings can reach a prompt. Any other file may be read whole."""
     for file in files_in(version.folder):
         if not (version.is_code and file.endswith(".py")):
-            yield file, 1, read_words(version.folder / file)
+            text = read_words(version.folder / file)
+            yield file, 1, "" if "\0" in text else text
     for source in tool_sources(read_sources(version.folder)) if version.is_code else ():
         for node in ast.walk(source.tree):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):

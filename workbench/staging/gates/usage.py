@@ -1,6 +1,7 @@
 """Finds, from syntax alone, where a tool's code uses something that needs a permission."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -91,7 +92,7 @@ _Found = Iterator[tuple[Kind, str | None, Certainty]]
 def find_uses(sources: list[Source]) -> list[Use]:
     bindings = Bindings(sources)
     uses = [
-        Use(kind, source.file, node.lineno, _quote(node), name, certainty)
+        Use(kind, source.file, node.lineno, _quote(node, bindings.parents[node]), name, certainty)
         for source in sources
         for node in ast.walk(source.tree)
         if isinstance(node, ast.expr)
@@ -100,8 +101,8 @@ def find_uses(sources: list[Source]) -> list[Use]:
     return sorted(uses, key=lambda use: (use.file != "tool.py", use.file, use.line))
 
 
-def _quote(node: ast.expr) -> str:
-    text = ast.unparse(node)
+def _quote(node: ast.expr, parent: ast.AST) -> str:
+    text = ast.unparse(parent if isinstance(parent, ast.Subscript | ast.Compare) else node)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
@@ -182,6 +183,8 @@ def _file_function(bindings: Bindings, call: ast.Call, name: str) -> _Found:
         yield "read" if name in _READS else "write", None, "certain"
     elif name in _LOOKS or name.startswith(_LIBRARY_READS):
         yield "read", None, "likely"
+    elif name == "os.open" and re.search("O_(WRONLY|RDWR|CREAT)", ast.unparse(call)):
+        yield "write", None, "certain"
     elif name in _READS_OR_WRITES:
         yield "read", None, "certain"
         yield "write", None, "possible"
@@ -195,7 +198,7 @@ def _method_call(bindings: Bindings, call: ast.Call, function: ast.Attribute) ->
         if _in_work(bindings, _argument(call, int(method == "extract"), "path")):
             yield "write", None, "certain"
     elif method in _READ_METHODS | _WRITE_METHODS:
-        if _in_work(bindings, owner):
+        if getattr(owner, "id", "") != "self" and _in_work(bindings, owner):
             yield "read" if method in _READ_METHODS else "write", None, "certain"
     elif method in ("open", "replace", *_PATH_ONLY_METHODS) and _is_work_path(bindings, owner):
         if method == "open":

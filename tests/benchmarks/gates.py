@@ -58,12 +58,13 @@ def measure(root, rounds):
             gates(fresh)
 
     with Workbench(workspace, watch=False) as warm:
+        warm.stage(folder)
         cases = {
             "ruff check + pytest": plain,
             "gates, workbench already open": lambda: gates(warm),
             "gates, workbench newly opened": opened,
-            "workbench check, a new process": lambda: run(
-                sys.executable, "-m", "workbench", "-C", workspace, "check", folder
+            "workbench gate, a new process": lambda: run(
+                sys.executable, "-m", "workbench", "-C", workspace, "gate", "csv-total"
             ),
         }
         times = {name: [] for name in cases}

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from workbench.catalog.spec import ToolSpec
+from workbench.runtime.requirements import parse
 from workbench.staging.gates.compile import compiles
 from workbench.staging.gates.imports import Import, outside_imports
 from workbench.staging.gates.running import Installed, install
@@ -49,7 +47,7 @@ def check(subject: Subject) -> Verdict:
 def _mismatches(
     spec: ToolSpec, imports: list[Import], installed: Installed, line: int
 ) -> Iterator[Finding]:
-    declared = {canonicalize_name(Requirement(each).name) for each in spec.dependencies}
+    declared = {parse(each).name for each in spec.dependencies}
     providers = _providers(installed.environment) if installed.environment else {}
     unused = set(declared)
     missing: dict[str, Import] = {}
@@ -87,5 +85,5 @@ def _providers(environment: Path) -> dict[str, set[str]]:
     for package in distributions(path=[str(environment)]):
         for file in package.files or ():
             module = file.parts[0].partition(".")[0]
-            providers.setdefault(module, set()).add(canonicalize_name(package.name))
+            providers.setdefault(module, set()).add(parse(package.name).name)
     return providers

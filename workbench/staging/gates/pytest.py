@@ -39,7 +39,7 @@ def check(subject: Subject) -> Verdict:
 
 def failure(case: TestCase, default_file: str, fix: str, prefix: str = "") -> Finding:
     return Finding(
-        message=f"{prefix}{case.id.partition('::')[2] or case.id} fails: {case.message.strip()}",
+        message=f"{prefix}{case.id.partition('::')[2] or case.id} fails: `{case.message.strip()}`.",
         file=case.file or default_file,
         line=case.line or 1,
         fix=fix,

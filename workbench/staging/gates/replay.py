@@ -96,7 +96,7 @@ def _replay(rehearsal: Rehearsal, old: Version, record: CallRecord) -> ReplayedC
     new = rehearsal.subject.new
     after = rehearsal.outcome(new, record.args)
     if old.spec and new.spec and old.spec.type != new.spec.type == "instruction":
-        after = Outcome(error="an instruction only returns its text, and computes nothing.")
+        after = Outcome(error="an instruction only returns its text, and computes nothing")
     files = sorted({file for file, _ in before.files.items() ^ after.files.items()})
     call = ReplayedCall(
         args=record.args,
@@ -147,7 +147,7 @@ def _findings(new: Version, calls: list[ReplayedCall]) -> Iterator[Finding]:
     for call in calls:
         start = f"The recorded call {brief(call.args)}"
         if call.verdict == "broken":
-            problem = f"{start} gave {brief(call.old)} and now fails: {call.new_error}"
+            problem = f"{start} gave {brief(call.old)} and now fails: `{call.new_error}`."
             yield Finding(message=problem, file=file, line=line, fix=FIX)
         elif call.verdict == "differs":
             change = f"gave {brief(call.old)} and now gives {brief(call.new)}"

@@ -46,6 +46,16 @@ def test_a_reply_carries_its_tokens_and_cost(gateway, model):
     assert reply.cost == pytest.approx(100 * 0.15e-6 + 10 * 0.6e-6)
 
 
+@pytest.mark.parametrize("provider", ["OPENAI", "MISTRAL", "DEEPSEEK", "GROQ"])
+def test_a_key_alone_gives_a_model_that_answers(gateway, model, monkeypatch, provider):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    model.respond = "{}"
+    dotenv = {f"{provider}_API_KEY": "some-key", f"{provider}_API_BASE": model.url}
+    reply = gateway(dotenv, model=None).ask(schema=SCHEMA, temperature=0, max_tokens=99)
+    assert (reply.text, len(model.requests)) == ("{}", 1)
+    assert reply.model.startswith(provider.lower())
+
+
 def test_reasoning_and_truncation_are_reported(gateway, wire):
     wire.routes[CHAT] = openai_reply("Par", "length", reasoning_content="France, so")
     reply = gateway(**at(wire)).ask()
@@ -113,7 +123,7 @@ def test_another_protocol_works_with_a_key_from_dotenv(gateway, wire):
         {"id": "1", "model": "m", "content": content, "stop_reason": "end_turn", "usage": usage}
     )
     dotenv = {"ANTHROPIC_API_KEY": "from-dotenv", "ANTHROPIC_API_BASE": wire.url}
-    assert gateway(dotenv, model="anthropic/claude-sonnet-4-5").ask().text == "Bonjour"
+    assert gateway(dotenv, model="anthropic/claude-sonnet-5-5").ask().text == "Bonjour"
     assert wire.seen[0].headers["x-api-key"] == "from-dotenv"
     assert "ANTHROPIC_API_KEY" not in os.environ
 
@@ -133,8 +143,9 @@ def test_retries_are_bounded(gateway, wire):
     assert len(wire.seen) == 3
 
 
-def test_a_server_error_is_retried(gateway, model):
-    model.script(Refusal(503), "ok")
+@pytest.mark.parametrize("status", [500, 503, 504])
+def test_a_server_error_is_retried(gateway, model, status):
+    model.script(Refusal(status, "no further information"), "ok")
     assert gateway().ask().text == "ok"
     assert len(model.requests) == 2
 

@@ -22,7 +22,7 @@ def test_discovery_tries_a_key_then_ollama_then_the_embedded_model(gateway, wire
     monkeypatch.setattr(embedded, "PACKAGES", ())
     wire.routes["/api/tags"] = ollama_tags("nomic-embed-text:latest", "qwen3:8b")
     running = {"OLLAMA_API_BASE": wire.url}
-    assert gateway({**running, "OPENAI_API_KEY": "k"}, model=None).names() == ["openai/gpt-4.1"]
+    assert gateway({**running, "OPENAI_API_KEY": "k"}, model=None).names() == ["openai/gpt-5.4"]
     assert gateway(running, model=None).names() == ["ollama/qwen3:8b"]
     assert gateway(model=None).names() == ["local"]
 

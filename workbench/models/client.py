@@ -133,7 +133,7 @@ def _provider_of(target: Target, aliases: Sequence[str]) -> str:
         raise ModelError(
             f"Unknown model {target.model}. "
             + (f"Did you mean {nearest[0]}? " if nearest else "")
-            + "Give an alias or PROVIDER/MODEL, such as openai/gpt-4.1 or ollama/qwen3:8b."
+            + "Give an alias or PROVIDER/MODEL, such as openai/gpt-5.4 or ollama/qwen3:8b."
         ) from None
 
 

@@ -9,14 +9,15 @@ from workbench.models.local import embedded
 from workbench.models.target import LOCAL
 
 BY_KEY = {
-    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-4-5",
-    "OPENAI_API_KEY": "openai/gpt-4.1",
-    "GEMINI_API_KEY": "gemini/gemini-2.5-flash",
+    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-5",
+    "OPENAI_API_KEY": "openai/gpt-5.4",
+    "GEMINI_API_KEY": "gemini/gemini-flash-latest",
     "MISTRAL_API_KEY": "mistral/mistral-large-latest",
-    "DEEPSEEK_API_KEY": "deepseek/deepseek-chat",
+    "DEEPSEEK_API_KEY": "deepseek/deepseek-flash",
     "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
-    "OPENROUTER_API_KEY": "openrouter/openai/gpt-4.1",
+    "OPENROUTER_API_KEY": "openrouter/openai/gpt-5.4",
 }
+"""Providers retire models: check `deprecation_date` in litellm's price list before a release."""
 NO_MODEL = (
     "No model was found. Set a provider's key (such as OPENAI_API_KEY or ANTHROPIC_API_KEY) in the "
     "environment or the workspace's .env; or start Ollama and pull a model; or install the "

@@ -15,7 +15,7 @@ _OVERFLOW = re.compile(
     r"context.{0,12}(length|window|size)|prompt is too long|too many tokens", re.IGNORECASE
 )
 _UNREACHABLE = re.compile(r"ConnectError|ConnectionRefused|gaierror|UnsupportedProtocol|InvalidURL")
-_ABOUT_SCHEMA = re.compile(r"schema|grammar|format|structured", re.IGNORECASE)
+_ABOUT_SCHEMA = re.compile(r"schema|grammar|(?<![a-z])format\b|structured", re.IGNORECASE)
 _MESSAGE = re.compile(r"""["'](?:message|error)["']: ?(["'])((?:\\.|(?!\1).)+)\1""")
 _WRAPPING = re.compile(r"^(?:(?:litellm\.)?\w*(?:Error|Exception|Timeout)\b[\s:-]*)+")
 
@@ -80,7 +80,7 @@ def _kind(error: Exception, text: str) -> Kind:
     status = next(filter(None, reversed(statuses)), getattr(error, "status_code", None))
     if _UNREACHABLE.search(types):
         return "unreachable"
-    if "Timeout" in type(error).__name__ or (status in (None, 408, 500) and "Timeout" in types):
+    if status != 504 and "Timeout" in types:
         return "timeout"
     if status == 401 or "AuthenticationError" in types:
         return "key"

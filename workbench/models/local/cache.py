@@ -10,7 +10,7 @@ from workbench.models.local.source import Source
 
 FORMAT = 1
 QUANTISATIONS = ("Q8_0", "Q4_0", "F16")
-"""The first is the default."""
+"""The first is the default: Q4_0 writes faster, but often changes a small model's next token."""
 
 
 def converted_path(source: Source) -> Path:

@@ -1,1 +1,1 @@
-"""Drafting and repairing tools with a model. Internal."""
+"""Has a model write tools: draft, gate, repair. Internal."""

@@ -1,0 +1,165 @@
+"""create-tool: a Python tool that the model drafts, or an instruction taken as given."""
+
+import ast
+import re
+from dataclasses import replace
+
+from planner.protocols import Message
+from workbench.catalog.skill import check_name, write_skill
+from workbench.catalog.spec import ToolSpec
+from workbench.errors import InputError, ToolError
+from workbench.forge.drafting import Files, Forge, Task
+from workbench.forge.examples import Example, find_examples
+from workbench.forge.outcome import told
+from workbench.forge.references import references
+from workbench.forge.replies import CODE, EXAMPLES, SKILL, TESTS, ReplyError, parsed
+from workbench.forge.skill import under_header
+from workbench.staging.gates.imports import outside_imports
+from workbench.staging.gates.similarity import similar_tools
+from workbench.staging.gates.sources import Source, is_test
+from workbench.staging.gates.usage import find_uses
+from workbench.staging.proposal import Origin, Proposal
+
+_LONGEST_DESCRIPTION = 1024
+_LONGEST_NOTES = 600
+_CHANCE_OR_CLOCK = re.compile(r"\b(random|secrets|uuid[14])\b|\.(now|utcnow|today|time)\(\)")
+
+
+def create(forge: Forge, name: str, description: str, requirements: str, kind: str) -> str:
+    """What was made and what to do next. Raises if it was refused, or fails its gates."""
+    description = " ".join(description.split())
+    header = {"name": name, "type": kind, "description": description}
+    scope = forge.ctx.scope
+    earlier = scope.run.notes("create-tool")
+    _refuse_second_call(forge, earlier[0] if earlier else None)
+    if earlier and (made := _made_before_restart(forge, name)):
+        return made
+    _refuse_bad_input(forge, name, description, requirements)
+    if kind == "python":
+        forge.resources.gateway.names(forge.choice)
+    claim = {"path": scope.path, "name": name}
+    _refuse_second_call(forge, scope.run.note("create-tool", "call", claim))
+
+    goal = forge.resources.journal.get(scope.run.id, steps=False).goal if scope.run.id else ""
+    origin = Origin("create-tool", reason=goal, requirements=requirements)
+    similar = similar_tools(name, description, _neighbours(forge))
+    if kind == "instruction":
+        task, files = Task(name, origin, {}), {SKILL: write_skill(header, requirements)}
+        proposal = forge.stage(task, files, "", supersede=False)
+        return _finish(forge, proposal, similar)
+    creation = _Creation(forge, header, origin)
+    draft = forge.draft(creation, creation.opening())
+    return _finish(forge, forge.stage(creation, draft.files, draft.model, supersede=False), similar)
+
+
+class _Creation(Task):
+    def __init__(self, forge: Forge, header: dict[str, str], origin: Origin) -> None:
+        super().__init__(header["name"], origin, {})
+        self._forge, self._header = forge, header
+        self._examples = find_examples(origin.requirements, self.name)
+        self._bound = False
+        """Once the examples have applied to one draft, they bind every later one."""
+        self._wanted = [CODE, TESTS, SKILL]
+        if forge.guided:
+            # A small model's own tests are wrong more often than its code.
+            self._wanted = [CODE] if self._examples else [CODE, TESTS]
+
+    def opening(self) -> list[Message]:
+        """Each reference tool is an earlier turn, which shows the form of a reply as well."""
+        render, description = self._forge.render, self._header["description"]
+        messages = [
+            Message("system", render("system", wanted=self._wanted, brief=self._forge.guided))
+        ]
+        for each in references(self._forge, f"{self.name} {description}"):
+            files = {name: each.files[name] for name in self._wanted}
+            messages.append(self._request(each.name, each.description, each.requirements))
+            messages.append(Message("assistant", render("files", files=files)))
+        return [*messages, self._request(self.name, description, self.origin.requirements)]
+
+    def merged(self, files: Files, written: Files) -> Files:
+        files = {**files, **written}
+        files.pop(EXAMPLES, None)
+        if CODE not in files:
+            raise ReplyError(f"The reply held no {CODE}. Put it, whole, in a fenced code block.")
+        module = parsed(files[CODE])
+        self._bound = self._bound or bool(module and _is_pure(module, files[CODE]))
+        if self._bound and self._examples:
+            if TESTS not in self._wanted:
+                files = {name: text for name, text in files.items() if not is_test(name)}
+            tests = self._forge.render(EXAMPLES, examples=self._examples, awaited=_awaited(module))
+            files[EXAMPLES] = tests + "\n"
+        files[SKILL] = under_header(files.get(SKILL), self._header, self._notes())
+        return files
+
+    def as_written(self, files: Files) -> Files:
+        unasked = {EXAMPLES, SKILL} - set(self._wanted)
+        return {name: text for name, text in files.items() if name not in unasked}
+
+    def _request(self, name: str, description: str, requirements: str) -> Message:
+        asked = {"name": name, "description": description, "requirements": requirements.strip()}
+        return Message("user", self._forge.render("create", **asked))
+
+    def _notes(self) -> str:
+        """Usage notes are in the planner's prompts, so long requirements do not serve as them."""
+        requirements = self.origin.requirements
+        brief = len(requirements) <= _LONGEST_NOTES and "def " not in requirements
+        examples: list[Example] = self._examples[:2] if self._bound else []
+        return requirements if brief else self._forge.render("notes", examples=examples)
+
+
+def _is_pure(module: ast.Module, code: str) -> bool:
+    """An example of a tool that reads files, the network or the clock only illustrates."""
+    sources = [Source(CODE, module)]
+    reaches_out = any(use.certainty != "possible" for use in find_uses(sources))
+    return not (reaches_out or outside_imports(sources) or _CHANCE_OR_CLOCK.search(code))
+
+
+def _awaited(module: ast.Module | None) -> bool:
+    return any(isinstance(node, ast.AsyncFunctionDef) for node in (module.body if module else ()))
+
+
+def _refuse_second_call(forge: Forge, claim: dict[str, str] | None) -> None:
+    if claim and claim["path"] != forge.ctx.scope.path:
+        raise ToolError(
+            f"create-tool can be called once in a run, and this run already called it for "
+            f"'{claim['name']}'. Nothing was created. Go on with the tools that exist."
+        )
+
+
+def _refuse_bad_input(forge: Forge, name: str, description: str, requirements: str) -> None:
+    catalog = forge.resources.catalog
+    if catalog.reserved(check_name(name)):
+        raise InputError(f"'{name}' is the name of a built-in tool. Choose another name.")
+    if taken := (live := catalog.get(name)) or forge.staging.get(name):
+        raise InputError(
+            f"A tool named '{taken.name}' is already {live.state if live else 'staged'}. "
+            "Use it, improve it, or choose another name."
+        )
+    if not 0 < len(description) <= _LONGEST_DESCRIPTION:
+        raise InputError(f"Give a description: one line of 1 to {_LONGEST_DESCRIPTION} characters.")
+    if not requirements.strip():
+        raise InputError("The requirements are empty. Say what the tool must do.")
+
+
+def _made_before_restart(forge: Forge, name: str) -> str | None:
+    """This call is being retried, and may have got as far as staging or promotion."""
+    run = forge.ctx.scope.run.id
+    if (proposal := forge.staging.get(name)) and proposal.origin.run == run:
+        return _finish(forge, proposal, [])
+    if forge.resources.catalog.get(name) and (live := forge.staging.live(name)).origin.run == run:
+        forge.ctx.offer(name)
+        return told(forge, "created", live, live=True, similar=[])
+    return None
+
+
+def _neighbours(forge: Forge) -> list[ToolSpec]:
+    others = (*forge.resources.catalog.tools(), *forge.staging.proposals())
+    return [other.spec for other in others if other.spec]
+
+
+def _finish(forge: Forge, proposal: Proposal, similar: list[ToolSpec]) -> str:
+    if live := bool(forge.staging.promote_by_policy(proposal.name)):
+        proposal = replace(proposal, folder=forge.resources.workspace.tools / proposal.name)
+    if proposal.state != "failed":
+        forge.ctx.offer(proposal.name)
+    return told(forge, "created", proposal, live=live, similar=similar)

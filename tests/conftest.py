@@ -42,7 +42,7 @@ def own_environment(monkeypatch, git_config, closed_port):
     """Keeps the developer's keys, models and git settings out of the tests."""
     for name in list(os.environ):
         ours = name.startswith("WORKBENCH_") and not name.startswith("WORKBENCH_TEST_")
-        if ours or name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
+        if ours or name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL", "OLLAMA_HOST")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(git_config))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
@@ -56,7 +56,6 @@ def own_environment(monkeypatch, git_config, closed_port):
 @pytest.fixture
 def workspace(tmp_path):
     from workbench.ledger.setup import init_workspace
-
     from workbench.templating import Templates
 
     return init_workspace(tmp_path / "workspace", Templates()).root

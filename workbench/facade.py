@@ -49,6 +49,18 @@ class Workbench:
         )
         """Internal: what every run and call starts from."""
 
+    @classmethod
+    def init(cls, path: AnyPath) -> Self:
+        """Makes a workspace, or completes one, and opens it."""
+        from workbench.ledger.setup import init_workspace
+        from workbench.templating import Templates
+
+        return cls(init_workspace(Path(path), Templates()).root)
+
+    @property
+    def root(self) -> Path:
+        return self.parts.workspace.root
+
     def __enter__(self) -> Self:
         if self._watch:
             self.parts.catalog.watch()

@@ -186,7 +186,7 @@ class Parts:
     def gateway(self) -> "Gateway":
         from workbench.models.gateway import Gateway
 
-        return Gateway(self.settings, self.variables, notify=self.notify)
+        return Gateway(self.settings, self.variables, notify=self.notify, root=self.workspace.root)
 
     @part
     def _journal_database(self) -> "Database":
@@ -224,6 +224,7 @@ class Parts:
         return Staging(
             *(self.workspace, self.settings, self.snapshots, self.catalog),
             *(self.ledger, self.gatekeeper, self.environments, self.agreements),
+            confined=lambda: self.sandbox.support().confined,
         )
 
 

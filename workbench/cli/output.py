@@ -31,12 +31,12 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def table(headers: Sequence[str], rows: Sequence[Sequence[object]], *, cut: bool = True) -> None:
     """Aligned columns. On a terminal the last one is cut to fit; status words get their colour."""
     cells = [[one_line(cell, 2000) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)][:-1]
     room = shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)
-    last_width = max(room, 30) if sys.stdout.isatty() else 2000
+    last_width = max(room, 30) if cut and sys.stdout.isatty() else 2000
 
     def line(row: Sequence[str]) -> str:
         padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=False)]

@@ -37,11 +37,10 @@ class Agent:
                 scope.narrowed(allowlist(name, profile, self._resources)),
                 profile=name,
                 instructions=own if profile.instructions else (),
-                choice=_over(scope.choice, profile.model, profile.temperature, by_agent=False),
+                choice=_over(scope.choice, Choice(profile.model, temperature=profile.temperature)),
             )
         if choice:
-            chosen = _over(scope.choice, choice.model, choice.temperature, by_agent=choice.by_agent)
-            scope = replace(scope, choice=replace(chosen, timeout=choice.timeout or chosen.timeout))
+            scope = replace(scope, choice=_over(scope.choice, choice))
         return Agent(self._engine, scope, profile)
 
     def work(
@@ -138,10 +137,15 @@ class Agent:
     ) -> Json:
         from planner.loop import pursue
 
-        self._resources.gateway.preload()
+        gateway = self._resources.gateway
+        choice = replace(self._scope.choice, needs=frozenset({"tool_calling"}))
+        gateway.preload()
+        self._resources.sandbox.preload()
+        # Journalled, because a run may resume on another model and must keep its paths.
+        guided = self._scope.run.note("guided", self._scope.path, gateway.guided(choice))
         return pursue(
             goal,
-            self,
+            Agent(self._engine, replace(self._scope, choice=choice)),
             self,
             self._scope.run,
             self._resources.templates,
@@ -150,6 +154,7 @@ class Agent:
             images=images,
             limits=self._limits(),
             path=self._scope.path,
+            guided=guided,
         )
 
     def _hooks(
@@ -188,9 +193,9 @@ def _pinned(tool: Tool) -> str:
     return tool.spec.body if tool.spec and tool.type == "instruction" and tool.spec.pinned else ""
 
 
-def _over(
-    choice: Choice, model: str | None, temperature: float | None, *, by_agent: bool
-) -> Choice:
-    if model:
-        choice = replace(choice, model=model, by_agent=by_agent)
-    return choice if temperature is None else replace(choice, temperature=temperature)
+def _over(base: Choice, top: Choice) -> Choice:
+    """`base`, with whatever `top` sets."""
+    if top.model or top.provider:
+        base = replace(base, model=top.model, provider=top.provider, by_agent=top.by_agent)
+    temperature = base.temperature if top.temperature is None else top.temperature
+    return replace(base, temperature=temperature, timeout=top.timeout or base.timeout)

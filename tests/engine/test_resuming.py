@@ -1,0 +1,179 @@
+"""Runs park, survive restarts and kills, and repeat no step. On SQLite and on PostgreSQL."""
+
+import json
+import threading
+
+import pytest
+
+from tests.support import wait_until, write_tool
+from tests.support.command import finish
+from tests.support.model_server import Refusal
+from workbench import InputError, Workbench
+
+TICK = """
+    import pathlib, time
+    def tool(label: str, hold: bool = False) -> str:
+        with open("ticks", "a") as ticks:
+            ticks.write(label + " ")
+        while hold and not pathlib.Path("go").exists():
+            time.sleep(0.01)
+        return label
+"""
+DOUBLE = "def tool(n: int) -> int:\n    return n * 2\n"
+DOUBLE_TEST = "from tool import tool\n\n\ndef test_doubles():\n    assert tool(2) == 4\n"
+NEEDS_DOUBLE = [
+    {"type": "tick", "label": "a"},
+    {"type": "double", "n": 21, "out": "$n"},
+    {"type": "tick", "label": "b"},
+    {"type": "say", "value": "$n"},
+]
+
+
+@pytest.fixture(autouse=True, params=["sqlite", "postgres"])
+def database(request, monkeypatch, own_environment):
+    if request.param == "postgres":
+        monkeypatch.setenv("WORKBENCH_DATABASE_URL", request.getfixturevalue("postgres_url"))
+
+
+@pytest.fixture
+def ticks(workspace):
+    write_tool(workspace / "src/tools", "tick", TICK, permissions={"files": "write"})
+    file = workspace / "work/ticks"
+    return lambda: file.read_text().split() if file.exists() else []
+
+
+@pytest.fixture
+def staged(wb, tmp_path):
+    assert wb.stage(write_tool(tmp_path, "double", DOUBLE, tests=DOUBLE_TEST)).passed
+
+
+def plan_file(tmp_path, plan):
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    return tmp_path / "plan.json"
+
+
+def test_a_parked_run_resumes_after_promotion_and_repeats_nothing(wb, workspace, ticks, staged):
+    run = wb.execute(NEEDS_DOUBLE)
+    assert (run.status, run.waiting.subject, ticks()) == ("waiting", "double", ["a"])
+    assert wb.resume(run.id).status == "waiting"
+    wb.promote("double")
+    with Workbench(workspace) as tomorrow:
+        run = tomorrow.resume(run.id[:6])
+    assert (run.status, run.answer, ticks()) == ("done", 42, ["a", "b"])
+    assert [step.type for step in run.steps] == ["tick", "double", "tick", "say"]
+    assert (wb.resume(run.id).answer, ticks()) == (42, ["a", "b"])
+
+
+def test_rejection_fails_the_step_with_the_reason(wb, ticks, staged):
+    run = wb.execute(NEEDS_DOUBLE)
+    wb.reject("double", "use multiply")
+    run = wb.resume(run.id)
+    assert (run.status, ticks()) == ("failed", ["a"])
+    assert "use multiply" in run.error
+    assert not run.steps[-1].ok
+
+
+def test_of_several_waiting_processes_one_does_the_work(wb, cli, ticks, staged):
+    run = wb.execute(NEEDS_DOUBLE)
+    waiters = [cli.start("resume", run.id, "--wait", "--json") for _ in range(2)]
+    for waiter in waiters:
+        assert "waits for the review" in waiter.stderr.readline()
+    wb.promote("double")
+    assert [finish(waiter).json["answer"] for waiter in waiters] == [42, 42]
+    assert ticks() == ["a", "b"]
+
+
+@pytest.mark.parametrize(("flag", "after"), [("--retry", "a b b c"), ("--skip", "a b c")])
+def test_a_step_killed_midway_waits_for_a_decision(
+    wb, cli, workspace, tmp_path, ticks, flag, after
+):
+    plan = [{"type": "tick", "label": label, "hold": label == "b"} for label in "abc"]
+    process = cli.start("exec", plan_file(tmp_path, plan))
+    wait_until(lambda: ticks() == ["a", "b"])
+    [run] = wb.runs()
+    assert run.status == "running"
+    assert "another process" in cli("resume", run.id).err
+    process.kill()
+    finish(process)
+    wait_until(lambda: wb.runs(status="waiting"))
+    (workspace / "work/go").touch()
+
+    parked = cli("resume", run.id)
+    assert (parked.status, ticks()) == (3, ["a", "b"])
+    assert "--retry" in parked.err
+    ended = cli("resume", run.id, flag, "--json")
+    assert (ended.status, ticks()) == (0, after.split())
+    assert ended.json["steps"][1]["ok"] is (flag == "--retry")
+
+
+def test_a_question_parks_until_it_is_answered(wb):
+    run = wb.execute(
+        [{"type": "ask", "value": "Who?", "out": "$w"}, {"type": "say", "value": "Hi $w"}]
+    )
+    assert (run.status, run.waiting.subject) == ("waiting", "Who?")
+    with pytest.raises(InputError, match="does not wait for an approval"):
+        wb.resume(run.id, approve=True)
+    assert wb.resume(run.id, answer="Ann").answer == "Hi Ann"
+
+
+def test_a_plan_tool_under_way_carries_on_as_it_began(wb, workspace, ticks):
+    def save(*steps):
+        write_tool(
+            workspace / "src/tools", "saved", type="plan", files={"plan.json": json.dumps(steps)}
+        )
+
+    save(
+        {"type": "tick", "label": "a"},
+        {"type": "ask", "value": "?"},
+        {"type": "tick", "label": "b"},
+    )
+    run = wb.execute([{"type": "saved"}])
+    save({"type": "tick", "label": "new"})
+    assert (wb.resume(run.id, answer="yes").answer, ticks()) == ("b", ["a", "b"])
+
+
+def test_a_goal_resumes_without_asking_the_model_again(wb, model, ticks, staged):
+    model.script(NEEDS_DOUBLE[:2], {"type": "say", "value": "It is $n."})
+    run = wb.run("Double 21")
+    assert (run.status, run.usage.model_calls) == ("waiting", 1)
+    wb.promote("double")
+    run = wb.resume(run.id)
+    assert (run.answer, ticks(), len(model.requests)) == ("It is 42.", ["a"], 2)
+    assert (run.usage.model_calls, run.usage.tokens) == (2, 220)
+
+
+def test_a_run_that_its_model_failed_can_be_retried(wb, model, ticks):
+    model.script(NEEDS_DOUBLE[0], Refusal(401), {"type": "say", "value": "ticked"})
+    run = wb.run("Tick once")
+    assert run.status == "failed"
+    assert (wb.resume(run.id, retry=True).answer, ticks()) == ("ticked", ["a"])
+
+
+def test_cancelling_stops_a_running_tool(wb, ticks):
+    ended = []
+    plan = [{"type": "tick", "label": "a", "hold": True, "on_error": "continue"}, NEEDS_DOUBLE[2]]
+    work = threading.Thread(target=lambda: ended.append(wb.execute(plan)))
+    work.start()
+    wait_until(ticks)
+    wb.cancel(wb.runs()[0].id)
+    work.join()
+    assert (ended[0].status, ended[0].error, ticks()) == ("failed", "The run was cancelled.", ["a"])
+
+
+def test_a_secret_is_never_stored_yet_a_resumed_run_has_it(wb, workspace, monkeypatch):
+    monkeypatch.setenv("LEDGER_TOKEN", "s3cr3t-value")
+    code = "import os\ndef tool():\n    return {'token': os.environ['LEDGER_TOKEN']}\n"
+    write_tool(workspace / "src/tools", "leak", code, permissions={"env": ["LEDGER_TOKEN"]})
+    run = wb.execute(
+        [
+            {"type": "leak", "out": "$r"},
+            {"type": "ask", "value": "?"},
+            {"type": "say", "value": "$r.token"},
+        ]
+    )
+    assert wb.resume(run.id, answer="go").answer == "s3cr3t-value"
+    assert "s3cr3t" not in json.dumps(wb.get_run(run.id).to_json())
+    [call] = wb.parts.calls.recent("leak")
+    assert (call.value, call.complete) == ({"token": "[redacted LEDGER_TOKEN]"}, False)
+    for file in (workspace / ".workbench").glob("journal.db*"):
+        assert b"s3cr3t" not in file.read_bytes()

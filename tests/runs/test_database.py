@@ -1,0 +1,53 @@
+"""Migrations, transactions and leases behave alike on SQLite and PostgreSQL."""
+
+import pytest
+
+from workbench import InputError, WorkbenchError
+from workbench.database import Database, LeaseTakenError
+
+FIRST = ["CREATE TABLE notes (body TEXT)"]
+SECOND = ["ALTER TABLE notes ADD COLUMN stars INTEGER DEFAULT 3"]
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def connect(request, tmp_path):
+    url = request.getfixturevalue("postgres_url") if request.param == "postgres" else None
+    opened = []
+
+    def open_(*migrations):
+        opened.append(Database.open(tmp_path / "notes.db", url, "notes", migrations))
+        return opened[-1]
+
+    yield open_
+    for database in opened:
+        database.close()
+
+
+def test_an_older_format_is_migrated_and_a_newer_one_refused(connect):
+    connect(FIRST).execute("INSERT INTO notes VALUES (?)", "100% kept")
+    assert connect(FIRST, SECOND).execute("SELECT * FROM notes") == [("100% kept", 3)]
+    with pytest.raises(InputError, match="Upgrade Workbench"):
+        connect(FIRST)
+
+
+def test_a_failed_transaction_leaves_nothing(connect):
+    database = connect(FIRST)
+    with pytest.raises(WorkbenchError), database.transaction():
+        database.execute("INSERT INTO notes VALUES ('half')")
+        database.execute("INSERT INTO missing VALUES (1)")
+    assert database.execute("SELECT * FROM notes") == []
+
+
+def test_a_lease_has_one_holder(connect):
+    one, other = connect(FIRST), connect(FIRST)
+    with one.lease("a"):
+        with pytest.raises(LeaseTakenError), other.lease("a"):
+            pass
+        assert not other.is_leased("b")
+    assert not other.is_leased("a")
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    (tmp_path / "notes.db").write_text("not a database" * 100)
+    with pytest.raises(WorkbenchError, match=r"notes\.db cannot be used"):
+        Database.open(tmp_path / "notes.db", None, "notes", [FIRST])

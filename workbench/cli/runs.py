@@ -1,0 +1,118 @@
+"""Commands on the journal: runs and cancel."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench.cli import progress
+from workbench.cli.invocation import emit, opened
+from workbench.cli.output import as_text, note, show, table
+from workbench.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.ledger.entry import Entry
+    from workbench.runs.records import Run
+
+app = typer.Typer()
+
+
+@app.command()
+def runs(
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Show this run's steps and approvals.")
+    ] = None,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Only the waiting runs.")] = False,
+    limit: Annotated[int, typer.Option("-n", "--limit", min=1, help="How many to list.")] = 50,
+    save_as: Annotated[
+        str | None, typer.Option("--save-as", metavar="NAME", help="Stage the run as a plan tool.")
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="With --save-as, supersede a proposal.")
+    ] = False,
+) -> None:
+    """List runs, or show one with the digest and approver of each tool."""
+    if save_as is not None:
+        if run_id is None:
+            raise InputError("--save-as needs a run: workbench runs ID --save-as NAME")
+        _save(run_id, save_as, replace)
+        return
+    with opened() as wb:
+        if run_id is None:
+            listed = wb.runs(status="waiting" if waiting else None, limit=limit)
+            documents = [run.to_json() for run in listed]
+            for each in documents:
+                del each["steps"]
+            emit(documents, lambda: _list(listed))
+            return
+        run = wb.get_run(run_id)
+        used = {(step.type, step.digest) for step in run.steps if step.digest}
+        approvals = {tool: wb.parts.ledger.approval_of(*tool) for tool in used}
+        builtin = {name for name, _ in used if wb.parts.catalog.reserved(name)}
+    document = run.to_json()
+    for step in document["steps"]:
+        entry = approvals.get((step["type"], step["digest"]))
+        step["reviewer"], step["commit"] = (entry.reviewer, entry.commit) if entry else (None, None)
+    emit(document, lambda: _one(run, approvals, builtin))
+
+
+@app.command()
+def cancel(run_id: Annotated[str, typer.Argument(metavar="ID", help="The run.")]) -> None:
+    """End a waiting or running run."""
+    with opened() as wb:
+        run = wb.cancel(run_id)
+    said = "is cancelled" if run.finished else "is being cancelled"
+    emit(run.to_json(), lambda: show(f"Run {run.id} {said}."))
+
+
+def _save(run_id: str, name: str, replace: bool) -> None:
+    raise InputError("--save-as is not available yet.")
+
+
+def _list(listed: "list[Run]") -> None:
+    if not listed:
+        note('No runs to show. Start one with: workbench run "GOAL"')
+        return
+    rows = [(run.id, _when(run), run.status, _waits(run), run.goal or "(a plan)") for run in listed]
+    table(("ID", "STARTED", "STATUS", "WAITS FOR", "GOAL"), rows)
+
+
+def _one(run: "Run", approvals: "dict[tuple[str, str], Entry | None]", builtin: set[str]) -> None:
+    show(f"Run {run.id}: {run.goal or '(a plan)'}", bold=True)
+    usage = run.usage
+    cost = f", ${usage.cost:.4f}" if usage.cost else ""
+    show(
+        f"{run.status}, started {_when(run)}, {run.seconds:.1f} s, "
+        f"{usage.model_calls} model calls, {usage.tokens:,} tokens{cost}\n"
+    )
+    if run.steps:
+        rows = [(s.path, s.state, f"{progress.call(s)} → {progress.outcome(s)}") for s in run.steps]
+        table(("PATH", "STATE", "STEP"), rows)
+        show()
+    if approvals:
+        tools = [
+            (name, digest[:12], "built in" if name in builtin else _approver(entry))
+            for (name, digest), entry in sorted(approvals.items(), key=lambda item: item[0])
+        ]
+        table(("TOOL", "DIGEST", "APPROVED BY"), tools, cut=False)
+        show()
+    if run.status == "done":
+        show(f"Answer: {as_text(run.answer)}")
+    else:
+        show(f"Error: {run.error}" if run.error else run.advice)
+
+
+def _approver(entry: "Entry | None") -> str:
+    return f"{entry.reviewer}, commit {entry.commit[:10]}" if entry else "nobody (unreviewed)"
+
+
+def _when(run: "Run") -> str:
+    return f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}"
+
+
+def _waits(run: "Run") -> str:
+    if not run.waiting:
+        return ""
+    return {"review": f"review of {run.waiting.subject}", "interrupted": "resume"}.get(
+        run.waiting.reason, run.waiting.reason
+    )

@@ -1,0 +1,48 @@
+"""Commands for getting started: init and doctor."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.cli.invocation import emit, invocation
+from workbench.cli.output import show, table
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="An empty folder, or one in a repository.")
+    ] = Path(),
+) -> None:
+    """Make a workspace."""
+    from workbench.facade import Workbench
+
+    with Workbench.init(invocation.get().directory / folder) as wb:
+        root = wb.root
+    emit(
+        {"workspace": str(root)},
+        lambda: show(
+            f"The workspace is ready in {root}\n"
+            "  Write a tool:  workbench new NAME\n"
+            '  Run a goal:    workbench run "GOAL"    (its files go in work/)\n'
+            "  Check set-up:  workbench doctor"
+        ),
+    )
+
+
+@app.command()
+def doctor() -> None:
+    """Show what this machine and workspace offer."""
+    from workbench.doctor import examine
+
+    checks = examine(invocation.get().directory)
+    rows = [(check.name, check.status, check.detail) for check in checks]
+    emit(
+        [asdict(check) for check in checks],
+        lambda: table(("CHECK", "STATUS", "DETAIL"), rows, cut=False),
+        int(any(check.status == "failed" for check in checks)),
+    )

@@ -77,6 +77,7 @@ def test_a_description_loads_whole(description):
         PLAIN.removeprefix("---\n").replace("---", ""),
         "".join(f"    {line}\n" for line in PLAIN.splitlines()),
         PLAIN.replace("name: tally", "trusted: true\nlicense: See: LICENSE\nmodel: opus"),
+        PLAIN.replace("name: tally", "permissionMode: ask\ndescription_fr: Compte."),
         '---\n{"description": "Count the rows.",\n"permissions": {"files": "read"}}\n---\nBody.',
         "| name | tally |\n| description | Count the rows. |\n"
         '| permissions | {"files":"read"} |\nBody.',

@@ -73,7 +73,7 @@ def _row(entry: Entry) -> list[Json]:
 def _entry(folder: str, stamps: Json, digest: str, spec: Json, fault: Json, label: Json) -> Entry:
     if spec:
         spec["permissions"] = _permissions(spec["permissions"])
-        spec["dependencies"] = tuple(spec["dependencies"])
+        spec |= {key: tuple(spec[key]) for key in ("dependencies", "keywords")}
         spec = ToolSpec(**spec)
     return Entry(Path(folder), Stamps(*stamps), digest, spec, fault, label)
 

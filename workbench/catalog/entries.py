@@ -54,6 +54,10 @@ def entry_of(files: Mapping[str, bytes], digest: str, folder: Path, stamps: Stam
         return Entry(folder, stamps, digest, spec_of(files, folder.name))
     except SkillError as error:
         fault = _fault(error)
+    except Exception as error:
+        # Whatever one folder holds, the other tools must still be listed.
+        problem = f"Workbench failed to read it ({type(error).__name__}: {error})."
+        return Entry(folder, stamps, digest, fault=(problem, ".", None, "Please report this."))
     try:
         fields, _ = header_of(files)
     except SkillError:

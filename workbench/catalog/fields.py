@@ -15,7 +15,6 @@ MAX_DESCRIPTION = 4096
 _SYNONYMS = {
     "desc": "description",
     "deps": "dependencies",
-    "requirements": "dependencies",
     "perms": "permissions",
     "params": "parameters",
     "pin": "pinned",
@@ -35,6 +34,7 @@ class Header(BaseModel):
     dependencies: tuple[str, ...] = ()
     timeout: float = Field(default=30, gt=0, le=86_400)
     pinned: bool = False
+    keywords: tuple[str, ...] = ()
     schema_hint: Any = None
     parameters: Any = None
 
@@ -59,7 +59,7 @@ class Header(BaseModel):
         from packaging.requirements import InvalidRequirement, Requirement
 
         # A comma parts two packages, but not the two bounds of `httpx>=1,<2` or two extras.
-        parts = (re.split(r",\s*(?=[A-Za-z][^\[\]]*(?:\[|$))", each) for each in given)
+        parts = (re.split(r",\s*(?=[A-Za-z])(?![^\[\]]{0,100}\])", each) for each in given)
         requirements = tuple(part.strip() for each in parts for part in each)
         for requirement in requirements:
             try:
@@ -68,6 +68,11 @@ class Header(BaseModel):
                 problem = f"'{requirement}' is not a requirement such as 'httpx>=0.28'"
                 raise ValueError(problem) from None
         return requirements
+
+    @field_validator("keywords")
+    @classmethod
+    def _phrases(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(part.strip() for each in given for part in each.split(",") if part.strip())
 
     @field_validator("timeout", mode="before")
     @classmethod
@@ -88,9 +93,9 @@ def read_fields(document: Document) -> Header:
     for key in document.data:
         if (folded := fold(key)) in KEYS:
             continue
-        close = difflib.get_close_matches(folded, KEYS, n=1, cutoff=0.8)
-        close += [ours for ours in KEYS if sorted(ours) == sorted(folded)]
-        if meant := _SYNONYMS.get(folded) or (close and KEYS[close[0]]):
+        meant = _SYNONYMS.get(folded) or _slip_for(folded)
+        # Beside a description, `description_fr` is a translation.
+        if meant and not (meant in ("name", "description") and meant in given):
             raise document.error(f"Unknown key '{key}'.", (key,), f"Did you mean '{meant}'?")
         # `tools` and `model` are also keys of other agents' headers.
         emptied = "permissions" in given and given["permissions"] is None
@@ -98,6 +103,13 @@ def read_fields(document: Document) -> Header:
             fix = "Indent it under `permissions:`."
             raise document.error(f"'{key}' is a permission, but it stands alone.", (key,), fix)
     return fit(Header, document)
+
+
+def _slip_for(key: str) -> str | None:
+    alike = [ours for ours in KEYS if abs(len(ours) - len(key)) <= 2]
+    close = difflib.get_close_matches(key, alike, n=1, cutoff=0.8)
+    close += [ours for ours in alike if sorted(ours) == sorted(key)]
+    return KEYS[close[0]] if close else None
 
 
 def _grants(key: str, value: object) -> bool:

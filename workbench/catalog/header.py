@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 MAX_LINES = 2000
 
-_OPENING = re.compile(r"\s*(-{3,}|[\u2013\u2014]-?)\s*(yaml|#.*)?")
+_OPENING = re.compile(r"\s*+(-{3,}+|[\u2013\u2014]-?)\s*+(yaml|#.*)?")
 _CLOSING = re.compile(r"(-{3,}|[\u2013\u2014]-?|\.\.\.)\s*")
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*\w*\s*")
+_FENCE = re.compile(r"\s*+(`{3,}|~{3,})\s*+\w*+\s*+")
 _KEY = re.compile(r"""\s*["']?([\w -]+)["']?\s*:""")
 _PREAMBLE = re.compile(r"\s*(#.*|<!--.*-->\s*)?")
 _TABLE_TITLES = {"key", "field", "property", "attribute", "setting", ""}
@@ -86,7 +86,7 @@ def _in_fence(
     fence = _markdown("\n".join(lines[start : start + MAX_LINES]))[0]
     end = start + (fence.map or (0, 0))[1]
     inside = lines[start + 1 : end - 1]
-    if not _names_a_tool(inside):
+    if not _names_a_tool(inside) or _FENCE.fullmatch(next(filter(str.strip, inside))):
         return None
     header, body = split_header("\n" * (start + 1) + "\n".join(inside), source)
     if header and not body:
@@ -188,7 +188,7 @@ def _refuse_buried_header(lines: list[str], start: int, source: str) -> None:
     for number, line in enumerate(lines[:30]):
         if _FENCE.fullmatch(line) and number > start + 2:
             return
-        if re.fullmatch(r"\W*--+\s*", line) and _names_a_tool(lines[number + 1 : number + 4]):
+        if re.fullmatch(r"\W*--\s*", line[:200]) and _names_a_tool(lines[number + 1 : number + 4]):
             raise FileError("Other text comes before this header.", source, number + 1, fix)
 
 

@@ -13,7 +13,7 @@ _STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
         """a about all also am an and any are as at be been but by can could did do does each for
-        from had has have he her his how i if in into is it its just me more most much my no not
+        from get had has have he her his how i if in into is it its just me more most much my no not
         of on one or our out please she should so some such than that the their them then there
         these they this those to up us very was we were what when where which while who why will
         with would you your""",

@@ -102,7 +102,9 @@ class Ranking:
 
 def _counts(tool: Tool, texts: Sequence[str]) -> Counter[str]:
     """The name counts twice, as it is also in the first text."""
-    return Counter(terms(" ".join([tool.name, *texts, *tool.parameters.get("properties", ())])))
+    keywords = tool.spec.keywords if tool.spec else ()
+    parameters = tool.parameters.get("properties", ())
+    return Counter(terms(" ".join([tool.name, *texts, *keywords, *parameters])))
 
 
 def _standardised(scores: Sequence[float]) -> list[float]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal
 from planner.names import CONTROL_STEPS, canonical
 from workbench.catalog.builtins import Builtin, holds_builtins
 from workbench.catalog.entries import Entry, entry_of
-from workbench.catalog.shelf import Shelf
+from workbench.catalog.shelf import Shelf, may_hold_a_tool
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import Approval, Approvals, SkillError, Tool
 from workbench.catalog.stamps import Stamps
@@ -41,15 +41,16 @@ class Catalog:
         strict: bool = False,
         remotes: Callable[[], Sequence[Tool]] = tuple,
     ) -> None:
-        self.builtins = tuple(builtins)
+        self._listed = tuple(builtins)
         self._workspace = workspace
         self._snapshots = snapshots
         self._approvals = approvals
         self._strict = strict
         self._remotes = remotes
-        self._reserved = {
+        self.builtins = {
             canonical(n): each for each in builtins for n in (each.name, *each.aliases)
         }
+        """The built-ins, by each canonical name and alias."""
         self._shipped = {each.name for each in builtins} if holds_builtins(workspace) else set()
         self._shelf = Shelf(workspace, snapshots)
         self._lock = threading.RLock()
@@ -64,11 +65,9 @@ class Catalog:
     def get(self, name: str) -> Tool | None:
         """The tool as it is now. A workspace tool's snapshot exists once this returns."""
         key = canonical(name)
-        if (builtin := self._reserved.get(key)) and builtin.enabled:
+        if (builtin := self.builtins.get(key)) and builtin.enabled:
             with self._lock:
                 return self._builtin(builtin)
-        if not key or key[0] == "." or "/" in key or "\0" in key or not key.isprintable():
-            return None
         if found := self._look([key], keep=True):
             return found[0]
         return next((tool for tool in self._remotes() if canonical(tool.name) == key), None)
@@ -77,7 +76,7 @@ class Catalog:
         """Every tool, the broken and held ones too, by name."""
         with self._lock:
             self._shelf.recall()
-            tools = [self._builtin(each) for each in self.builtins if each.enabled]
+            tools = [self._builtin(each) for each in self._listed if each.enabled]
         tools += self._look(None)
         taken = {canonical(tool.name) for tool in tools}
         for tool in self._remotes():
@@ -87,7 +86,7 @@ class Catalog:
 
     def reserved(self, name: str) -> bool:
         """Whether a built-in or a control step has the name."""
-        return canonical(name) in self._reserved or canonical(name) in CONTROL_STEPS
+        return canonical(name) in self.builtins or canonical(name) in CONTROL_STEPS
 
     def snapshot(self, tool: Tool) -> Path:
         """The folder that holds exactly the files of `tool.digest`."""
@@ -192,7 +191,8 @@ class Catalog:
         if key in changing:
             return self._old_version(key, digest) if (digest := changing[key]) else []
         root = self._shelf.root
-        first = None if key in self._shipped else self._shelf.entry(f"{root}/{key}", keep=keep)
+        own = may_hold_a_tool(key) and key not in self._shipped
+        first = self._shelf.entry(f"{root}/{key}", keep=keep) if own else None
         if first and not (every or self._subscribers):
             return [first]
         names = self._shelf.spellings().get(key, ())
@@ -218,7 +218,7 @@ class Catalog:
         for entry in entries:
             approved = approval is not None and approval.digest == entry.digest
             tool = _tool(entry, "workspace", bool(approved and approval and approval.by_person))
-            if key in self._reserved:
+            if key in self.builtins:
                 problem = f"'{tool.name}' is the name of a built-in tool. Rename the folder."
                 tool = _broken(
                     tool, " ".join(filter(None, [f"{_place(entry)}: {problem}", tool.problem]))

@@ -1,15 +1,15 @@
 """Finds tools for a query, and chooses those that a prompt offers."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from planner.names import canonical
 from workbench.catalog.lexical import terms
 from workbench.catalog.ranking import Match, Ranking
 from workbench.catalog.registry import Catalog
-from workbench.catalog.relevance import is_relevant
+from workbench.catalog.relevance import is_relevant, spelled_out
 from workbench.catalog.spec import Embedder, Tool
 from workbench.errors import InputError
 from workbench.settings.budget import GROUPS, BudgetSettings
@@ -32,7 +32,7 @@ class Finder:
         self._served = served
         self._ranking = Ranking(cache, embedder)
         self._lock = threading.Lock()
-        self._builtins = {canonical(each.name): each for each in catalog.builtins}
+        self._builtins = catalog.builtins
         order = dict.fromkeys((*settings.group_priority, *GROUPS))
         self._places: dict[str, int] = {group: settings.places_of(group) for group in order}
 
@@ -56,31 +56,28 @@ class Finder:
         Pinned instructions come on top of `max_tools`, as a prompt shows them as text.
         """
         live = self._live()
-        names = None if allowed is None else set(map(canonical, allowed))
+        names = None if allowed is None else set(map(self._key, allowed))
         usable = {canonical(tool.name): tool for tool in live}
         usable = {key: tool for key, tool in usable.items() if names is None or key in names}
-        pinned = [usable.pop(key) for key, t in list(usable.items()) if t.spec and t.spec.pinned]
+        pinned = [key for key, tool in usable.items() if tool.spec and tool.spec.pinned]
+        texts = [usable.pop(key) for key in pinned if usable[key].type == "instruction"]
         always = [key for key, each in self._builtins.items() if each.always]
         # The latest request wins when there is no room for all.
-        wanted = dict.fromkeys([*always, *map(canonical, reversed(requested))])
+        wanted = dict.fromkeys(map(self._key, [*always, *reversed(requested), *pinned]))
         chosen = [usable.pop(key) for key in wanted if key in usable][: self._budget.max_tools]
-        spare = self._budget.max_tools - len(chosen)
-        # A short allowlist is itself a judgement of what is relevant.
-        picked = names is not None and len(names) <= self._budget.max_tools
-        if (picked or all(t.source != "builtin" for t in usable.values())) and self._fit(
-            list(usable.values()), spare
-        ):
-            chosen += usable.values()
-        else:
+        if usable and (spare := self._budget.max_tools - len(chosen)):
+            # A short allowlist is itself a judgement of what is relevant.
+            picked = names is not None and len(names) <= self._budget.max_tools
+            goal = spelled_out(goal)
             matches = [m for m in self._rank(goal, live) if canonical(m.tool.name) in usable]
-            chosen += self._fill(goal, matches, spare, picked)
+            chosen += self._by_priority(goal, matches, picked)[:spare]
         groups = list(self._places)
         return sorted(
-            [*chosen, *pinned], key=lambda t: (groups.index(self._group(t)), canonical(t.name))
+            [*chosen, *texts], key=lambda t: (groups.index(self._group(t)), canonical(t.name))
         )
 
-    def _fill(self, goal: str, matches: list[Match], spare: int, picked: bool) -> list[Tool]:
-        """Relevant tools by group priority; then the user's own, however they rank."""
+    def _by_priority(self, goal: str, matches: list[Match], picked: bool) -> list[Tool]:
+        """The relevant tools of each group in turn; then the user's own, however they rank."""
         members: dict[str, list[Match]] = {group: [] for group in self._places}
         for match in matches:
             members[self._group(match.tool)].append(match)
@@ -88,18 +85,20 @@ class Finder:
         relevant: list[Tool] = []
         others: list[Tool] = []
         for group, places in self._places.items():
-            own = [m for m in members[group] if picked or m.tool.source != "builtin"][:places]
-            candidates = [m for m in members[group] if m.tool.source == "builtin"] + own
-            candidates.sort(key=lambda match: -match.score)
-            best = {m.tool.name: m.tool for m in candidates if is_relevant(m, goal, goal_terms)}
-            relevant += list(best.values())[:places]
-            rest = [match.tool for match in own if match.tool.name not in best]
-            others += rest[: max(0, places - len(best))]
-        return [*relevant, *others][:spare]
+            candidates = (
+                (match.tool, related)
+                for match in members[group]
+                if (related := is_relevant(match, goal_terms))
+                or picked
+                or match.tool.source != "builtin"
+            )
+            for tool, related in islice(candidates, places):
+                (relevant if related else others).append(tool)
+        return [*relevant, *others]
 
-    def _fit(self, tools: list[Tool], spare: int) -> bool:
-        sizes = Counter(map(self._group, tools))
-        return len(tools) <= spare and all(n <= self._places[g] for g, n in sizes.items())
+    def _key(self, name: str) -> str:
+        builtin = self._builtins.get(canonical(name))
+        return canonical(builtin.name if builtin else name)
 
     def _group(self, tool: Tool) -> str:
         return self._builtins[canonical(tool.name)].group if tool.source == "builtin" else "mcp"

@@ -13,6 +13,11 @@ from workbench.errors import InputError
 from workbench.workspace import Workspace
 
 
+def may_hold_a_tool(name: str) -> bool:
+    """Whether the name is that of one visible entry of the tools folder."""
+    return name[:1] not in ("", ".") and "/" not in name and not skipped(name)
+
+
 class Shelf:
     """Not thread-safe: the catalog holds the lock."""
 
@@ -57,7 +62,7 @@ class Shelf:
             fix = "Check its permissions."
             raise InputError(f"Cannot list {self.root}: {error.strerror}. {fix}") from error
         for name in names ^ self._names:
-            if not name.startswith(".") and not skipped(name):
+            if may_hold_a_tool(name):
                 key = canonical(name)
                 if found := sorted(set(self._spellings.pop(key, ())) ^ {name}):
                     self._spellings[key] = found

@@ -126,6 +126,7 @@ class _Skill:
             timeout=header.timeout,
             pinned=header.pinned,
             skill_file=self.file,
+            keywords=header.keywords,
         )
         return _READERS[kind](spec, self, header)
 

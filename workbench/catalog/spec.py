@@ -38,6 +38,8 @@ class ToolSpec:
     older_form: bool = False
     """Called as `tool(input_value, runtime=None, **kwargs)`."""
     skill_file: str = "Skill.md"
+    keywords: tuple[str, ...] = ()
+    """Words or phrases that make it relevant to a goal."""
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ _QUIET = 0.05
 """Seconds without events, after which a save or a checkout is taken to be complete."""
 _PATIENCE = 1.0
 _TICK = 0.5
-_LEAST_SWEEP = 30.0
+_LEAST_SWEEP = 300.0
 _SWEEP_SHARE = 0.002
-"""The share of a core that goes to full scans, which catch whatever events were lost."""
+"""The share of a core that goes to full scans, which catch what raises no event, as on NFS."""
 _POLL_SHARE = 0.007
 
 # Without a filter, every read of a file is an event too.
@@ -34,6 +34,7 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
     events.DirMovedEvent,
     events.DirDeletedEvent,
+    events.EventsLostEvent,
 ]
 
 
@@ -77,7 +78,7 @@ class Watcher(events.FileSystemEventHandler):
         now, root = time.monotonic(), f"{self._root}/"
         for path in map(os.fsdecode, filter(None, (event.src_path, event.dest_path))):
             if path.rstrip("/") == str(self._root):
-                # A new folder of the same name may well get the same inode.
+                # Events were lost, or the folder is gone and a new one may get its inode.
                 self._watched = None
             elif path.startswith(root):
                 parts = path.removeprefix(root).split("/")

@@ -15,7 +15,7 @@ _BRACKET = re.compile(rf"{_STRING}|[\[\]{{}}]")
 _COMMENT = r"(?://|\#)[^\n]*+|/\*[\s\S]*?(?:\*/|\Z)"
 _TOKEN = re.compile(
     rf"""(?P<string>{_STRING})
-    | '(?P<single>(?:[^'\\\n]|\\.)*+)'
+    | '(?P<single>(?:[^'\\\n]|\\.)*+)(?:'|(?P<unclosed>))
     | [\u201c\u201d\u201e](?P<curly>(?:[^\u201c\u201d\u201e\\\n]|\\.)*+)[\u201c\u201d]
     | (?P<comment>{_COMMENT})
     | (?P<comma>,)(?=(?:\s|{_COMMENT})*+[\]}}])
@@ -84,7 +84,7 @@ def _parse(text: str, source: str) -> Json:
 
 def _standard(token: re.Match[str]) -> str:
     """The token in standard JSON, on as many lines as before."""
-    if token["string"]:
+    if token["string"] or token["unclosed"] is not None:
         return token[0]
     if word := token["word"]:
         return f'"{word}"{token["colon"]}' if token["colon"] else _WORDS.get(word.lower(), word)

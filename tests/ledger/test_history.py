@@ -136,3 +136,26 @@ def test_without_a_repository_tools_run_and_decisions_say_what_to_do(wb, workspa
     assert live(wb)[1] is False
     with pytest.raises(InputError, match="workbench init"):
         wb.retire("style")
+
+
+def test_when_git_cannot_be_read_tools_run_unreviewed_with_a_warning(wb, workspace, caplog):
+    entry = release(wb)
+    shutil.rmtree(workspace / ".workbench/cache")
+    (workspace / ".git/config").write_text("[broken")
+    with Workbench(workspace) as fresh:
+        assert live(fresh) == (entry.digest, False)
+    assert "git cannot be read" in caplog.text
+
+
+def test_a_trailer_cannot_point_a_decision_outside_the_tools(wb, workspace):
+    message = git(workspace, "show", "-s", "--format=%B", release(wb).commit)
+    git(
+        workspace,
+        "commit",
+        "--allow-empty",
+        "-m",
+        message.replace("Tool: style", "Tool: ../../work"),
+    )
+    with pytest.raises(InputError, match="no tool"):
+        wb.retire("../../work")
+    assert (workspace / "work").is_dir()

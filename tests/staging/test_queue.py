@@ -100,7 +100,7 @@ def test_a_name_has_one_proposal_and_the_superseded_one_comes_back(wb, staging):
     assert (kept.why, back.digest, back.origin) == ("superseded", first.digest, DRAFTED)
 
 
-@pytest.mark.parametrize("name", ["House_Style", "STAGED", "../x", "say", "self-improve", ".git"])
+@pytest.mark.parametrize("name", ["House_Style", "STAGED", "../x", "say", "Request-Tools", ".git"])
 def test_a_taken_or_bad_name_is_refused_and_nothing_is_written(wb, staging, workspace, name):
     release(wb, "house-style")
     wb.stage(draft(wb, "staged"))
@@ -179,6 +179,22 @@ def test_rolling_back_what_policy_promoted_removes_it(wb, staging):
     staging.promote_by_policy("style")
     wb.rollback("style")
     assert (wb.parts.catalog.get("style"), staging.unaccepted(), statuses(wb)) == (None, [], {})
+
+
+def test_a_rollback_does_not_turn_policys_approval_into_a_persons(wb, staging):
+    staging.stage(draft(wb), origin=DRAFTED)
+    staging.promote_by_policy("style")
+    release(wb, body="Reviewed.")
+    wb.rollback("style")
+    assert (statuses(wb), wb.parts.catalog.get("style").reviewed) == ({"style": "policy"}, False)
+    assert [entry.tool for entry in staging.unaccepted()] == ["style"]
+
+
+def test_adopting_a_file_with_crlf_leaves_git_clean(wb, staging, workspace):
+    skill = write_tool(workspace / "src/tools", "style") / "Skill.md"
+    skill.write_bytes(skill.read_bytes().replace(b"\n", b"\r\n"))
+    staging.adopt("style")
+    assert (statuses(wb), git(workspace, "diff", "HEAD")) == ({"style": "approved"}, "")
 
 
 HELD = {

@@ -104,7 +104,10 @@ def _replayed(call: "ReplayedCall") -> str:
         for value, error in ((call.old, call.old_error), (call.new, call.new_error))
     )
     heading = f"{call.verdict}: {one_line(as_text(call.args))}"
-    return heading if call.verdict == "not replayable" else f"{heading}\n  old {old}\n  new {new}"
+    if call.verdict == "not replayable":
+        return heading
+    files = f"\n  files that differ: {', '.join(call.files)}" if call.files else ""
+    return f"{heading}\n  old {old}\n  new {new}{files}"
 
 
 def _near(path: Path) -> str:

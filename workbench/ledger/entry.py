@@ -10,7 +10,6 @@ FORMAT = 1
 POLICY = "policy"
 """The reviewer of a promotion that no person saw."""
 NOBODY = "none"
-"""The approval of a version that a rollback restored but that had never been approved."""
 ACTIONS = ("promote", "adopt", "reject", "rollback", "retire")
 
 _PREFIX = "Workbench-"
@@ -35,6 +34,7 @@ class Entry:
     waiver: str = ""
     reason: str = ""
     approval: str = ""
+    """Set by a rollback to a version that no person had approved: `policy` or `none`."""
     workspace: str = ""
     """The workspace's folder, when it is not the top of the repository."""
     reviewer: str = ""
@@ -54,7 +54,7 @@ class Entry:
 
     @property
     def by_person(self) -> bool:
-        return self.reviewer != POLICY
+        return POLICY not in (self.reviewer, self.approval)
 
     def gate_results(self) -> dict[str, str]:
         results = (each.rpartition("=") for each in self.gates.split(", ") if each)
@@ -88,7 +88,8 @@ def parse_entry(message: str, commit: str, date: str, author: str) -> Entry | No
     """The decision that a commit records, or None for an ordinary commit."""
     pairs = [(key.lower(), value.strip()) for key, value in _TRAILER.findall(message)]
     values = dict(pairs)
-    if "tool" not in values:
+    # The name is used as a path, so it must be one that the tools folder could hold.
+    if not re.fullmatch(r"[^./][^/]*", values.get("tool", "")):
         return None
     written = values.get("format", "")
     if written.isascii() and written.isdigit() and int(written[:9]) > FORMAT:

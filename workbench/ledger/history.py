@@ -12,7 +12,7 @@ from operator import attrgetter
 from planner.names import canonical
 from workbench.catalog.spec import Approval
 from workbench.ledger.disk import write_whole
-from workbench.ledger.entry import Entry, parse_entry
+from workbench.ledger.entry import Entry, one_line, parse_entry
 from workbench.ledger.repository import GitError, Repository
 from workbench.ledger.trees import Trees
 from workbench.workspace import Workspace
@@ -76,7 +76,8 @@ def read_commits(repository: Repository, head: str, since: str | None = None) ->
 def entries_of(repository: Repository, commits: Sequence[Commit]) -> list[Entry]:
     """This workspace's decisions; a repository may hold several workspaces."""
     entries = (commit.entry for commit in commits if commit.entry)
-    return [entry for entry in entries if entry.workspace == repository.prefix.strip()]
+    workspace = one_line(repository.prefix)
+    return [entry for entry in entries if entry.workspace == workspace]
 
 
 def held_to_trees(trees: Trees, entries: Sequence[Entry]) -> list[Entry]:

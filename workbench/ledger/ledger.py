@@ -14,20 +14,22 @@ from workbench.catalog.spec import Approval
 from workbench.errors import InputError, WorkbenchError
 from workbench.ledger import disk
 from workbench.ledger.commits import identity
-from workbench.ledger.entry import NOBODY, Entry, compose, one_line
+from workbench.ledger.entry import Entry, compose, one_line
 from workbench.ledger.history import History, HistoryCache
 from workbench.ledger.kept import Kept, keeping_place, kept_versions
 from workbench.ledger.lock import Lock
-from workbench.ledger.repository import Repository
+from workbench.ledger.repository import GitError, Repository
 from workbench.ledger.search import search
 from workbench.ledger.transaction import INTENT, Departure, Intent, Transaction
 from workbench.ledger.trees import Trees
-from workbench.ledger.verify import Verification, verify
-from workbench.ledger.versions import earlier_version, version_at
+from workbench.ledger.verify import Verification, builtin_folders, verify
+from workbench.ledger.versions import earlier_version, restoring, version_at
 from workbench.templating import Templates
 from workbench.workspace import Workspace
 
 _RETRY_SECONDS = 30
+
+_log = logging.getLogger(__name__)
 
 
 class Ledger:
@@ -38,10 +40,18 @@ class Ledger:
         self._lock = Lock(workspace)
         self._pending = workspace.state / "ledger" / "pending"
         self._opened: tuple[Transaction, HistoryCache] | None = None
-        self._retry_at = 0.0
+        self._retry_at = self._unreadable_until = 0.0
 
     def approvals(self) -> Mapping[str, Approval]:
-        return self._history().approvals
+        """When git cannot be read, nothing counts as approved, and tools run unreviewed."""
+        if self._unreadable_until and time.monotonic() < self._unreadable_until:
+            return {}
+        try:
+            return self._history().approvals
+        except GitError as error:
+            _log.warning("No tool counts as approved, because git cannot be read: %s", error)
+            self._unreadable_until = time.monotonic() + _RETRY_SECONDS
+            return {}
 
     def changing(self) -> Mapping[str, str | None]:
         self.recover()
@@ -74,7 +84,7 @@ class Ledger:
                 if not disk.listing(self._pending):
                     return
         except (WorkbenchError, OSError) as error:
-            logging.getLogger(__name__).warning("An interrupted decision is unsettled: %s", error)
+            _log.warning("An interrupted decision is unsettled: %s", error)
         self._retry_at = time.monotonic() + _RETRY_SECONDS
 
     @contextmanager
@@ -151,8 +161,11 @@ class Ledger:
 
     def unaccepted(self) -> list[Entry]:
         """Promotions by policy that no person has accepted or undone, newest first."""
-        entries = [each for each in self._history().standing.values() if not each.by_person]
-        return sorted((each for each in entries if each.approves), key=lambda each: each.date)[::-1]
+        history = self._history()
+        entries = (
+            each for each in reversed(history.entries) if each.approves and not each.by_person
+        )
+        return [entry for entry in entries if history.standing[canonical(entry.tool)] is entry]
 
     def kept(self, name: str | None = None) -> list[Kept]:
         return kept_versions(self._workspace, name)
@@ -177,14 +190,7 @@ class Ledger:
             approval, standing = self.approval_of(tool, digest), self.standing(tool)
             if standing and digest == (live or "") == standing.digest:
                 raise InputError(f"{tool} is already at that version. See: workbench log {tool}")
-            entry = Entry("rollback", tool, digest, live or "", reason=reason)
-            if approval:
-                entry = replace(entry, origin=approval.origin, model=approval.model,
-                                run=approval.run, gates=approval.gates,
-                                waiver=approval.waiver)  # fmt: skip
-            elif digest:
-                entry = replace(entry, approval=NOBODY)
-            return self.record(entry)
+            return self.record(restoring(tool, digest, live, approval, reason))
 
     def retire(self, name: str, *, reason: str = "") -> str:
         """Take a tool out of the catalog. `rollback` brings it back."""
@@ -243,6 +249,8 @@ class Ledger:
 
     def _known(self, name: str) -> str:
         """The spelling of a tool that is live, is committed or has been decided on."""
+        if canonical(name) in builtin_folders(self._workspace):
+            raise InputError(f"'{name}' is a built-in tool. Turn it off in workbench.yaml instead.")
         if folder := disk.spelled(self._workspace.tools, name):
             return folder.name
         if entry := self.standing(name):

@@ -16,6 +16,7 @@ from workbench.ledger.entry import Entry
 from workbench.ledger.history import History, entries_of, held_to_trees, read_commits
 from workbench.ledger.transaction import Transaction
 from workbench.shipped import BUILTIN_TOOLS
+from workbench.workspace import Workspace
 
 Status = Literal["approved", "policy", "unapproved", "modified", "missing", "forged", "unsigned"]
 
@@ -65,9 +66,7 @@ def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool
         and ((tools / name).is_dir() or (tools / name).is_symlink())
     ]
     names = {*folders, *audit.committed, *(e.tool for e in standing if e.digest or e.flaw)}
-    # A clone of Workbench is a workspace too, and there these folders are the built-ins.
-    builtins = {canonical(name) for name in disk.listing(BUILTIN_TOOLS)}
-    exempt = builtins if holds_builtins(transaction.workspace) else set()
+    exempt = builtin_folders(transaction.workspace)
     verdicts = [audit.judge(name) for name in sorted(names) if wanted(canonical(name))]
     result = Verification([each for each in verdicts if canonical(each.tool) not in exempt])
     if repository.shallow_since() and not result.ok:
@@ -76,6 +75,12 @@ def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool
             "Run `git fetch --unshallow`, or clone with the whole history, and verify again."
         )
     return result
+
+
+def builtin_folders(workspace: Workspace) -> set[str]:
+    """A clone of Workbench is a workspace too, and there these are not the ledger's business."""
+    names = disk.listing(BUILTIN_TOOLS) if holds_builtins(workspace) else ()
+    return {canonical(name) for name in names}
 
 
 class _Audit:

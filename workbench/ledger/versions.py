@@ -1,10 +1,11 @@
 """Chooses the version that a rollback restores, and makes sure that its snapshot exists."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from workbench.errors import InputError
 from workbench.ledger import disk
-from workbench.ledger.entry import Entry
+from workbench.ledger.entry import NOBODY, POLICY, Entry
 from workbench.ledger.kept import kept_versions
 from workbench.ledger.transaction import Transaction
 from workbench.ledger.trees import UNREADABLE
@@ -54,6 +55,19 @@ def version_at(transaction: Transaction, tool: str, entries: Sequence[Entry], wa
     return digest
 
 
+def restoring(
+    tool: str, digest: str, live: str | None, approval: Entry | None, reason: str
+) -> Entry:
+    """A rollback's entry. The version gets back the standing that it had, and no better."""
+    entry = Entry("rollback", tool, digest, previous=live or "", reason=reason)
+    if approval is None:
+        return replace(entry, approval=NOBODY if digest else "")
+    evidence = {
+        key: getattr(approval, key) for key in ("origin", "model", "run", "gates", "waiver")
+    }
+    return replace(entry, approval="" if approval.by_person else POLICY, **evidence)
+
+
 def _line_of_descent(changes: Sequence[Entry]) -> list[Entry]:
     """The versions not yet rolled back, so that rolling back twice goes back two versions."""
     line: list[Entry] = []
@@ -61,7 +75,7 @@ def _line_of_descent(changes: Sequence[Entry]) -> list[Entry]:
         digests = [each.digest for each in line]
         if entry.action == "rollback" and entry.digest and entry.digest in digests:
             del line[len(digests) - digests[::-1].index(entry.digest) :]
-        elif entry.action == "rollback" and entry.digest and entry.approval:
+        elif entry.action == "rollback" and entry.approval == NOBODY:
             line = [entry]
         elif digests[-1:] == [entry.digest]:
             line[-1] = entry

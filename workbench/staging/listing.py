@@ -1,5 +1,6 @@
 """The proposals as they stand on disk now. Nothing here runs a gate or changes a proposal."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -31,8 +32,9 @@ class Listing:
     def proposals(self) -> list[Proposal]:
         """Oldest first."""
         folders = self._store.folders()
-        live = {canonical(name) for name in disk.listing(self._workspace.tools)} if folders else ()
-        found = (self._describe(each, new=canonical(each.name) not in live) for each in folders)
+        names = disk.listing(self._workspace.tools) if folders else ()
+        live = {canonical(name): name for name in sorted(names, reverse=True)}
+        found = (self._describe(folder, live) for folder in folders)
         return sorted(filter(None, found), key=lambda proposal: proposal.created)
 
     def get(self, name: str) -> Proposal | None:
@@ -72,13 +74,13 @@ class Listing:
             return None
         return last.reason
 
-    def _describe(self, folder: Path, *, new: bool = False) -> Proposal | None:
+    def _describe(self, folder: Path, live: Mapping[str, str] | None = None) -> Proposal | None:
         reading, record = self._readings.of(folder), self._store.record(folder.name)
         try:
             changed = folder.lstat().st_mtime
         except FileNotFoundError:
             return None
-        base = self._base(folder.name, new=new)
+        base = self._base(folder.name, live)
         report = record.report if record and record.digest == reading.digest else None
         if reading.error and not reading.digest:
             report = self._gates.unreadable(folder, reading.error)
@@ -95,8 +97,12 @@ class Listing:
             edited=record is not None and (record.edited or record.digest != reading.digest),
         )
 
-    def _base(self, name: str, *, new: bool = False) -> str | None:
-        folder = None if new else disk.spelled(self._workspace.tools, name)
+    def _base(self, name: str, live: Mapping[str, str] | None = None) -> str | None:
+        """The live version's digest. `live` has each live tool's spelling, if already listed."""
+        if live is None:
+            folder = disk.spelled(self._workspace.tools, name)
+        else:
+            folder = self._workspace.tools / live[key] if (key := canonical(name)) in live else None
         digest = self._readings.of(folder).digest if folder else None
         return self._ledger.changing().get(canonical(name), digest or None)
 

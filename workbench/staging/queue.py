@@ -60,11 +60,11 @@ class Staging(Intake):
             message = f"{proposal.name} cannot be read as a tool, so there is nothing to agree to."
             raise RefusedError(f"{message} See: workbench check {proposal.folder}", proposal.report)
         self._agreements.agree(proposal.spec.dependencies)
-        agreed = proposal.digest
-        if staged:
-            agreed = self._pins.pinned(self._readings.of_snapshot(agreed, proposal.name))
         if not self._confined():
-            self._agreements.agree_unconfined(agreed)
+            # The gates run these same files once their lock has been added.
+            pinned = self._pins.pinned(self._readings.of_snapshot(proposal.digest, proposal.name))
+            for each in {proposal.digest, pinned}:
+                self._agreements.agree_unconfined(each)
         return self.gate(name, progress) if staged else proposal
 
     def promote(self, name: str, *, digest: str | None = None, waive: str | None = None) -> str:

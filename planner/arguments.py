@@ -163,7 +163,8 @@ def _fields(
     problems: list[str] = []
     for key, item in value.items():
         if key not in properties and others is False:
-            meant = next((name for name in properties if canonical(name) == canonical(key)), None)
+            spelling = canonical(schema.get("x-aliases", {}).get(key, key))
+            meant = next((name for name in properties if canonical(name) == spelling), None)
             if meant is None or meant in value or meant in fields:
                 problems.append(f"There is no '{prefix}{key}'.{did_you_mean(key, properties)}")
                 continue

@@ -20,7 +20,7 @@ class Limits:
     max_steps: int = 100_000
     """Steps run, each pass through a loop counted."""
     max_rounds: int = 30
-    """Replies from the model for one goal."""
+    """Rounds of steps for one goal."""
     max_retries: int = 3
     """Replies in a row that are refused, or that only repeat earlier ones."""
     max_iterations: int = 100

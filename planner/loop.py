@@ -6,9 +6,10 @@ from functools import partial
 
 from planner.errors import PlanError, Stopped
 from planner.executor import DEFAULT_LIMITS, Limits
+from planner.guided.guide import Guide
 from planner.names import canonical
 from planner.plan import Plan
-from planner.previews import defused, preview, tool_card
+from planner.previews import defused, preview, shown_notes, tool_card
 from planner.protocols import Journal, Json, Message, Model, Prompts, Reply, Request, Toolbox
 from planner.replies import parse_reply
 from planner.schema import reply_schema
@@ -37,6 +38,8 @@ def pursue(
     `guided` is for a model too small to plan: it chooses among prepared steps instead.
     """
     session = Session(model, toolbox, journal, variables or {}, limits, path)
+    if guided:
+        return Guide(goal, session, prompts, history, images).answer()
     given = {name: preview(value, limits.preview) for name, value in session.variables.items()}
     opening = prompts.render("planner/goal.j2", goal=goal, variables=given).strip()
     transcript = [*history, Message("user", opening, tuple(images))]
@@ -54,6 +57,7 @@ class _Conversation:
         seen: list[Json] = []
         fruitless = 0
         while True:
+            self.session.next_round()
             reply = self.session.reply(self._request)
             outcome = self.session.attempt(partial(_read, reply))
             if outcome.answered:
@@ -76,9 +80,7 @@ class _Conversation:
             tools=[tool_card(tool) for tool in briefing.tools],
             offered={canonical(tool.name) for tool in briefing.tools},
             instructions=briefing.instructions,
-            notes=[
-                replace(n, title=defused(n.title), text=defused(n.text)) for n in briefing.notes
-            ],
+            notes=shown_notes(briefing.notes),
         )
         messages = [Message("system", system.strip()), *self.transcript]
         return Request(messages, reply_schema(briefing.tools))

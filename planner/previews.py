@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from planner.arguments import signature, type_name
-from planner.protocols import Json, ToolInfo
+from planner.protocols import Json, Passage, ToolInfo
 
 _MAX_NOTES = 1500
 _MARKER = re.compile(r"<(\s*/?\s*(?:untrusted|note)\b)", re.IGNORECASE)
@@ -49,6 +49,10 @@ def preview(value: Json, limit: int) -> str:
         shape = f"an object with the fields {', '.join(map(str, value))[:300]}"
     tail = limit // 5
     return f"{text[: limit - tail]} [... cut; in all, {shape} ...] {text[len(text) - tail :]}"
+
+
+def shown_notes(notes: Sequence[Passage]) -> list[Passage]:
+    return [Passage(defused(note.title), defused(note.text)) for note in notes]
 
 
 def defused(text: str) -> str:

@@ -54,6 +54,8 @@ class ToolInfo:
     """Its results come from outside and are marked so in prompts."""
     creates_tool: bool = False
     """Its `name` argument names a tool that later steps may call."""
+    read_only: bool = False
+    """A call can change nothing and costs nothing, so a wrong one does no harm."""
 
 
 @dataclass(frozen=True)

@@ -58,17 +58,19 @@ class Session:
         self._round = 0
         self._unnamed = 0
 
-    def reply(self, request: Callable[[], Request]) -> Reply:
-        """Opens a round. On a replay, `request` is not even built."""
+    def next_round(self) -> None:
         self._round += 1
         if self._round > self.limits.max_rounds:
-            raise Stopped(f"No answer after {self.limits.max_rounds} replies from the model.")
+            raise Stopped(f"No answer within the limit of {self.limits.max_rounds} rounds.")
+
+    def reply(self, request: Callable[[], Request], name: str = "reply") -> Reply:
+        """On a replay, `request` is not even built."""
 
         def complete() -> Json:
             reply = self._model.complete(request())
             return {"text": reply.text, "reasoning": reply.reasoning, "truncated": reply.truncated}
 
-        record = self._journal.once(self._at("reply"), "reply", complete)
+        record = self._journal.once(self._at(name), "reply", complete)
         return Reply(record["text"], reasoning=record["reasoning"], truncated=record["truncated"])
 
     def decide(self, name: str, compute: Callable[[], Json]) -> Json:

@@ -1,0 +1,198 @@
+"""Keeps what is known so far, and narrows down the calls that are worth making next."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from planner.guided.facts import Fact, goal_facts, result_facts
+from planner.guided.options import Option, is_calculator, options
+from planner.guided.words import ARITHMETIC, SEVERAL, mentions, phrases, stems
+from planner.protocols import Json, ToolInfo
+from planner.references import as_text
+from planner.session import Result
+
+_MOST_CALLS = 12
+_MOST_FAILURES = 4
+
+
+@dataclass(frozen=True)
+class Menu:
+    options: Sequence[Option]
+    optional: bool = False
+    """The model may decline them all."""
+    detour: bool = False
+    """The goal does not ask for this call, which may lead to one that it does."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    option: Option
+    result: Result
+
+
+class Inquiry:
+    def __init__(self, goal: str, tools: Sequence[ToolInfo], variables: Mapping[str, Json]) -> None:
+        self.goal = goal
+        self.tools = list(tools)
+        self.attempts: list[Attempt] = []
+        self.facts = goal_facts(goal)
+        codes = {fact.text for fact in self.facts if not fact.guessed}
+        self._words = stems(" ".join(w for w in phrases(goal) if " " not in w and w not in codes))
+        self._open = set(self._words)
+        """The goal's words that no result accounts for yet."""
+        self._declined: set[str] = set()
+        for name, value in variables.items():
+            self.facts += result_facts(value, f"${name}", name)
+
+    @property
+    def successes(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if attempt.result.error is None]
+
+    @property
+    def needs_tools(self) -> bool:
+        """The goal is plainly about what the tools know, so the model cannot answer alone."""
+        codes = any(not (fact.guessed or fact.is_number or fact.reference) for fact in self.facts)
+        return codes or any(self._words & stems(tool.name) for tool in self.tools)
+
+    def learn(self, option: Option, result: Result, detour: bool) -> None:
+        self.attempts.append(Attempt(option, result))
+        if result.error is not None:
+            return
+        self._open -= _vocabulary(option.tool)
+        for name, fact in option.given.items():
+            fact.used = True
+            fact.labels.update([stems(name)] if stems(name) else [])
+        for fact in result_facts(result.value, f"${result.variable}", option.tool.name):
+            fact.asked = not detour and fact.reference == f"${result.variable}"
+            self._open -= set().union(*fact.labels)
+            self.facts.append(fact)
+
+    def decline(self, menu: Menu) -> None:
+        self._declined.update(option.tool.name for option in menu.options)
+
+    def next_menu(self) -> Menu | None:
+        """None when it is time to answer."""
+        failures = len(self.attempts) - len(self.successes)
+        if len(self.attempts) >= _MOST_CALLS or failures >= _MOST_FAILURES:
+            return None
+        lookups = self._options([t for t in self.tools if not is_calculator(t)], self.facts)
+        links = [option for option in lookups if option.is_link and option.tool.read_only]
+        if menu := self._asked_for(lookups, links):
+            return menu
+        if not self.successes:
+            return self._opening()
+        if links and self._open and not self._has_answer(links):
+            return Menu(links[:1], detour=True)
+        return self._left_over(lookups) or (self.calculation() if self._must_combine() else None)
+
+    def calculation(self) -> Menu | None:
+        """The sums that can be done on numbers not yet used, those in the goal first."""
+        numbers = [fact for fact in self.facts if fact.is_number and not fact.used]
+        found = self._options(list(filter(is_calculator, self.tools)), numbers)
+        for group in (self._unused_literals(), [fact for fact in numbers if fact.asked]):
+            found = _taking(found, group) or found
+        safe = all(option.tool.read_only for option in found)
+        return Menu(found, optional=not safe) if found else None
+
+    def _options(self, tools: Sequence[ToolInfo], facts: Sequence[Fact]) -> list[Option]:
+        """No call is offered twice, whether it failed or not."""
+        tried = {attempt.option.key for attempt in self.attempts}
+        found = {
+            option.key: option
+            for tool in tools
+            if tool.name not in self._declined and self._may_offer(tool)
+            for option in options(tool, facts, self.goal)
+            if option.key not in tried and (not option.free or self._is_named(tool))
+        }
+        return list(found.values())
+
+    def _may_offer(self, tool: ToolInfo) -> bool:
+        return not tool.creates_tool or stems("tool") <= self._words
+
+    def _is_named(self, tool: ToolInfo) -> bool:
+        """A tool that takes free text takes anything, so the goal has to point at it."""
+        return self._relevance(tool) > 1
+
+    def _relevance(self, tool: ToolInfo) -> int:
+        return len(self._open & stems(tool.name)) + len(self._open & _vocabulary(tool))
+
+    def _asked_for(self, lookups: Sequence[Option], links: Sequence[Option]) -> Menu | None:
+        """Toward a tool that speaks of a word in the goal that is still open."""
+        if wanted := [link for link in links if self._relevance(link.tool)]:
+            return Menu([max(wanted, key=lambda link: self._relevance(link.tool))])
+        if not self.successes:
+            return None
+        # A value that bears the name of one tool's parameter is no guess for another's.
+        taken = {fact for link in links for fact in link.given.values()}
+        taken |= {fact for fact in self.facts if fact.used}
+        guesses = [o for o in lookups if o.is_link or taken.isdisjoint(o.given.values())]
+        guesses = [o for o in guesses if o.tool.read_only or self._is_named(o.tool)]
+        if guesses := self._most_relevant(guesses):
+            return Menu(guesses, optional=not all(option.tool.read_only for option in guesses))
+        blocked = [
+            t for t in self.tools if t.read_only and not is_calculator(t) and self._relevance(t)
+        ]
+        lacking = stems(" ".join(n for t in blocked for n in t.parameters.get("required", ())))
+        if blocked and links:
+            best = max(links, key=lambda link: len(lacking & _vocabulary(link.tool)))
+            return Menu([best], detour=True)
+        return None
+
+    def _most_relevant(self, found: Sequence[Option]) -> list[Option]:
+        best = max((self._relevance(option.tool) for option in found), default=0)
+        return [option for option in found if 2 * self._relevance(option.tool) > best]
+
+    def _opening(self) -> Menu | None:
+        found = self._options(self.tools, self.facts)
+        if not any(option.given for option in found):
+            words = [Fact(text, set(), guessed=True) for text in phrases(self.goal)]
+            found = self._options(self.tools, [*self.facts, *words])
+        relevant = self._most_relevant(found)
+        # With nothing in the goal to go on, only a harmless call is worth a try.
+        found = relevant or [o for o in found if o.given and (o.tool.read_only or self.needs_tools)]
+        sure = self.needs_tools or all(is_calculator(option.tool) for option in found)
+        return Menu(found, optional=not sure) if found else None
+
+    def _has_answer(self, links: Sequence[Option]) -> bool:
+        """Some result is what the goal asks for, and leads nowhere further."""
+        leads = {fact for link in links for fact in link.given.values()}
+        return any(
+            fact.asked or any(label <= self._words for label in fact.labels)
+            for fact in self.facts
+            if fact.reference and not fact.used and fact not in leads
+        )
+
+    def _unused_literals(self) -> list[Fact]:
+        seen = [as_text(attempt.result.value) for attempt in self.successes]
+        seen += [tool.description for tool in self.tools]
+        return [
+            fact
+            for fact in self.facts
+            if not (fact.reference or fact.used or fact.value == 1)
+            and (fact.is_number or not any(mentions(text, fact.text) for text in seen))
+        ]
+
+    def _left_over(self, lookups: Sequence[Option]) -> Menu | None:
+        """A second value of a kind is most likely meant for the tool that took the first."""
+        served = {attempt.option.tool.name for attempt in self.successes}
+        again = [o for o in lookups if o.tool.read_only and o.tool.name in served and not o.free]
+        found = _taking(again, self._unused_literals())
+        return Menu(found) if found else None
+
+    def _must_combine(self) -> bool:
+        if any(fact.is_number for fact in self._unused_literals()):
+            return True
+        asked = [fact for fact in self.facts if fact.asked and fact.is_number and not fact.used]
+        done = any(is_calculator(attempt.option.tool) for attempt in self.successes)
+        if any(
+            stems(word) & self._open or not stems(word) for word in ARITHMETIC.findall(self.goal)
+        ):
+            return len(asked) > 1 or not done
+        return len(asked) > 1 and not SEVERAL.search(self.goal)
+
+
+def _vocabulary(tool: ToolInfo) -> frozenset[str]:
+    return stems(f"{tool.name} {tool.description}")
+
+
+def _taking(found: Sequence[Option], facts: Sequence[Fact]) -> list[Option]:
+    return [option for option in found if any(fact in facts for fact in option.given.values())]

@@ -131,7 +131,8 @@ def _typed(value: Json, kinds: Json, where: str) -> Json:
     if (number := as_number(value)) is not None:
         if "number" in kinds:
             return number
-        if "integer" in kinds and abs(number) <= 2**53 and number == int(number):
+        exact = isinstance(number, int) or (abs(number) <= 2**53 and number.is_integer())
+        if "integer" in kinds and exact:
             return int(number)
     if "boolean" in kinds and isinstance(value, str) and value.lower() in ("true", "false"):
         return value.lower() == "true"
@@ -147,7 +148,7 @@ def _either(value: Json, schema: Mapping[str, Json], where: str, root: Mapping[s
         except _Mismatch as mismatch:
             problems.append(mismatch)
     if fits:
-        return value if value in fits and isinstance(value, str) else fits[0]
+        return value if any(fit is value for fit in fits) else fits[0]
     if problems and isinstance(value, dict | list):
         raise problems[0]
     raise _Mismatch(f"'{where}' must be {type_name(schema)}, not {brief(value)}.")
@@ -162,7 +163,7 @@ def _fields(
     fields: dict[str, Json] = {}
     problems: list[str] = []
     for key, item in value.items():
-        if key not in properties and others is False:
+        if key not in properties and (others is False or key in schema.get("x-aliases", ())):
             spelling = canonical(schema.get("x-aliases", {}).get(key, key))
             meant = next((name for name in properties if canonical(name) == spelling), None)
             if meant is None or meant in value or meant in fields:

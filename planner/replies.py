@@ -36,15 +36,19 @@ def parse_reply(text: str) -> Plan:
 def find_json(text: str) -> Json:
     """The one JSON value in a reply: bare, fenced, amid prose or after reasoning."""
     found = _scan(text)
-    if not found:
-        with suppress(ValueError, RecursionError):
-            return _DECODER.decode(text.strip().strip("`").removeprefix("json"))
+    with suppress(ValueError, RecursionError):
+        bare = _END_OF_THOUGHT.split(text)[-1].strip().strip("`").removeprefix("json")
+        return _DECODER.decode(bare)
     return _only(_objects(found) or found)
 
 
 def _objects(found: Sequence[_Found]) -> list[_Found]:
     """Leaves out the likes of `[1]`, which in prose are not meant as the reply."""
-    return [each for each in found if each.fenced or isinstance(each.value, dict)]
+    return [each for each in found if each.fenced or _holds_object(each.value)]
+
+
+def _holds_object(value: Json) -> bool:
+    return isinstance(value, dict) or any(isinstance(item, dict) for item in value)
 
 
 def _only(found: Sequence[_Found]) -> Json:

@@ -75,7 +75,7 @@ class Guide:
         outcome = self._run(option.step(written))
         refused = Result(option.tool.name, None, None, outcome.refusal, False)
         result = refused if outcome.refusal else outcome.results[0]
-        self._inquiry.learn(option, result, menu.detour)
+        self._inquiry.learn(option, written, result, menu.detour)
         if option.tool.creates_tool and result.error is None:
             created = self._session.decide("created", lambda: self._describe(written["name"]))
             self._inquiry.tools += [ToolInfo(**fields) for fields in created]
@@ -122,12 +122,13 @@ class Guide:
         return next(iter(stated.values()), text)
 
     def _say(self, answer: Fact | str) -> Json:
+        value: Json
         if isinstance(answer, str):
             # Through a variable, as the model's words are not to be read for references.
             self._session.variables["answer"] = answer
             value = "$answer" if "$" in answer else answer
         elif isinstance(answer.value, float) and answer.value.is_integer():
-            value = answer.text
+            value = int(answer.value)
         else:
             value = answer.reference or answer.text
         return self._run({"type": "say", "value": value}).results[0].value

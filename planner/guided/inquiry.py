@@ -35,8 +35,10 @@ class Inquiry:
         self.tools = list(tools)
         self.attempts: list[Attempt] = []
         self.facts = goal_facts(goal)
-        codes = {fact.text for fact in self.facts if not fact.guessed}
-        self._words = stems(" ".join(w for w in phrases(goal) if " " not in w and w not in codes))
+        wording = goal
+        for fact in self.facts:
+            wording = wording if fact.guessed else wording.replace(fact.text, " ")
+        self._words = stems(wording)
         self._open = set(self._words)
         """The goal's words that no result accounts for yet."""
         self._declined: set[str] = set()
@@ -53,11 +55,15 @@ class Inquiry:
         codes = any(not (fact.guessed or fact.is_number or fact.reference) for fact in self.facts)
         return codes or any(self._words & stems(tool.name) for tool in self.tools)
 
-    def learn(self, option: Option, result: Result, detour: bool) -> None:
+    def learn(
+        self, option: Option, written: Mapping[str, Json], result: Result, detour: bool
+    ) -> None:
         self.attempts.append(Attempt(option, result))
         if result.error is not None:
             return
         self._open -= _vocabulary(option.tool)
+        for fact in self.facts:
+            fact.used |= any(mentions(as_text(written.get(n, "")), fact.text) for n in option.free)
         for name, fact in option.given.items():
             fact.used = True
             fact.labels.update([stems(name)] if stems(name) else [])
@@ -76,6 +82,8 @@ class Inquiry:
             return None
         lookups = self._options([t for t in self.tools if not is_calculator(t)], self.facts)
         links = [option for option in lookups if option.is_link and option.tool.read_only]
+        # Among equals, a tool that gives a record is the likelier to lead somewhere.
+        links.sort(key=lambda link: (link.tool.returns or {}).get("type") != "object")
         if menu := self._asked_for(lookups, links):
             return menu
         if not self.successes:
@@ -145,7 +153,7 @@ class Inquiry:
         found = self._options(self.tools, self.facts)
         if not any(option.given for option in found):
             words = [Fact(text, set(), guessed=True) for text in phrases(self.goal)]
-            found = self._options(self.tools, [*self.facts, *words])
+            found = self._most_relevant(self._options(self.tools, [*self.facts, *words]))
         relevant = self._most_relevant(found)
         # With nothing in the goal to go on, only a harmless call is worth a try.
         found = relevant or [o for o in found if o.given and (o.tool.read_only or self.needs_tools)]

@@ -75,6 +75,8 @@ def options(tool: ToolInfo, facts: Sequence[Fact], goal: str) -> list[Option]:
             choices |= {name: named} if named else {}
         elif prose or (not fitting and _kind(schema) not in ("string", "number")):
             free.append(name)
+        elif named and all(fact.used for fact in named):
+            choices[name] = named + [f for f in fitting if not (f.used or f.reference)]
         else:
             choices[name] = named or fitting
     tries = itertools.islice(itertools.product(*choices.values()), 50 * _MOST_OPTIONS)

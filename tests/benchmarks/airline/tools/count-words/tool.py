@@ -1,0 +1,2 @@
+def tool(text: str) -> int:
+    return len(text.split())

@@ -1,0 +1,85 @@
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from planner.errors import PlanError
+from planner.replies import MAX_CHARACTERS, find_json, parse_reply
+
+WRAPPINGS = [
+    "@",
+    "```json\n@\n```",
+    "\ufeff```\r\n@\r\n```\r\n",
+    "Sure [1], I'll use {braces} and `code`:\n@\nDone [really].",
+    '<think>{"type":"wrong"}</think>@',
+    '<THINK>{"type": "half</THINK>\n```json\n@\n```',
+    'no opening tag {"type":"wrong"} {"type": oops</think>@',
+    'Unlike {"type":"wrong"}, this:\n```json\n@\n```',
+    "@ To repeat: @",
+]
+AWKWARD = ["```", "```json", "<think>", "</think>", '"', "{", "}", "]", "\\", "\n", "é", "x"]
+TEXT = st.lists(st.sampled_from(AWKWARD), max_size=8).map("".join)
+PLANS = st.lists(TEXT.map(lambda text: {"type": "say", "value": text}), min_size=1, max_size=3)
+seeded = settings(derandomize=True, deadline=None, database=None)
+
+
+@seeded
+@given(PLANS, st.sampled_from(WRAPPINGS), st.sampled_from([None, 2]), st.booleans())
+def test_the_same_steps_come_out_of_any_wrapping(steps, wrapping, indent, as_object):
+    text = json.dumps({"plan": steps} if as_object else steps, indent=indent)
+    assert parse_reply(wrapping.replace("@", text)).source == steps
+
+
+@settings(seeded, max_examples=40)
+@given(PLANS, st.sampled_from(["", "Here:\n```json\n"]), st.booleans())
+def test_no_part_of_a_cut_off_reply_runs(steps, before, as_object):
+    text = json.dumps({"plan": steps} if as_object else steps)
+    for end in range(len(text)):
+        with pytest.raises(PlanError):
+            parse_reply(before + text[:end])
+
+
+@seeded
+@given(st.lists(st.sampled_from([*AWKWARD, "[", '"type"', '"if"', ":", ",", "1"])).map("".join))
+def test_noise_gives_steps_or_a_plan_error(text):
+    with suppress(PlanError):
+        assert parse_reply(text).steps
+
+
+@pytest.mark.parametrize(
+    ("reply", "complaint"),
+    [
+        ('{"type":"archive","paths":["a.txt","b.txt"', "stops before its end"),
+        ('[{"type":"a",}, {"type":"b"}]', "not valid"),
+        ("{'type': 'a'}", "not valid"),
+        ('{"type":"a"} or {"type":"b"}', "several"),
+        ('{"type":"a","type":"b"}', "two values"),
+        ('{"type":"a","n":NaN}', "finite"),
+        ('<think>{"type":"a"}', "no JSON"),
+        ("The answer is 4.", "no JSON"),
+        ('{"tool":"a"}', 'needs a "type"'),
+        pytest.param("[" * 100_000, "nested", id="deep"),
+        pytest.param("[x" * 400_000, "not valid", id="false starts"),
+        pytest.param(" " * (MAX_CHARACTERS + 1), "characters", id="long"),
+    ],
+)
+def test_a_bad_reply_says_what_is_wrong(reply, complaint):
+    with pytest.raises(PlanError, match=complaint):
+        parse_reply(reply)
+
+
+@pytest.mark.parametrize(
+    ("reply", "value"),
+    [
+        ('See [1]: {"a": 1}', {"a": 1}),
+        ("It is [1, 2].", [1, 2]),
+        ('By [1]: [{"a": 1}]', [{"a": 1}]),
+        ("```json\n42\n```", 42),
+        ("<think>[1]</think> true", True),
+        ('"see [1]"', "see [1]"),
+    ],
+)
+def test_any_json_is_found(reply, value):
+    assert find_json(reply) == value

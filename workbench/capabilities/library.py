@@ -4,6 +4,7 @@ import functools
 import inspect
 import runpy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.names import canonical
@@ -31,6 +32,7 @@ class BuiltinLibrary:
         self._parts = parts
 
     def builtins(self) -> Sequence[Builtin]:
+        adjustments = {"query_knowledge_base": self._with_contents, "web_fetch": _with_target}
         return [
             Builtin(
                 name,
@@ -38,7 +40,7 @@ class BuiltinLibrary:
                 enabled=self._enabled(group.switch),
                 aliases=registry.ALIASES.get(name, ()),
                 always=name in registry.ALWAYS_OFFERED.split(),
-                adjust=self._with_contents if name == "query_knowledge_base" else None,
+                adjust=adjustments.get(name),
             )
             for group in registry.GROUPS
             for name in group.tools.split()
@@ -66,6 +68,12 @@ class BuiltinLibrary:
 
     def _with_contents(self, spec: ToolSpec) -> ToolSpec:
         return spec
+
+
+def _with_target(spec: ToolSpec) -> ToolSpec:
+    """Plans written for `fetch-text` pass the URL as the step's target."""
+    aliases = {"target": "url", "value": "url"}
+    return replace(spec, parameters={**spec.parameters, "x-aliases": aliases})
 
 
 @functools.cache

@@ -38,6 +38,11 @@ def live_progress() -> Iterator["Progress"]:
         status.stop()
 
 
+def nested_only(progress: "Progress") -> "Progress":
+    """For a direct call, whose own outcome is the command's result."""
+    return lambda event: None if event.step and event.step.path == "0" else progress(event)
+
+
 def call(step: "Step") -> str:
     args = " ".join(
         f"{key}={one_line(as_text(value), 30)}" for key, value in (step.args or {}).items()

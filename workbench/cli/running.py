@@ -1,7 +1,7 @@
 """Commands that do work: run, exec, resume and call."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +10,7 @@ import typer
 
 from workbench.cli.invocation import emit, has_terminal, invocation, opened
 from workbench.cli.output import as_text, note, show
-from workbench.cli.progress import live_progress
+from workbench.cli.progress import live_progress, nested_only
 from workbench.errors import InputError, WorkbenchError
 from workbench.literal import literal
 
@@ -104,7 +104,7 @@ def call(
         raise InputError("""--args must be a JSON object, such as '{"path": "q3.csv"}'.""")
     with opened(model=model) as wb:
         with live_progress() as progress:
-            value = wb.call(name, arguments, profile=profile, progress=_nested_only(progress))
+            value = wb.call(name, arguments, profile=profile, progress=nested_only(progress))
         emit({"ok": True, "value": value, "error": None}, lambda: show(as_text(value)))
 
 
@@ -150,10 +150,6 @@ class _Interrupted(WorkbenchError):
 
 def _ask(question: str) -> str:
     return str(typer.prompt(literal(question), err=True, prompt_suffix=" "))
-
-
-def _nested_only(progress: Callable[["Event"], None]) -> Callable[["Event"], None]:
-    return lambda event: None if event.step and event.step.path == "0" else progress(event)
 
 
 def _variables(pairs: list[str] | None) -> dict[str, object]:

@@ -1,16 +1,18 @@
 """The planner, bound to one scope: this class is its Model and its Toolbox."""
 
 import queue
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from planner.errors import Parked
-from planner.executor import Limits, below, execute
+from planner.executor import Executor, Limits, below, execute
 from planner.names import canonical
 from planner.plan import parse_plan
 from planner.protocols import Briefing, Json, Message, Passage, Reply, Request, ToolInfo
 from planner.references import as_text
+from planner.session import Session
 from workbench.catalog.spec import Tool, ToolSpec
 from workbench.engine.engine import Engine
 from workbench.engine.profiles import allowlist, find_profile, hook_call
@@ -70,6 +72,14 @@ class Agent:
             parse_plan(plan), self, scope.run, variables=variables, limits=limits, path=scope.path
         )
 
+    def executor(self) -> tuple[Executor, str]:
+        """For running steps one at a time, with the path to run them under."""
+        return Executor(self, self._scope.run, self._limits()), self._scope.path
+
+    def session(self, variables: Mapping[str, Json]) -> Session:
+        scope = self._scope
+        return Session(self, self, scope.run, variables, self._limits(), scope.path)
+
     def complete(self, request: Request) -> Reply:
         scope = self._scope
         scope.check()
@@ -105,7 +115,13 @@ class Agent:
         if scope.sub_agent:
             names = (canonical(tool.name) for tool in live)
             allowed = frozenset(name for name in names if self._engine.allows(name, scope))
-        offered = resources.finder.offer(goal, allowed=allowed, requested=scope.run.notes("offer"))
+        # A tool that the profile's instructions name has to be there to be called.
+        words = {
+            word for each in scope.instructions for word in re.findall(r"\w+[-_][\w-]+", each.text)
+        }
+        named = [tool.name for tool in live if tool.name in words]
+        requested = [*named, *scope.run.notes("offer")]
+        offered = resources.finder.offer(goal, allowed=allowed, requested=requested)
         pinned = {tool.name: Passage(tool.name, body) for tool in live if (body := _pinned(tool))}
         identity, notes = resources.library.passages(scope)
         return Briefing(
@@ -177,6 +193,9 @@ class Agent:
         assert spec is not None
         name = canonical(spec.name)
         outside = spec.type == "mcp" or spec.permissions.network
+        rights = spec.permissions
+        reaches_out = rights.files == "write" or rights.network or rights.tools or rights.model
+        confined = isinstance(tool, Tool) and (tool.source, tool.type) == ("workspace", "python")
         return ToolInfo(
             name=tool.name,
             description=tool.description,
@@ -186,6 +205,7 @@ class Agent:
             returns=spec.returns,
             untrusted=outside or name in self._resources.library.untrusted,
             creates_tool=name == "create-tool",
+            read_only=confined and not reaches_out,
         )
 
 

@@ -2,33 +2,33 @@
 
 import hashlib
 import json
+import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeVar
 
-from planner.errors import Parked
+from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.protocols import Json, Message, Reply, Request
 from workbench.engine.agent import Agent
 from workbench.engine.engine import Engine
 from workbench.engine.scope import Scope, TimedOut
-from workbench.errors import ToolError
+from workbench.errors import ToolError, WorkbenchError
 from workbench.models.choice import Choice
+
+T = TypeVar("T")
 
 
 class CallContext:
-    """Serves one thread. For work side by side, give each thread a `branch`."""
+    """Serves one thread. For more, see `side_by_side`."""
 
     def __init__(self, engine: Engine, scope: Scope) -> None:
         self._engine = engine
         self.resources = engine.resources
         self.scope = scope
         self._asked: Counter[str] = Counter()
-
-    def branch(self, key: object) -> Self:
-        """A context with a path of its own, which must be the same on every resume."""
-        scope = replace(self.scope, path=f"{self.scope.path}/{key}")
-        return type(self)(self._engine, scope)
 
     def call(
         self,
@@ -61,25 +61,58 @@ class CallContext:
         return self.reply(prompt, choice).text
 
     def execute(self, plan: Json, variables: Mapping[str, Json] | None = None) -> Json:
-        return Agent(self._engine, self._below("plan")).execute(plan, variables or {})
+        return self.agent().execute(plan, variables or {})
 
-    def pursue(
-        self,
-        goal: str,
-        *,
-        profile: str | None = None,
-        tools: Iterable[str] | None = None,
-        choice: Choice | None = None,
-        timeout: float | None = None,
-    ) -> Json:
+    def choosing(self, choice: Choice) -> Self:
+        """A context whose model calls, and sub-agents, use another model."""
+        return type(self)(self._engine, replace(self._below("with", depth=0), choice=choice))
+
+    def agent(self) -> Agent:
+        """The planner's view of a new path below this call."""
+        return Agent(self._engine, self._below("plan"))
+
+    def pursue(self, goal: str, *, profile: str | None = None) -> Json:
         """A sub-agent's answer. It has at most this call's rights, and starts no other agent."""
         scope = replace(self._below("agent"), sub_agent=True, instructions=(), notes=())
-        agent = Agent(self._engine, scope.narrowed(tools).within(timeout))
         try:
-            return agent.as_profile(profile, choice).work(goal)
+            return Agent(self._engine, scope).as_profile(profile).work(goal)
+        except Stopped as stopped:
+            # Its own limits end the sub-agent alone; those of the run or the caller end more.
+            self.scope.check()
+            self.scope.run.check_spend()
+            raise ToolError(f"The sub-agent gave up. {stopped}") from None
+
+    @contextmanager
+    def timed(self, seconds: float) -> Iterator[Self]:
+        """A context whose work fails with ToolError once the time is up."""
+        try:
+            yield type(self)(self._engine, self._below("timed", depth=0).within(seconds))
         except TimedOut:
             self.scope.check()
-            raise ToolError(f"The sub-agent timed out after {timeout:g} s.") from None
+            raise ToolError(f"Timed out after {seconds:g} s.") from None
+
+    def side_by_side(self, jobs: Sequence[Callable[[Self], T]]) -> list[T | ToolError]:
+        """Runs each job in a thread, with a path of its own. One that fails spoils no other."""
+        group = self._below("each", depth=0)
+        outcomes: list[Future[T]] = [Future() for _ in jobs]
+
+        def work(index: int) -> None:
+            branch = type(self)(self._engine, replace(group, path=f"{group.path}/{index}"))
+            try:
+                outcomes[index].set_result(jobs[index](branch))
+            except BaseException as error:
+                outcomes[index].set_exception(error)
+
+        for index in range(len(jobs)):
+            threading.Thread(target=work, args=(index,), daemon=True).start()
+        wait(outcomes)
+        failures = (WorkbenchError, StepError, PlanError)
+        return [
+            ToolError(str(each.exception()))
+            if isinstance(each.exception(), failures)
+            else each.result()
+            for each in outcomes
+        ]
 
     def approval(self, subject: str) -> None:
         """Returns once a person has said yes. Until then the run is parked."""
@@ -94,11 +127,11 @@ class CallContext:
         """Puts a tool in the run's later prompts."""
         self.scope.run.note("offer", name, name)
 
-    def _below(self, kind: str, identity: Json = None) -> Scope:
+    def _below(self, kind: str, identity: Json = None, depth: int = 1) -> Scope:
         """A retried tool may ask for other things, so a nested call's path names what it asked."""
         if identity is not None:
             asked = json.dumps(identity, sort_keys=True, default=str).encode()
             kind = f"{kind}-{hashlib.sha256(asked).hexdigest()[:8]}"
         self._asked[kind] += 1
         path = f"{self.scope.path}/{kind}.{self._asked[kind]}"
-        return replace(self.scope, path=path, depth=self.scope.depth + 1)
+        return replace(self.scope, path=path, depth=self.scope.depth + depth)

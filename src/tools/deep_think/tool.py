@@ -1,0 +1,16 @@
+from typing import Any
+
+from workbench.capabilities.reasoning import deep_think
+from workbench.parts import Context
+
+
+def tool(
+    task: str,
+    context: str = "",
+    max_iterations: int = 3,
+    num_branches: int = 3,
+    beam_width: int = 2,
+    *,
+    ctx: Context,
+) -> dict[str, Any]:
+    return deep_think(task, context, max_iterations, num_branches, beam_width, ctx)

@@ -1,0 +1,1 @@
+"""plan_create, plan_status and plan_execute: plans that are kept, approved and followed."""

@@ -1,0 +1,1 @@
+"""Conversations: turns that are runs, and a history that outlasts the process."""

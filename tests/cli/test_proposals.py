@@ -83,3 +83,17 @@ def test_bad_input_has_status_2_and_loses_nothing(wb, cli, workspace, monkeypatc
     assert outcome.status == 2
     assert said in outcome.json["error"]
     assert wb.staged() == [proposal]
+
+
+@pytest.mark.parametrize(
+    ("decision", "status", "said"),
+    [(["promote"], 0, "Be brief."), (["reject", "--reason", "Too vague."], 1, "Too vague.")],
+)
+def test_a_decision_lets_a_parked_run_go_on(wb, cli, decision, status, said):
+    wb.stage(draft(wb))
+    parked = wb.execute([{"type": "style"}])
+    assert parked.status == "waiting"
+    wb.close()
+    cli(*decision, "style")
+    resumed = cli("resume", parked.id, "--json")
+    assert (resumed.status, said in resumed.out) == (status, True)

@@ -191,3 +191,24 @@ def test_a_hand_edit_that_a_promotion_overwrites_is_kept(wb, workspace):
     (kept,) = wb.parts.ledger.kept("style")
     assert kept.why == "overwritten"
     assert "My own words." in wb.stage(kept.folder).spec.body
+
+
+def test_a_file_that_git_would_drop_stops_the_promotion(wb):
+    with pytest.raises(WorkbenchError, match="will not store git~1"):
+        release(wb, files={"git~1": "Reserved on Windows."})
+    assert (wb.log(), len(wb.staged())) == ([], 1)
+
+
+def test_a_tools_folder_that_is_a_link_is_refused(wb, workspace, tmp_path):
+    (workspace / "src/tools").symlink_to((workspace / "src/tools").rename(tmp_path / "elsewhere"))
+    with pytest.raises(WorkbenchError, match="is a link"):
+        release(wb)
+
+
+def test_verify_as_a_hook_stops_a_plain_commit_but_not_the_adoption(wb, workspace):
+    release(wb)
+    hook(workspace, "pre-commit", f"{sys.executable} -m workbench verify")
+    edit(workspace / "src/tools/style")
+    plain = subprocess.run(["git", "commit", "-am", "Fix"], cwd=workspace, capture_output=True)
+    assert (plain.returncode, b"style: modified" in plain.stderr) == (1, True)
+    assert wb.parts.staging.adopt("style") == head(workspace)

@@ -146,3 +146,26 @@ def test_of_rival_decisions_on_one_proposal_exactly_one_lands(wb, workspace):
     assert sorted(outcome(process) for process in racing) == [0, 1, 1, 1]
     assert len(wb.log()) == 1
     assert wb.parts.ledger.verify().ok
+
+
+def test_a_reader_never_finds_a_gap_while_versions_change(wb, workspace):
+    (workspace / "workbench.yaml").write_text("review: {strict: true}\n")
+    digests = {release(wb).digest}
+    wb.stage(draft(wb, "queued"))
+
+    def change():
+        for number in range(6):
+            wb.stage(draft(wb, "queued", f"Draft {number}."), replace=True)
+            digests.add(release(wb, body=f"Version {number}.").digest)
+
+    seen = set()
+    with Workbench(workspace, watch=False) as reader, ThreadPoolExecutor() as pool:
+        changing = pool.submit(change)
+        while not changing.done():
+            tool = reader.parts.catalog.get("style")
+            assert (tool.state, tool.reviewed) == ("live", True)
+            assert reader.parts.staging.staged_spec("queued")
+            seen.add(tool.digest)
+        changing.result()
+    assert len(seen) > 1
+    assert seen <= digests

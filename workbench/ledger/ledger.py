@@ -129,9 +129,10 @@ class Ledger:
 
     def verify(self, *, signed: bool = False) -> Verification:
         """Compare the live tools and HEAD with the ledger, read afresh from git."""
-        busy = set(self.changing())
-        transaction = self._transaction()
-        return verify(transaction, lambda name: name not in busy, signed)
+        self.recover()
+        # A git hook may be asking, in the middle of the very decision that settles a tool.
+        busy = canonical(intent.entry.tool) if (intent := self._intent()) else None
+        return verify(self._transaction(), lambda name: name != busy, signed)
 
     def settled(self, name: str) -> str | None:
         """The commit in which a person approved the tool, if adopting it would add nothing."""

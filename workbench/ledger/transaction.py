@@ -77,15 +77,9 @@ class Transaction:
     ) -> str:
         """Commit the entry and make the folders agree with it, or change nothing."""
         require_idle(self.repository)
-        head, tools = self.repository.head(), self.repository.tools
+        head, scratch = self.repository.head(), self._scratch(uuid.uuid4().hex)
         files = self.snapshots.files(entry.digest) if entry.changes_tool and entry.digest else {}
-        spellings = {entry.tool, *self.trees.tools(head)} if entry.changes_tool else set()
-        paths = [
-            f"{tools}/{each}" for each in spellings if canonical(each) == canonical(entry.tool)
-        ]
-        scratch = self._scratch(uuid.uuid4().hex)
-        placed = {f"{tools}/{entry.tool}/{name}": content for name, content in files.items()}
-        draft = Draft(self.repository, head, scratch, placed, paths)
+        draft, paths = self._draft(entry, head, files, scratch)
         rewrites = entry.changes_tool and entry.action != "adopt"
         intent = Intent(entry=entry, head=head, tree=draft.tree, time=int(time.time()), paths=paths,
                         rewrites=rewrites, live=live, proposal=proposal)  # fmt: skip
@@ -127,6 +121,26 @@ class Transaction:
             else:
                 self._settle(intent)
         shutil.rmtree(self._scratch(), ignore_errors=True)
+
+    def _draft(
+        self, entry: Entry, head: str | None, files: Mapping[str, bytes], scratch: Path
+    ) -> tuple[Draft, list[str]]:
+        """The commit to make, and the folders that it replaces: the tool in every spelling."""
+        folder, tools = self.workspace.tools, self.repository.tools
+        if folder.resolve() != folder or (folder / ".git").exists():
+            raise GitError(
+                f"{folder} is a link or a repository of its own. Make it a plain folder."
+            )
+        names = {entry.tool, *self.trees.tools(head)} if entry.changes_tool else set()
+        paths = [f"{tools}/{each}" for each in names if canonical(each) == canonical(entry.tool)]
+        placed = {f"{tools}/{entry.tool}/{name}": content for name, content in files.items()}
+        draft = Draft(self.repository, head, scratch, placed, paths)
+        if files:
+            (tree,) = self.trees.at([(draft.tree, entry.tool)])
+            if self.trees.digest(tree, entry.digest) != entry.digest:
+                dropped = ", ".join(files.keys() - self.trees.files(tree) if tree else files)
+                raise GitError(f"Git will not store {dropped} of {entry.tool}. Rename that.")
+        return draft, paths
 
     def _settle(self, intent: Intent) -> tuple[str | None, str]:
         """The commit if it landed as intended; otherwise everything is undone, and why."""

@@ -103,7 +103,7 @@ class Listing:
             folder = disk.spelled(self._workspace.tools, name)
         else:
             folder = self._workspace.tools / live[key] if (key := canonical(name)) in live else None
-        digest = self._readings.of(folder).digest if folder else None
+        digest = self._readings.of(folder, parse=False).digest if folder else None
         return self._ledger.changing().get(canonical(name), digest or None)
 
     def _specs_beside(self, name: str) -> list[ToolSpec]:

@@ -22,10 +22,11 @@ class Reading:
 class Readings:
     def __init__(self, snapshots: Snapshots) -> None:
         self._snapshots = snapshots
-        self._known: dict[Path, tuple[Stamps, Reading]] = {}
+        self._known: dict[tuple[Path, bool], tuple[Stamps, Reading]] = {}
 
-    def of(self, folder: Path) -> Reading:
-        if known := self._known.get(folder):
+    def of(self, folder: Path, *, parse: bool = True) -> Reading:
+        """Without `parse`, only the digest is found."""
+        if known := self._known.get((folder, parse)):
             stamps, reading = known
             if stamps.settled and stamps.unchanged() and self._snapshots.has(reading.digest):
                 return reading
@@ -35,8 +36,8 @@ class Readings:
             digest = self._snapshots.put(files)
         except SkillError as error:
             return Reading("", None, error)
-        reading = _reading(digest, files, folder.name)
-        self._known[folder] = stamps, reading
+        reading = _reading(digest, files, folder.name) if parse else Reading(digest, None, None)
+        self._known[folder, parse] = stamps, reading
         return reading
 
     def of_snapshot(self, digest: str, name: str) -> Reading:

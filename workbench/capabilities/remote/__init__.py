@@ -1,0 +1,1 @@
+"""The MCP client: the tools of the servers that the settings name."""

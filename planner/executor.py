@@ -21,6 +21,8 @@ class Limits:
     """Steps run, each pass through a loop counted."""
     max_rounds: int = 30
     """Rounds of steps for one goal."""
+    max_tool_rounds: int | None = None
+    """Rounds that call tools. After them the model can still answer."""
     max_retries: int = 3
     """Replies in a row that are refused, or that only repeat earlier ones."""
     max_iterations: int = 100

@@ -59,7 +59,7 @@ class _Conversation:
         while True:
             self.session.next_round()
             reply = self.session.reply(self._request)
-            outcome = self.session.attempt(partial(_read, reply))
+            outcome = self.session.attempt(partial(read_reply, reply))
             if outcome.answered:
                 return outcome.results[-1].value
             gist = [outcome.steps, [(result.value, result.error) for result in outcome.results]]
@@ -74,16 +74,7 @@ class _Conversation:
             self.transcript.append(Message("user", self._report(outcome, repeated)))
 
     def _request(self) -> Request:
-        briefing = self.session.toolbox.briefing(self.goal)
-        system = self.prompts.render(
-            "planner/system.j2",
-            tools=[tool_card(tool) for tool in briefing.tools],
-            offered={canonical(tool.name) for tool in briefing.tools},
-            instructions=briefing.instructions,
-            notes=shown_notes(briefing.notes),
-        )
-        messages = [Message("system", system.strip()), *self.transcript]
-        return Request(messages, reply_schema(briefing.tools))
+        return request_for(self.goal, self.session.toolbox, self.prompts, self.transcript)
 
     def _report(self, outcome: Round, repeated: bool) -> str:
         recent = outcome.results[-_MAX_RESULTS:]
@@ -102,7 +93,22 @@ class _Conversation:
         ).strip()
 
 
-def _read(reply: Reply) -> Plan:
+def request_for(
+    goal: str, toolbox: Toolbox, prompts: Prompts, transcript: Sequence[Message]
+) -> Request:
+    """Asks for the next steps, with the tools that are on offer now."""
+    briefing = toolbox.briefing(goal)
+    system = prompts.render(
+        "planner/system.j2",
+        tools=[tool_card(tool) for tool in briefing.tools],
+        offered={canonical(tool.name) for tool in briefing.tools},
+        instructions=briefing.instructions,
+        notes=shown_notes(briefing.notes),
+    )
+    return Request([Message("system", system.strip()), *transcript], reply_schema(briefing.tools))
+
+
+def read_reply(reply: Reply) -> Plan:
     if reply.truncated:
         raise PlanError("The reply was cut off at the length limit. Send a shorter one.")
     return parse_reply(reply.text)

@@ -56,7 +56,14 @@ class Session:
         self._executor = Executor(toolbox, journal, limits)
         self._taint = Taint()
         self._round = 0
+        self._tool_rounds = 0
         self._unnamed = 0
+
+    @property
+    def may_call_tools(self) -> bool:
+        return (
+            self.limits.max_tool_rounds is None or self._tool_rounds < self.limits.max_tool_rounds
+        )
 
     def next_round(self) -> None:
         self._round += 1
@@ -83,6 +90,7 @@ class Session:
         if verdict["error"]:
             return Round(refusal=verdict["error"])
         plan = parse_plan(verdict["steps"])
+        self._tool_rounds += bool(plan.tool_names())
         marked = self._taint.spread(plan.steps, lambda name: name in verdict["untrusted"])
         frame, failed = self._executor.frame(plan, self.variables), False
         try:
@@ -105,6 +113,11 @@ class Session:
     def _check(self, read: Callable[[], Plan]) -> Json:
         try:
             plan = read()
+            if plan.tool_names() and not self.may_call_tools:
+                raise PlanError(
+                    f"The limit of {self._tool_rounds} rounds of tool calls is reached. "
+                    "Answer now, with say."
+                )
             check_plan(plan, self.toolbox, self.variables)
         except PlanError as error:
             return {"error": str(error)}

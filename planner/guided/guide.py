@@ -39,7 +39,8 @@ class Guide:
         inquiry = self._inquiry
         while True:
             self._session.next_round()
-            if menu := inquiry.next_menu():
+            may_call = self._session.may_call_tools
+            if may_call and (menu := inquiry.next_menu()):
                 self._call(menu)
                 continue
             if inquiry.attempts and not inquiry.successes and inquiry.needs_tools:
@@ -51,7 +52,7 @@ class Guide:
                     return self._say(figure)
             text = self._ask("answer", "reply").text.strip()
             # The model's own arithmetic is not to be trusted where a tool can do it.
-            if self._invents_a_number(text) and (menu := inquiry.calculation()):
+            if may_call and self._invents_a_number(text) and (menu := inquiry.calculation()):
                 self._call(menu)
                 continue
             return self._say(self._stated(text))

@@ -185,8 +185,10 @@ class Agent:
     def _limits(self) -> Limits:
         limits = self._resources.settings.limits
         rounds = self._profile and self._profile.max_tool_rounds
-        # One more reply than rounds of tools, for the answer.
-        return Limits(limits.max_steps, rounds + 1 if rounds else limits.max_rounds)
+        if not rounds:
+            return Limits(limits.max_steps, limits.max_rounds)
+        # Room for one refused reply, and then the answer.
+        return Limits(limits.max_steps, rounds + 2, max_tool_rounds=rounds)
 
     def _info(self, tool: Tool | ToolSpec) -> ToolInfo:
         spec = tool if isinstance(tool, ToolSpec) else tool.spec

@@ -229,3 +229,22 @@ def test_a_small_model_writes_only_the_code_when_there_are_examples(wb, model, w
     assert run.status == "done"
     assert "test_tool.py" not in model.prompt()
     assert "tool(0)" in staged_file(wb, "test_examples.py")
+
+
+def test_a_small_model_starts_afresh_with_its_mistake_named(wb, model, workspace):
+    (workspace / "workbench.yaml").write_text(GUIDED)
+    model.script(reply("import madeup\n" + GOOD), reply(WRONG), reply(GOOD))
+    assert wb.execute([step(WITH_EXAMPLES)], model="small").status == "done"
+
+    assert "not madeup" in model.prompt(1)
+    assert "tool(5) returned 7, but must return 10." in model.prompt(2)
+    assert "n + 2" not in model.prompt(2)
+    assert model.requests[0]["temperature"] < model.requests[2]["temperature"]
+
+
+def test_a_small_model_is_asked_for_tests_once_the_examples_cannot_serve(wb, model, workspace):
+    (workspace / "workbench.yaml").write_text(GUIDED)
+    code = "import random\n\n\ndef tool(n: int) -> int:\n    return random.choice([n * 2])\n"
+    model.script(reply(code), reply(code, TESTS))
+    assert wb.execute([step(WITH_EXAMPLES)], model="small").status == "done"
+    assert "test_tool.py" in model.prompt(1)

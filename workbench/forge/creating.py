@@ -1,7 +1,6 @@
 """create-tool: a Python tool that the model drafts, or an instruction taken as given."""
 
 import ast
-import re
 from dataclasses import replace
 
 from planner.protocols import Message
@@ -19,10 +18,12 @@ from workbench.staging.gates.similarity import similar_tools
 from workbench.staging.gates.sources import Source, is_test
 from workbench.staging.gates.usage import find_uses
 from workbench.staging.proposal import Origin, Proposal
+from workbench.staging.report import Report
 
 _LONGEST_DESCRIPTION = 1024
 _LONGEST_NOTES = 600
-_CHANCE_OR_CLOCK = re.compile(r"\b(random|secrets|uuid[14])\b|\.(now|utcnow|today|time)\(\)")
+_CHANCE = {"random", "secrets", "uuid"}
+_CLOCK = {"now", "utcnow", "today", "time"}
 
 
 def create(forge: Forge, name: str, description: str, requirements: str, kind: str) -> str:
@@ -48,7 +49,7 @@ def create(forge: Forge, name: str, description: str, requirements: str, kind: s
         proposal = forge.stage(task, files, "", supersede=False)
         return _finish(forge, proposal, similar)
     creation = _Creation(forge, header, origin)
-    draft = forge.draft(creation, creation.opening())
+    draft = forge.draft(creation, creation.opening)
     return _finish(forge, forge.stage(creation, draft.files, draft.model, supersede=False), similar)
 
 
@@ -59,6 +60,7 @@ class _Creation(Task):
         self._examples = find_examples(origin.requirements, self.name)
         self._bound = False
         """Once the examples have applied to one draft, they bind every later one."""
+        self._references = references(forge, f"{self.name} {header['description']}")
         self._wanted = [CODE, TESTS, SKILL]
         if forge.guided:
             # A small model's own tests are wrong more often than its code.
@@ -70,7 +72,7 @@ class _Creation(Task):
         messages = [
             Message("system", render("system", wanted=self._wanted, brief=self._forge.guided))
         ]
-        for each in references(self._forge, f"{self.name} {description}"):
+        for each in self._references:
             files = {name: each.files[name] for name in self._wanted}
             messages.append(self._request(each.name, each.description, each.requirements))
             messages.append(Message("assistant", render("files", files=files)))
@@ -82,14 +84,29 @@ class _Creation(Task):
         if CODE not in files:
             raise ReplyError(f"The reply held no {CODE}. Put it, whole, in a fenced code block.")
         module = parsed(files[CODE])
-        self._bound = self._bound or bool(module and _is_pure(module, files[CODE]))
+        self._bound = self._bound or bool(module and _is_pure(module))
         if self._bound and self._examples:
             if TESTS not in self._wanted:
                 files = {name: text for name, text in files.items() if not is_test(name)}
             tests = self._forge.render(EXAMPLES, examples=self._examples, awaited=_awaited(module))
             files[EXAMPLES] = tests + "\n"
+        elif module and TESTS not in self._wanted and not self._unasked(files):
+            self._wanted.append(TESTS)
         files[SKILL] = under_header(files.get(SKILL), self._header, self._notes())
         return files
+
+    def objections(self, files: Files, report: Report) -> list[str]:
+        return [f"Use the standard library, not {name}." for name in self._unasked(files)]
+
+    def _unasked(self, files: Files) -> list[str]:
+        """A small model reaches for packages that it does not need, or makes them up."""
+        if not self._forge.guided or not (module := parsed(files[CODE])):
+            return []
+        asked = self.origin.requirements.lower()
+        imports = outside_imports([Source(CODE, module)])
+        return [
+            it.module for it in imports if not (it.module.lower() in asked or it.package in asked)
+        ]
 
     def as_written(self, files: Files) -> Files:
         unasked = {EXAMPLES, SKILL} - set(self._wanted)
@@ -107,11 +124,14 @@ class _Creation(Task):
         return requirements if brief else self._forge.render("notes", examples=examples)
 
 
-def _is_pure(module: ast.Module, code: str) -> bool:
+def _is_pure(module: ast.Module) -> bool:
     """An example of a tool that reads files, the network or the clock only illustrates."""
     sources = [Source(CODE, module)]
     reaches_out = any(use.certainty != "possible" for use in find_uses(sources))
-    return not (reaches_out or outside_imports(sources) or _CHANCE_OR_CLOCK.search(code))
+    chance = any(dotted.partition(".")[0] in _CHANCE for _, dotted, _ in sources[0].imports())
+    calls = (node for node in ast.walk(module) if isinstance(node, ast.Call) and not node.args[1:])
+    clock = any(getattr(call.func, "attr", "") in _CLOCK for call in calls)
+    return not (reaches_out or chance or clock or outside_imports(sources))
 
 
 def _awaited(module: ast.Module | None) -> bool:
@@ -153,8 +173,8 @@ def _made_before_restart(forge: Forge, name: str) -> str | None:
 
 
 def _neighbours(forge: Forge) -> list[ToolSpec]:
-    others = (*forge.resources.catalog.tools(), *forge.staging.proposals())
-    return [other.spec for other in others if other.spec]
+    live = [tool.spec for tool in forge.resources.catalog.tools() if tool.spec]
+    return live + [proposal.spec for proposal in forge.staging.proposals() if proposal.spec]
 
 
 def _finish(forge: Forge, proposal: Proposal, similar: list[ToolSpec]) -> str:

@@ -2,7 +2,7 @@
 
 import ast
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,7 +28,7 @@ _SHOWN_PROBLEMS = 8
 _LARGEST_SHOWN_FILE = 60_000
 _GUIDED_TOKENS = 900
 """Ends a small model that has started to repeat itself."""
-_RESAMPLING_TEMPERATURE = 0.7
+_RESAMPLING_TEMPERATURE = 0.8
 
 Files = dict[str, str]
 
@@ -43,14 +43,16 @@ class Draft:
 
     @property
     def problems(self) -> list[str]:
-        return [*failures(self.report), *self.objections]
+        return [*self.objections, *failures(self.report)]
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
         """Lower is better. A draft whose tests cannot even run has few findings, and is worst."""
         statuses = {gate.name: gate.status for gate in self.report.gates}
-        unreadable = "failed" in (statuses["skill"], statuses["compile"])
-        return bool(self.problems), unreadable, len(self.problems)
+        unrun = (
+            "failed" in (statuses["skill"], statuses["compile"]) or statuses["pytest"] == "waiting"
+        )
+        return bool(self.problems), unrun, len(self.problems)
 
 
 class Task:
@@ -99,8 +101,11 @@ class Forge:
         text = self.resources.templates.render(f"forge/{template}.j2", fenced=fenced, **variables)
         return text.strip()
 
-    def draft(self, task: Task, opening: Sequence[Message]) -> Draft:
-        """The first draft with no problem, else the best. Raises if no reply held one."""
+    def draft(self, task: Task, opening: Callable[[], Sequence[Message]]) -> Draft:
+        """The first draft with no problem, else the best. Raises if no reply held one.
+
+        `opening` gives the messages with which each request begins.
+        """
         drafts: list[Draft] = []
         best, problems, stuck = None, list[str](), False
         for attempt in range(1 + REPAIRS):
@@ -109,7 +114,7 @@ class Forge:
             )
             base = None if stuck else best
             try:
-                reply = self._ask(self._conversation(task, opening, base, problems), attempt)
+                reply = self._ask(self._conversation(task, opening(), base, problems), attempt)
             except ModelError as error:
                 if not best:
                     raise
@@ -127,11 +132,11 @@ class Forge:
             if not draft.problems:
                 return draft
             self.ctx.progress(one_line(draft.problems[0], 200))
-            # A model that hands its mistake back, or a small one that gets no further, has to
-            # start again without it in sight.
-            no_better = best is not None and draft.rank >= best.rank
-            stuck = bool(same) or (self.guided and no_better)
-            best = best if best and best.rank < draft.rank else draft
+            # A model that hands its mistake back has to start again without it in sight. A small
+            # one nearly always would, and its first draft is its likeliest.
+            stuck = bool(same) or self.guided
+            rivals = drafts if self.guided else drafts[::-1]
+            best = min(rivals, key=lambda each: each.rank)
             problems = best.problems
         if not best:
             raise ToolError(
@@ -166,7 +171,9 @@ class Forge:
             return list(opening)
         shown = [one_line(problem, 500) for problem in problems[:_SHOWN_PROBLEMS]]
         if base is None:
-            again = self.render("again", request=opening[-1].text, problems=shown)
+            again = self.render(
+                "again", request=opening[-1].text, problems=shown, brief=self.guided
+            )
             return [*opening[:-1], Message("user", again)]
         written = self.render("files", files=task.as_written(base.files))
         return [
@@ -191,13 +198,11 @@ class Forge:
 
 def failures(report: Report) -> list[str]:
     """What blocks promotion, each with its gate."""
-    problems = [
-        f"{gate.name}: {problem}"
-        for gate in report.gates
-        if gate.status == "failed"
-        for problem in [each for each in gate.findings if each.severity == "error"]
-        or [gate.summary]
-    ]
+    problems = []
+    for gate in report.gates:
+        if gate.status == "failed":
+            errors = [str(each) for each in gate.findings if each.severity == "error"]
+            problems += [f"{gate.name}: {error}" for error in errors or [gate.summary]]
     return list(dict.fromkeys(problems))
 
 

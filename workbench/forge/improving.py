@@ -35,7 +35,7 @@ class Improvement:
 
 def improve(forge: Forge, summary: str, context: str = "", name: str | None = None) -> Improvement:
     named = _editable(forge, name) if name else None
-    seen = recent_failures(forge.ctx, named and named.name)
+    seen = recent_failures(forge.ctx, named.name if named else None)
     if not (seen or summary.strip()):
         raise InputError(
             f"No recent failure{f' of {name}' if name else ''} is on record. "
@@ -50,7 +50,7 @@ def improve(forge: Forge, summary: str, context: str = "", name: str | None = No
     prompt = forge.render(
         "improve", task=task, diagnosis=diagnosis, complaint=complaint, failures=seen
     )
-    draft = forge.draft(task, [Message("user", prompt)])
+    draft = forge.draft(task, lambda: [Message("user", prompt)])
     if draft.objections and (not failures(draft.report) or draft.files == task.start):
         # It would stand in the queue with every gate passed, and prove nothing.
         raise ToolError(f"No change to '{task.name}' was staged. {draft.objections[0]}")

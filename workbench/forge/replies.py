@@ -77,7 +77,7 @@ def _blocks(reply: str) -> Iterator[_Block]:
 
 def _until_closed(opening: re.Match[str], lines: Iterator[str]) -> list[str]:
     """Models nest fences of one length, so an inner one that names a language opens a block."""
-    body, depth = [], 1
+    body, depth = list[str](), 1
     for line in lines:
         fence = _FENCE.fullmatch(line)
         if fence and fence[2].startswith(opening[2]) and len(fence[1]) < len(opening[1]) + 4:

@@ -23,7 +23,7 @@ def revise(forge: Forge, name: str, note: str, digest: str | None = None) -> Pro
     task = _Revision(old.name, origin, forge.resources.snapshots.files(old.digest))
     problems = failures(old.report) if old.report else []
     prompt = forge.render("revise", task=task, old=old, note=note.strip(), problems=problems)
-    draft = forge.draft(task, [Message("user", prompt)])
+    draft = forge.draft(task, lambda: [Message("user", prompt)])
     if draft.files == task.start:
         raise ToolError(f"The model changed nothing in '{old.name}'. Try a more exact note.")
     now = forge.staging.get(name)

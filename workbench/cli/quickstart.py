@@ -1,0 +1,140 @@
+"""The guided first run."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench.cli.invocation import emit, invocation
+from workbench.cli.output import as_text, note, show
+from workbench.cli.progress import live_progress
+from workbench.cli.reports import show_report
+from workbench.cli.review import can_show_ui, report_left
+from workbench.cli.running import EXIT_STATUS
+from workbench.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.engine.events import Event
+    from workbench.facade import Workbench
+    from workbench.quickstart import Quickstart
+    from workbench.runs.records import Run
+    from workbench.staging.proposal import Proposal
+
+app = typer.Typer()
+
+Folder = Annotated[
+    Path | None,
+    typer.Argument(metavar="[DIR]", help="A new or empty folder. [default: workbench-quickstart]"),
+]
+
+
+@app.command()
+def quickstart(folder: Folder = None) -> None:
+    """See a tool go from draft to live in a fresh workspace. It needs no key and no model."""
+    from workbench.facade import Workbench
+    from workbench.quickstart import DATA, Quickstart, default_folder, prepare
+
+    given = invocation.get()
+    given.failure = {"status": "failed", "answer": None}
+    if given.files or given.user or given.topic:
+        raise InputError("The quickstart has its own files. Leave out --files, --user and --topic.")
+    here = given.directory.expanduser()
+    folder = here / folder.expanduser() if folder else default_folder(here)
+    fresh = prepare(folder)
+    _step(f"Made a workspace in {folder}" if fresh else f"Carrying on in {folder}")
+    _say(f"  It has its own git repository, and a made-up bank statement in work/{DATA}.")
+
+    with Workbench(folder, watch=False, notify=note) as workbench:
+        tour = Quickstart(workbench)
+        _say(f"  The goal: {tour.goal}")
+        if proposal := tour.propose():
+            _step(f"The plan needs a Python tool, {proposal.name}, that is not live")
+            _say("  A model would draft it. This draft is a sample that ships with Workbench,")
+            _say("  and it went through the real gates:")
+            if proposal.report:
+                show_report(proposal.report, out=_say)
+        run = _advance(tour, "Running the plan")
+        if proposal and not run.finished:
+            _say(f"  Run {run.id} is parked until {proposal.name} is reviewed.", colour="yellow")
+            _review(tour, proposal, folder)
+            if workbench.parts.staging.get(proposal.name) is None:
+                run = _advance(tour, "The plan resumes where it stopped")
+        _conclude(workbench, tour, run, folder)
+
+
+def _advance(tour: "Quickstart", title: str) -> "Run":
+    _step(title)
+    with live_progress() as progress:
+        return tour.advance(lambda event: None if _is_told_later(event) else progress(event))
+
+
+def _is_told_later(event: "Event") -> bool:
+    """The gates, the parking and the answer each get words of their own."""
+    return event.kind in ("parked", "note") or bool(event.step and event.step.type == "say")
+
+
+def _review(tour: "Quickstart", proposal: "Proposal", folder: Path) -> None:
+    if can_show_ui():
+        from workbench.facade import Workbench
+        from workbench.tui import session
+
+        _step("Opening the review UI")
+        with Workbench(folder, watch=False) as own:
+            report_left(session.review(own, until=proposal.name))
+    elif tour.is_own_sample(proposal):
+        _step(
+            "There is no terminal for the review UI, so the quickstart is promoting its own sample"
+        )
+        if proposal.state == "waiting":
+            _say("  This machine cannot confine code, so the sample runs unconfined.")
+        _say(f"  Promoted {proposal.name} in commit {tour.promote(proposal)[:7]}.")
+
+
+def _conclude(workbench: "Workbench", tour: "Quickstart", run: "Run", folder: Path) -> None:
+    from workbench.quickstart import TOOL
+
+    place = shlex.quote(str(folder))
+
+    def for_people() -> None:
+        if run.status == "done":
+            _step("The answer")
+            show(_indented(as_text(run.answer)), colour="green")
+            _step("The git log")
+            show(_indented("\n".join(tour.git_log())))
+            _step("Next, run a goal with a model")
+            show(_indented(_next_steps(workbench, "done", place)))
+        elif run.status == "failed":
+            _step("The run failed")
+            show(_indented(run.error or ""), colour="red")
+            rejected = workbench.parts.staging.rejection(TOOL) is not None
+            show(_indented(_next_steps(workbench, "rejected" if rejected else "failed", place)))
+        else:
+            _step(f"{TOOL} still waits for review, and the run waits with it")
+            show(_indented(_next_steps(workbench, "waiting", place)))
+
+    document = run.to_json() | {
+        "workspace": str(workbench.parts.workspace.root),
+        "log": [entry.to_json() for entry in workbench.log()],
+    }
+    emit(document, for_people, EXIT_STATUS[run.status])
+
+
+def _next_steps(workbench: "Workbench", outcome: str, place: str) -> str:
+    return workbench.parts.templates.render("quickstart/next.j2", outcome=outcome, place=place)
+
+
+def _indented(text: str) -> str:
+    return "\n".join(f"  {line}".rstrip() for line in text.strip().split("\n"))
+
+
+def _step(title: str) -> None:
+    if invocation.get().json:
+        note(f"\n{title}")
+    else:
+        show(f"\n{title}", bold=True)
+
+
+def _say(text: str, *, colour: str | None = None) -> None:
+    """With --json, standard output is kept for the document."""
+    (note if invocation.get().json else show)(text, colour=colour)

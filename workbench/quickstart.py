@@ -1,0 +1,122 @@
+"""The first five minutes: a fresh workspace, a sample plan, and a sample tool to review."""
+
+import json
+import shutil
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from workbench.catalog.snapshots import digest_of
+from workbench.engine.events import Progress
+from workbench.errors import InputError
+from workbench.facade import Workbench
+from workbench.ledger.repository import run_git
+from workbench.ledger.setup import init_workspace
+from workbench.reading.json import read_json
+from workbench.runs.journal import new_run_id
+from workbench.runs.records import Run
+from workbench.shipped import TEMPLATES
+from workbench.staging.proposal import Origin, Proposal
+from workbench.templating import Templates
+from workbench.workspace import Workspace
+
+DEFAULT_FOLDER = "workbench-quickstart"
+TOOL = "find-subscriptions"
+DATA = "statement.csv"
+_SAMPLES = TEMPLATES / "quickstart"
+_MARK = Path(".workbench/quickstart.json")
+_FORMAT = 1
+
+
+def default_folder(within: Path) -> Path:
+    """The first that is free, or that holds a quickstart which has not come to its end."""
+    names = (DEFAULT_FOLDER + f"-{number}" * (number > 1) for number in count(1))
+    return next(it for name in names if _is_free(it := within / name) or _is_unfinished(it))
+
+
+def prepare(folder: Path) -> bool:
+    """Makes the workspace, with a repository of its own. False if an earlier quickstart did."""
+    fresh = _is_free(folder)
+    if not (fresh or (folder / _MARK).is_file()):
+        raise InputError(
+            f"{folder} is in use, and the quickstart never writes among other files. "
+            "Name a new or empty folder, or add a workspace to this one with: workbench init"
+        )
+    if fresh:
+        # The mark comes first, so that a quickstart killed at any later point can be carried on.
+        Workspace.at(folder).state_folder()
+        (folder / _MARK).write_text(json.dumps({"format": _FORMAT, "run": new_run_id()}) + "\n")
+    workspace = init_workspace(folder, Templates(), own_repository=True)
+    if not (workspace.files / DATA).exists():
+        shutil.copyfile(_SAMPLES / DATA, workspace.files / DATA)
+    return fresh
+
+
+class Quickstart:
+    """Each step can be taken again, and then repeats nothing."""
+
+    def __init__(self, workbench: Workbench) -> None:
+        self._workbench, self._parts = workbench, workbench.parts
+        self._run_id = _run_of(self._parts.workspace.root)
+        sample = read_json(_SAMPLES / "plan.json")
+        self.goal: str = sample["goal"]
+        self._plan = sample["plan"]
+
+    def propose(self) -> Proposal | None:
+        """Takes the sample through the gates. None once it has been decided on."""
+        staging = self._parts.staging
+        if proposal := staging.get(TOOL):
+            return staging.gate(TOOL) if proposal.state in ("ungated", "stale") else proposal
+        if self._parts.ledger.last_decision(TOOL) or self._parts.catalog.get(TOOL):
+            return None
+        origin = Origin("sample", run=self._run_id, reason=self.goal)
+        return staging.stage(_SAMPLES / TOOL, origin=origin)
+
+    def advance(self, progress: Progress | None = None) -> Run:
+        """Runs the plan until it parks or ends."""
+        request = replace(self._workbench.defaults, goal=self.goal, plan=self._plan)
+        self._parts.runner.create(request, self._run_id)
+        run = self._workbench.resume(self._run_id, progress=progress)
+        if run.waiting and run.waiting.reason == "interrupted":
+            # The sample only reads, so running it again is harmless.
+            run = self._workbench.resume(self._run_id, retry=True, progress=progress)
+        return run
+
+    def is_own_sample(self, proposal: Proposal) -> bool:
+        """Anything else needs a person, even under the sample's name."""
+        return proposal.digest == digest_of(_SAMPLES / TOOL)
+
+    def promote(self, proposal: Proposal) -> str:
+        if proposal.state == "waiting":
+            self._parts.staging.approve(TOOL, proposal.digest)
+        return self._workbench.promote(TOOL, digest=proposal.digest)
+
+    def git_log(self) -> list[str]:
+        root = self._parts.workspace.root
+        options = ("--format=%h %s", "--no-show-signature", "-n", "20")
+        return run_git(root, "log", *options).decode(errors="replace").splitlines()
+
+
+def _is_free(folder: Path) -> bool:
+    if folder.is_dir():
+        return not any(folder.iterdir())
+    return not (folder.exists() or folder.is_symlink())
+
+
+def _is_unfinished(folder: Path) -> bool:
+    if not (folder / _MARK).is_file():
+        return False
+    with Workbench(folder, watch=False) as workbench:
+        try:
+            return not workbench.get_run(_run_of(folder)).finished
+        except InputError:
+            return not workbench.runs(limit=1)
+
+
+def _run_of(folder: Path) -> str:
+    match read_json(folder / _MARK):
+        case {"format": int(written), "run": str(run)} if written == _FORMAT:
+            return run
+    raise InputError(
+        f"{folder / _MARK} is damaged, or from a newer Workbench. Name a new folder instead."
+    )

@@ -1,0 +1,1 @@
+"""The review UI: a package for each area of the screen, and the widgets that they share."""

@@ -1,0 +1,120 @@
+"""What the areas share: the workbench, its latest state, and the way to start slow work."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TypeVar
+
+from textual.app import App
+from textual.message import Message
+from textual.notifications import SeverityLevel
+
+from workbench.facade import Workbench
+from workbench.literal import literal
+from workbench.staging.gates.subject import Services
+from workbench.staging.trial import Trials
+from workbench.tui.jobs import Jobs, Progress, explained, in_thread
+from workbench.tui.state import State, read_state
+
+T = TypeVar("T")
+POLL_SECONDS = 0.5
+_REST_FACTOR = 10
+"""Reading a large queue may take a tenth of the time at most."""
+_LONGEST_REST = 3.0
+
+
+@dataclass
+class Visit(Message):
+    """Asks for an area to be shown, with its cursor on an item."""
+
+    area: str
+    key: str
+
+
+class Desk:
+    def __init__(self, app: App[None], workbench: Workbench) -> None:
+        self.app, self.workbench = app, workbench
+        self.jobs = Jobs()
+        self.state, self.loaded = State(), False
+        self.listeners: list[Callable[[State], None]] = []
+        self._reading = asyncio.Lock()
+        self._problem = ""
+        self._offered: tuple[object, ...] = ()
+
+    @cached_property
+    def trials(self) -> Trials:
+        parts = self.workbench.parts
+        services = Services(
+            *(parts.workspace, parts.settings, parts.snapshots, parts.catalog),
+            *(parts.sandbox, parts.environments, parts.agreements, parts.calls),
+        )
+        return Trials(services, parts.staging, parts.ledger, parts.templates)
+
+    def tell(self, text: str, severity: SeverityLevel = "information") -> None:
+        """Any thread may call this."""
+        seconds = 4 if severity == "information" else 10
+        self.app.notify(literal(text[:1000]), severity=severity, timeout=seconds, markup=False)
+
+    def offer_keys(self, offered: tuple[object, ...]) -> None:
+        """Rebuilding the footer is slow, so it is done only when its keys change."""
+        if offered != self._offered:
+            self._offered = offered
+            self.app.refresh_bindings()
+
+    def is_free(self, subject: str) -> bool:
+        if job := self.jobs.running.get(subject):
+            self.tell(f"{job.label} is still under way.", "warning")
+        return job is None
+
+    def work(
+        self,
+        subject: str,
+        label: str,
+        work: Callable[[Progress], T],
+        then: Callable[[T], object],
+        *,
+        commits: bool = False,
+    ) -> None:
+        """Runs `work` in a thread. `then` gets its result once the lists show its effect."""
+        if self.is_free(subject):
+            result = self.jobs.start(subject, label, work, commits=commits)
+            self.app.run_worker(self._finish(subject, result, then))
+
+    def commit(self, tool: str, doing: str, did: str, decide: Callable[[Progress], str]) -> None:
+        """Carries out a decision of the ledger."""
+        said = partial("{} {} in commit {:.7}.".format, did, tool)
+        self.work(tool, f"{doing} {tool}", decide, lambda it: self.tell(said(it)), commits=True)
+
+    async def keep_fresh(self) -> None:
+        clock = asyncio.get_running_loop().time
+        while True:
+            began = clock()
+            await self.reload()
+            rest = min(max(POLL_SECONDS, (clock() - began) * _REST_FACTOR), _LONGEST_REST)
+            await asyncio.sleep(rest)
+
+    async def reload(self) -> None:
+        async with self._reading:
+            try:
+                self.state = await in_thread(lambda: read_state(self.workbench.parts))
+            except Exception as error:
+                if (problem := explained(error)) != self._problem:
+                    self.tell(f"The lists are out of date. {problem}", "error")
+                self._problem = problem
+                return
+            self._problem, self.loaded = "", True
+            for listener in self.listeners:
+                listener(self.state)
+
+    async def _finish(
+        self, subject: str, result: "asyncio.Future[T]", then: Callable[[T], object]
+    ) -> None:
+        report: Callable[[], object]
+        try:
+            report = partial(then, await result)
+        except Exception as error:
+            report = partial(self.tell, explained(error), "error")
+        del self.jobs.running[subject]
+        await self.reload()
+        report()

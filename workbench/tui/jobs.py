@@ -1,0 +1,87 @@
+"""Slow work, kept off the UI's thread.
+
+Textual's thread workers are joined when the app ends, so a slow model would keep a person from
+quitting. These workers wait on daemon threads instead.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from workbench.errors import WorkbenchError
+
+T = TypeVar("T")
+Progress = Callable[[str], None]
+_PATIENCE_SECONDS = 1.0
+
+
+class Abandoned(BaseException):
+    """The UI has closed. Gates that were cut short must not store what they saw."""
+
+
+def start_thread(work: Callable[[], T], future: "Future[T]") -> "asyncio.Future[T]":
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+        except BaseException:
+            future.set_exception(WorkbenchError("It was stopped."))
+
+    future.set_running_or_notify_cancel()
+    threading.Thread(target=run, name="review", daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    return await start_thread(work, Future())
+
+
+def explained(error: Exception) -> str:
+    """The error as a person should read it. One failure never ends the UI."""
+    if isinstance(error, WorkbenchError | OSError):
+        return str(error)
+    if os.environ.get("WORKBENCH_DEBUG"):
+        raise error
+    return f"Unexpected {type(error).__name__}: {error}. This is a bug in Workbench."
+
+
+@dataclass
+class Job:
+    label: str
+    commits: bool
+    progress: str = ""
+    future: "Future[Any]" = field(default_factory=Future)
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.running: dict[str, Job] = {}
+        """By subject: a tool or a run has one job at a time."""
+        self.closed = threading.Event()
+
+    @property
+    def committing(self) -> bool:
+        return any(job.commits for job in self.running.values())
+
+    def start(
+        self, subject: str, label: str, work: Callable[[Progress], T], *, commits: bool
+    ) -> "asyncio.Future[T]":
+        job = self.running[subject] = Job(label, commits)
+
+        def progress(text: str) -> None:
+            if self.closed.is_set() and not commits:
+                raise Abandoned
+            job.progress = text
+
+        return start_thread(lambda: work(progress), job.future)
+
+    def close(self) -> None:
+        """A decision that was confirmed is finished. Other work gets a moment to stop."""
+        self.closed.set()
+        wait([job.future for job in self.running.values() if job.commits])
+        wait([job.future for job in self.running.values()], _PATIENCE_SECONDS)

@@ -1,0 +1,1 @@
+"""The Queue: proposals, their evidence and the decisions on them."""

@@ -1,0 +1,239 @@
+"""The Queue: what waits for a decision, and the keys that decide."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from workbench.capabilities import forging
+from workbench.errors import InputError
+from workbench.staging.proposal import Proposal
+from workbench.staging.trial import Trial
+from workbench.tui import decisions
+from workbench.tui.dialogs.choice import Choice
+from workbench.tui.dialogs.prompt import Prompt
+from workbench.tui.jobs import Progress
+from workbench.tui.queue.editor import edit
+from workbench.tui.queue.evidence import gate_named, replay_page, tests_page
+from workbench.tui.queue.files import files_page, findings_of, in_reading_order, skill_page
+from workbench.tui.queue.overview import advice, overview_page
+from workbench.tui.queue.trial import TrialDialog
+from workbench.tui.state import Pending, State
+from workbench.tui.text import ink
+from workbench.tui.text.ink import FAINT, KEY, WARN, joined, marked, plain
+from workbench.tui.text.lines import BLANK, Line, prose
+from workbench.tui.widgets.area import Area
+from workbench.tui.widgets.rows import Cells
+
+_STAGED = {"passed", "warning", "failed", "waiting", "stale", "ungated"}
+_MAY_BE_MISSING = ("Skill.md", "tool.py", "test_tool.py")
+_OFFERED_IN = {
+    "promote": {"passed", "warning"},
+    "accept": {"unreviewed"},
+    "roll_back": {"unreviewed"},
+    "waive": {"failed"},
+    "gate": {"stale", "ungated"},
+}
+
+
+class QueueArea(Area[Pending]):
+    TITLE = "Queue"
+    HEADERS = ("GATES", "NAME", "ORIGIN", "AGE", "RUNS")
+    VIEWS = ("Overview", "Files", "Skill.md", "Tests", "Replay")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("p", "promote", "Promote", tooltip="Commit the proposal and make it live"),
+        Binding("p", "accept", "Accept", tooltip="Accept a tool that policy promoted"),
+        Binding("w", "waive", "Waive", tooltip="Promote despite a failed gate, with a reason"),
+        Binding("a", "approve", "Approve", tooltip="Approve its packages, or running unconfined"),
+        Binding("g", "gate", "Gate", tooltip="Run the gates again"),
+        Binding("g", "gate_anyway", "Gate", show=False, tooltip="Run the gates again"),
+        Binding("r", "reject", "Reject", tooltip="Reject it, with a reason"),
+        Binding("u", "roll_back", "Roll back", tooltip="Roll back a tool that policy promoted"),
+        Binding("t", "try", "Try", tooltip="Call it in the sandbox, and keep the call as a test"),
+        Binding("e", "edit", "Edit", tooltip="Edit a file in $EDITOR, then gate again"),
+        Binding("b", "send_back", "Send back", tooltip="Send it back to the model with a note"),
+    ]
+
+    _made = ""
+    """The digest that the reviewer's own last action produced."""
+
+    def items_of(self, state: State) -> dict[str, Pending]:
+        return {item.key: item for item in state.queue}
+
+    def cells(self, item: Pending) -> Cells:
+        proposal = item.proposal
+        return (
+            marked(item.state),
+            (proposal.name, ""),
+            (proposal.origin.kind, FAINT),
+            (ink.age(proposal.created.timestamp()), FAINT),
+            (f"◆ {len(item.waiting)}" if item.waiting else "", WARN),
+        )
+
+    def keywords(self, item: Pending) -> str:
+        spec, origin = item.proposal.spec, item.proposal.origin
+        described = f"{spec.type} {spec.description}" if spec else ""
+        return f"{origin.reason} {origin.model} {described}"
+
+    def title(self, item: Pending) -> Content:
+        proposal = item.proposal
+        kind = f"{proposal.spec.type} tool" if proposal.spec else "tool"
+        what = f"change to a live {kind}" if proposal.base else f"new {kind}"
+        return joined(
+            (proposal.name, "bold"), (f" · {what} · {proposal.digest[:12] or '?'}", FAINT)
+        )
+
+    def view_label(self, item: Pending, view: str) -> Content:
+        gate = gate_named(item, {"Tests": "pytest", "Replay": "replay"}.get(view, ""))
+        if gate is None or gate.status == "skipped":
+            return plain(view)
+        return joined(marked(gate.status, ""), view)
+
+    def lines(self, item: Pending, view: str) -> Sequence[Line]:
+        pages: dict[str, Callable[[], list[Line]]] = {
+            "Overview": lambda: overview_page(self.parts, item),
+            "Files": lambda: files_page(self.parts, item, whole=True),
+            "Skill.md": lambda: skill_page(self.parts, item.proposal.digest),
+            "Tests": lambda: tests_page(item),
+            "Replay": lambda: replay_page(item),
+        }
+        return pages[view]()
+
+    def empty(self) -> Sequence[Line]:
+        ways = {
+            "n": "Type a goal. A tool that it lacks is drafted and lands here.",
+            "workbench stage DIR": "Propose a tool of your own.",
+            "workbench improve": "Have a tool that failed repaired.",
+        }
+        return [
+            BLANK,
+            prose("Nothing waits for review.", "bold", 1),
+            prose("Proposals appear here as soon as they are staged.", FAINT, 1),
+            BLANK,
+            *(Line(plain(does), plain(f" {way:<21}", KEY)) for way, does in ways.items()),
+        ]
+
+    def advice(self, item: Pending) -> str:
+        return advice(item)
+
+    def replaced(self, before: Pending, after: Pending) -> None:
+        if before.proposal.digest != after.proposal.digest and not self._expects(after):
+            self.desk.tell(f"{after.proposal.name} has changed. Read it again.", "warning")
+
+    def offers(self, action: str, item: Pending) -> bool:
+        proposal = item.proposal
+        if action == "approve":
+            gates = proposal.report.gates if proposal.report else ()
+            return any(gate.status == "waiting" for gate in gates)
+        if action in ("try", "waive") and proposal.spec is None:
+            return False
+        if action == "gate_anyway":
+            return item.state in _STAGED - _OFFERED_IN["gate"]
+        return item.state in _OFFERED_IN.get(action, _STAGED)
+
+    def action_promote(self) -> None:
+        decisions.promote(self.desk, self.item.proposal)
+
+    def action_accept(self) -> None:
+        decisions.adopt(self.desk, self.item.proposal.name, self.item.proposal.digest)
+
+    def action_roll_back(self) -> None:
+        decisions.roll_back(self.desk, self.item.proposal.name, self.item.proposal.digest)
+
+    def action_approve(self) -> None:
+        proposal = self.item.proposal
+        assert proposal.spec, "only a readable tool waits"
+        work = partial(self.parts.staging.approve, proposal.name, proposal.digest)
+        decisions.approve(
+            self.desk, proposal.spec, lambda: self._change(proposal, "Installing", work)
+        )
+
+    def action_waive(self) -> None:
+        proposal = self.item.proposal
+        gates = proposal.report.gates if proposal.report else ()
+        failed = ", ".join(gate.name for gate in gates if gate.status == "failed")
+        question = f"Failed: {failed}. Why may it go live anyway? The commit records your reason."
+        given = partial(decisions.promote, self.desk, proposal)
+        self.app.push_screen(Prompt(f"Waive for {proposal.name}", "Next", question, given))
+
+    def action_reject(self) -> None:
+        name, digest = self.item.proposal.name, self.item.proposal.digest
+
+        def reject(reason: str) -> None:
+            decide = partial(self.parts.staging.reject, name, reason, digest=digest)
+            self.desk.commit(name, "Rejecting", "Rejected", lambda _: decide())
+
+        question = "Why? The commit records your reason, and any waiting run is told it."
+        self.app.push_screen(Prompt(f"Reject {name}", "Reject", question, reject))
+
+    def action_gate(self) -> None:
+        self._gate(self.item.proposal)
+
+    def action_gate_anyway(self) -> None:
+        self._gate(self.item.proposal)
+
+    def action_send_back(self) -> None:
+        proposal = self.item.proposal
+
+        def revise(note: str, progress: Progress) -> Proposal:
+            return forging.revise(
+                *(self.parts, proposal.name, note),
+                digest=proposal.digest,
+                model=self.desk.workbench.defaults.model,
+                progress=progress,
+                stop=self.desk.jobs.closed,
+            )
+
+        def send(note: str) -> None:
+            self._change(proposal, "Revising", partial(revise, note))
+
+        question = "What should change? The model revises the draft, and the gates run again."
+        self.app.push_screen(Prompt(f"Send {proposal.name} back", "Send", question, send))
+
+    def action_try(self) -> None:
+        proposal, trials = self.item.proposal, self.desk.trials
+
+        def keep(trial: Trial) -> None:
+            self._change(proposal, "Adding a test to", partial(trials.keep, trial))
+
+        self.app.push_screen(TrialDialog(proposal, trials, keep))
+
+    def action_edit(self) -> None:
+        proposal, found = self.item.proposal, [finding for _, finding in findings_of(self.item)]
+        if not proposal.digest:
+            self.desk.tell(f"Mend the folder first: {proposal.folder}", "warning")
+            return
+        lines = {finding.file: finding.line for finding in reversed(found)}
+        changes = in_reading_order(self.parts.staging.changes(proposal))
+        files = [change.path for change in changes if change.new is not None]
+        files += [file for file in lines if file in _MAY_BE_MISSING and file not in files]
+        options = {file: partial(self._edit, proposal, file, lines.get(file)) for file in files}
+        question = "Which file? The gates run again when the editor closes."
+        self.app.push_screen(Choice(f"Edit {proposal.name}", question, options))
+
+    def _edit(self, proposal: Proposal, file: str, line: int | None) -> None:
+        if not self.desk.is_free(proposal.name):
+            return
+        try:
+            edit(self.app, proposal.folder / file, line)
+        except InputError as error:
+            self.desk.tell(str(error), "error")
+        else:
+            self._gate(proposal)
+
+    def _gate(self, proposal: Proposal) -> None:
+        self._change(proposal, "Gating", partial(self.parts.staging.gate, proposal.name))
+
+    def _change(self, proposal: Proposal, doing: str, work: Callable[[Progress], Proposal]) -> None:
+        def gated(after: Proposal) -> None:
+            self._made = after.digest
+            said = f"{after.name}: {advice(Pending(after))}"
+            self.desk.tell(said, "information" if after.passed else "warning")
+
+        self.desk.work(proposal.name, f"{doing} {proposal.name}", work, gated)
+
+    def _expects(self, item: Pending) -> bool:
+        """Whether the change is one that the reviewer asked for."""
+        return item.proposal.name in self.desk.jobs.running or item.proposal.digest == self._made

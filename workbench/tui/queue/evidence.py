@@ -1,0 +1,84 @@
+"""What the gates saw: their results with the tests' output, and the replayed calls."""
+
+import json
+from collections.abc import Iterator
+
+from textual.content import Content
+
+from planner.protocols import Json
+from workbench.staging.report import GateResult, ReplayedCall
+from workbench.tui.state import Pending
+from workbench.tui.text.code import finding_lines
+from workbench.tui.text.ink import BAD, FAINT, GOOD, WARN, joined, marked, plain, pretty
+from workbench.tui.text.lines import BLANK, Line, heading, prose
+
+_VERDICT_ORDER = ("broken", "differs", "fixed", "still failing", "not replayable", "unchanged")
+_OUTPUT_STYLES = {"E ": BAD, "FAILED": BAD, "ERROR": BAD, "__": "bold", "==": FAINT}
+
+
+def gate_named(item: Pending, name: str) -> GateResult | None:
+    gates = item.proposal.report.gates if item.proposal.report else ()
+    return next((gate for gate in gates if gate.name == name), None)
+
+
+def tests_page(item: Pending) -> list[Line]:
+    report = item.proposal.report
+    if item.promoted:
+        results = item.promoted.gate_results().items()
+        rows = (
+            prose(joined(marked(status, name), (f"  {status}", FAINT))) for name, status in results
+        )
+        return [heading("Gates", "when policy promoted it"), *rows]
+    if report is None:
+        return [prose("The gates have not seen this content. Press g to run them.", WARN)]
+    lines = []
+    for gate in sorted(report.gates, key=lambda gate: gate.name != "pytest"):
+        if gate.output.strip():
+            lines.append(heading(joined(marked(gate.status, gate.name)), gate.summary))
+            lines += [*map(_output_line, gate.output.rstrip().split("\n")), BLANK]
+    lines.append(heading("Gates"))
+    for gate in report.gates:
+        text, style = marked(gate.status, gate.name)
+        lines.append(
+            Line(joined(gate.status, (f"  {gate.summary}", FAINT)), plain(f"{text:<16}", style))
+        )
+        lines += finding_lines([(gate.name, each) for each in gate.findings], 4, brief=True)
+    return lines
+
+
+def replay_page(item: Pending) -> list[Line]:
+    gate = gate_named(item, "replay")
+    if not item.proposal.base:
+        return [prose("This is a new tool, so there are no past calls to replay.", FAINT)]
+    if gate is None:
+        return [prose("Nothing has been replayed against this content.", WARN)]
+    lines = [prose(joined(marked(gate.status, gate.summary or gate.status)))]
+    if gate.calls:
+        lines += [BLANK, Line(plain("Live version", "bold"), beside=plain("This proposal", "bold"))]
+    for call in sorted(gate.calls, key=lambda call: _VERDICT_ORDER.index(call.verdict)):
+        lines += _replayed(call)
+    return lines
+
+
+def _replayed(call: ReplayedCall) -> Iterator[Line]:
+    yield heading(joined(marked(call.verdict)), plain(json.dumps(call.args, ensure_ascii=False)))
+    style = {"unchanged": FAINT, "differs": WARN, "fixed": GOOD}.get(call.verdict, "")
+    old = _result(call.old, call.old_error, FAINT if call.verdict == "unchanged" else "")
+    new = _result(call.new, call.new_error, style)
+    if call.verdict == "not replayable":
+        new = plain("not run: the live version no longer gives this", FAINT)
+    yield Line(old, beside=new)
+    if call.files:
+        yield prose(f"The two leave these files in different states: {', '.join(call.files)}", WARN)
+
+
+def _result(value: Json, error: str | None, style: str) -> Content:
+    if error is not None:
+        return plain(error, BAD)
+    # Quoted, so that a change from 3 to "3" can be seen.
+    return plain(f'"{value}"' if isinstance(value, str) else pretty(value), style)
+
+
+def _output_line(text: str) -> Line:
+    style = next((it for start, it in _OUTPUT_STYLES.items() if text.startswith(start)), "")
+    return Line(plain(text, style), code=True)

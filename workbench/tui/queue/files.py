@@ -1,0 +1,72 @@
+"""A proposal's files. Whatever lies in its folder is at least named here."""
+
+import os
+from pathlib import Path
+
+from workbench.catalog.folder import left_out
+from workbench.parts import Parts
+from workbench.staging.changes import FileChange
+from workbench.tui.state import Pending
+from workbench.tui.text.code import Found, file_lines, finding_lines, text_of
+from workbench.tui.text.ink import BAD, FAINT, WARN, joined
+from workbench.tui.text.lines import BLANK, Line, heading, prose
+from workbench.tui.text.markdown import rendered
+
+_FIRST = ("tool.py", "plan.json", "skill.md", "test_tool.py")
+
+
+def findings_of(item: Pending) -> list[Found]:
+    gates = item.proposal.report.gates if item.proposal.report else ()
+    return [(gate.name, finding) for gate in gates for finding in gate.findings]
+
+
+def in_reading_order(changes: list[FileChange]) -> list[FileChange]:
+    def rank(change: FileChange) -> int:
+        return _FIRST.index(name) if (name := change.path.lower()) in _FIRST else len(_FIRST)
+
+    return sorted(changes, key=rank)
+
+
+def files_page(parts: Parts, item: Pending, *, whole: bool) -> list[Line]:
+    """Every file in full, or else what differs from the live version."""
+    proposal, found = item.proposal, findings_of(item)
+    if not proposal.digest:
+        return [*finding_lines(found, 0), BLANK, *_unreadable(proposal.folder)]
+    changes = in_reading_order(parts.staging.changes(proposal))
+    paths = {change.path for change in changes}
+    lines = list(finding_lines([each for each in found if each[1].file not in paths], 0))
+    lines += [BLANK] * bool(lines)
+    same = []
+    for change in changes:
+        own = [each for each in found if each[1].file == change.path]
+        if whole or own or change.status != "unchanged":
+            lines += [*file_lines(change, own, whole=whole), BLANK]
+        else:
+            same.append(change.path)
+    if same:
+        lines += [heading("Unchanged", "in full under Files"), prose(", ".join(same), FAINT), BLANK]
+    if ignored := left_out(proposal.folder):
+        lines.append(heading("Left out", "in the folder, but never run or committed"))
+        lines += [prose(name, WARN) for name in ignored]
+    return lines
+
+
+def skill_page(parts: Parts, digest: str | None) -> list[Line]:
+    files = parts.snapshots.files(digest) if digest else {}
+    texts = [text_of(data) for name, data in files.items() if name.lower() == "skill.md"]
+    lines = [line for text in texts if text for line in rendered(text)]
+    return lines or [prose("There is no readable Skill.md.", WARN)]
+
+
+def _unreadable(folder: Path) -> list[Line]:
+    """Names only: with no snapshot, a link or a pipe could lead anywhere."""
+    lines = [heading("On disk", "no snapshot can be taken, so it cannot be promoted")]
+    paths = [folder]
+    if not folder.is_symlink():
+        paths = [
+            Path(top, name) for top, dirs, files in os.walk(folder) for name in (*dirs, *files)
+        ]
+    for path in sorted(paths):
+        target = f" → {path.readlink()}" if path.is_symlink() else ""
+        lines.append(prose(joined(str(path.relative_to(folder)), (target, BAD))))
+    return lines

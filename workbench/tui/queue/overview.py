@@ -1,0 +1,155 @@
+"""A proposal's first view: why it exists, what it may touch, whether it works, what it changes."""
+
+from collections.abc import Iterator
+
+from textual.content import Content
+
+from workbench.errors import InputError
+from workbench.literal import one_line
+from workbench.parts import Parts
+from workbench.staging.proposal import Proposal
+from workbench.tui.queue.files import files_page, findings_of
+from workbench.tui.state import Pending
+from workbench.tui.text import ink
+from workbench.tui.text.code import finding_lines
+from workbench.tui.text.ink import ALARM, FAINT, WARN, joined, keys, listed, marked, plain
+from workbench.tui.text.lines import BLANK, LABEL_WIDTH, Line, fact, facts
+from workbench.tui.text.spec import grants
+
+_ORIGINS = {
+    "hand": "staged by hand",
+    "sample": "a sample shipped with Workbench",
+    "import": "imported",
+    "run": "saved from a run",
+}
+_VERDICTS = {
+    "passed": ("All gates passed", [("p", "promote")]),
+    "warning": ("Passed with warnings", [("p", "promote")]),
+    "failed": ("A gate failed", [("e", "edit"), ("b", "send back"), ("w", "waive")]),
+    "waiting": ("The gates need your approval", [("a", "approve")]),
+    "stale": ("Stale: the live tool changed after the gates ran", [("g", "gate again")]),
+    "ungated": ("The gates have not seen this content", [("g", "gate")]),
+    "unreviewed": ("Live by policy, and not yet reviewed", [("p", "accept"), ("u", "roll back")]),
+}
+_SHOWN_RUNS = 3
+_SHOWN_FINDINGS = 5
+_SHOWN_REASON = 600
+
+
+def overview_page(parts: Parts, item: Pending) -> list[Line]:
+    proposal = item.proposal
+    return [
+        *_why(parts, item),
+        *_reach(parts, proposal),
+        *_works(item),
+        *([fact("Does", proposal.spec.description)] if proposal.spec else []),
+        fact("From", _source(item)),
+        *facts("Waiting", _waiting(item)),
+        BLANK,
+        *files_page(parts, item, whole=False),
+    ]
+
+
+def advice(item: Pending) -> str:
+    verdict, hints = _VERDICTS[item.state]
+    return f"{verdict}. Press {', or '.join(f'{key} to {does}' for key, does in hints)}."
+
+
+def _why(parts: Parts, item: Pending) -> Iterator[Line]:
+    origin = item.proposal.origin
+    reason = origin.reason or next((run.goal for run in item.waiting if run.goal), "")
+    if not reason and origin.run:
+        try:
+            reason = parts.journal.get(origin.run, steps=False).goal
+        except InputError:
+            reason = ""
+    yield fact("Why", _brief(reason) if reason else plain("No goal was recorded.", FAINT))
+    # An instruction's requirements are its body, which is shown below.
+    if origin.requirements and not (
+        item.proposal.spec and item.proposal.spec.type == "instruction"
+    ):
+        yield fact("Asked for", _brief(origin.requirements))
+
+
+def _brief(text: str) -> Content:
+    """On one paragraph, so that it can neither pass for other facts nor push them out of sight."""
+    line = " ".join(text.split())
+    more = len(line) - _SHOWN_REASON
+    return joined(line[:_SHOWN_REASON], (f"… and {more:,} more characters" * (more > 0), FAINT))
+
+
+def _reach(parts: Parts, proposal: Proposal) -> Iterator[Line]:
+    spec, report = proposal.spec, proposal.report
+    if spec is None:
+        yield fact("May touch", "Unknown: its Skill.md cannot be read.", WARN)
+        return
+    granted = spec.permissions.grants()
+    # A report speaks for the version that was live when it was made, so this is worked out anew.
+    live = parts.catalog.get(proposal.name) if proposal.base else None
+    old = live.spec if live and live.digest == proposal.base else None
+    widened = spec.permissions.widened_from(old.permissions) if old else granted
+    change = "wider than the live version" if widened else "no wider than the live version"
+    note = plain(change, WARN if widened else FAINT) if old and granted else Content()
+    yield fact("May touch", listed([grants(granted, widened), note], "  "))
+    if spec.pinned:
+        yield fact("", joined((" ▲ pinned ", ALARM), "  its text goes into every planner prompt"))
+    for tool, rights in report.reaches.items() if report else ():
+        yield fact(
+            "", f"through {tool}: {', '.join(rights) or 'nothing more'}", WARN * bool(rights)
+        )
+    if spec.dependencies:
+        added = set(spec.dependencies) - set(old.dependencies if old else ())
+        yield fact("Packages", grants(list(spec.dependencies), added))
+    yield from facts(
+        "Signature", (plain(it, WARN) for it in (report.signature_changes if report else ()))
+    )
+
+
+def _works(item: Pending) -> Iterator[Line]:
+    report, (verdict, hints) = item.proposal.report, _VERDICTS[item.state]
+    text, style = marked(item.state, verdict)
+    yield fact("Works", joined((text, f"bold {style}"), "   ", keys(*hints)))
+    gates = report.gates if report else ()
+    results = item.promoted.gate_results() if item.promoted else {g.name: g.status for g in gates}
+    told = [
+        gate
+        for gate in gates
+        if gate.status not in ("passed", "skipped")
+        or (gate.name in ("pytest", "replay") and gate.status == "passed")
+    ]
+    budget = _SHOWN_FINDINGS
+    for gate in sorted(told, key=lambda gate: (gate.status == "passed", gate.status != "failed")):
+        yield Line(joined(marked(gate.status, gate.name), f"  {gate.summary}"), _INDENT)
+        found = [(gate.name, finding) for finding in gate.findings[:budget]]
+        yield from finding_lines(found, LABEL_WIDTH + 2, brief=True)
+        budget -= len(found)
+    if (more := len(findings_of(item)) - _SHOWN_FINDINGS) > 0:
+        yield Line(plain(f"  … and {more:,} more findings, at their lines below", FAINT), _INDENT)
+    rest = results.keys() - {gate.name for gate in told}
+    if quiet := [name for name, status in results.items() if status == "passed" and name in rest]:
+        yield Line(plain(" ".join(quiet), FAINT), joined(_INDENT, marked("passed", "")))
+
+
+_INDENT = Content(" " * LABEL_WIDTH)
+
+
+def _source(item: Pending) -> Content:
+    proposal, origin = item.proposal, item.proposal.origin
+    return listed(
+        [
+            plain(_ORIGINS.get(origin.kind, origin.kind)),
+            plain(origin.model),
+            plain(ink.ago(proposal.created.timestamp())),
+            plain("edited in staging" * proposal.edited, WARN),
+        ]
+    )
+
+
+def _waiting(item: Pending) -> Iterator[Content]:
+    for run in item.waiting[:_SHOWN_RUNS]:
+        known = not run.goal or run.goal == item.proposal.origin.reason
+        yield joined(
+            f"run {run.id}  ", ("resumes on promotion" if known else one_line(run.goal), FAINT)
+        )
+    if more := item.waiting[_SHOWN_RUNS:]:
+        yield plain(f"and {len(more)} more", FAINT)

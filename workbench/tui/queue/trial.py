@@ -1,0 +1,91 @@
+"""The dialog in which a proposal is called with arguments of one's own."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+from textual.widgets import Input
+
+from workbench.errors import InputError
+from workbench.reading.json import load_json
+from workbench.staging.proposal import Proposal
+from workbench.staging.trial import Trial, Trials, blank_arguments
+from workbench.tui.dialogs.dialog import Dialog
+from workbench.tui.jobs import explained, in_thread
+from workbench.tui.text.ink import BAD, FAINT, duration, joined, marked, plain, pretty
+from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
+from workbench.tui.text.spec import parameter_lines
+from workbench.tui.widgets.page import Page
+
+_SHOWN_FILES = 20
+
+
+class TrialDialog(Dialog[None]):
+    AUTO_FOCUS = "Input"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "keep", show=False)]
+
+    def __init__(self, proposal: Proposal, trials: Trials, keep: Callable[[Trial], object]) -> None:
+        super().__init__(f"Try {proposal.name}")
+        self._proposal, self._trials, self._keep = proposal, trials, keep
+        schema = proposal.spec.parameters if proposal.spec else {}
+        self._input = Input(json.dumps(blank_arguments(schema)), select_on_focus=False)
+        self._guide = parameter_lines(schema)
+        self._page = Page(self._guide)
+        self._trial: Trial | None = None
+
+    def body(self) -> Iterable[Widget]:
+        return [self._input, self._page]
+
+    def buttons(self) -> Iterable[tuple[str, str, str]]:
+        return [("enter", "Run", "confirm"), ("^s", "Keep as a test", "keep"), *super().buttons()]
+
+    async def on_mount(self) -> None:
+        self._input.border_title = "Arguments, as JSON"
+        self.query_one("#keep").disabled = True
+        if (blank := self._input.value.find('""')) >= 0:
+            self.call_after_refresh(setattr, self._input, "cursor_position", blank + 1)
+        self.run_worker(self._introduce())
+
+    def on_input_submitted(self) -> None:
+        self.action_confirm()
+
+    def action_confirm(self) -> None:
+        self.run_worker(self._run(self._input.value), exclusive=True)
+
+    def action_keep(self) -> None:
+        if self._trial and self._trial.keepable and self.is_active:
+            self.end(None)
+            self._keep(self._trial)
+
+    async def _introduce(self) -> None:
+        names = await in_thread(lambda: self._trials.work_files(_SHOWN_FILES))
+        note = "It runs in the sandbox, on a scratch copy of the work files."
+        self._guide = [*self._guide, fact("Work files", ", ".join(names) or "none", FAINT)]
+        await self._page.show([*self._guide, BLANK, prose(note, FAINT)])
+
+    async def _run(self, typed: str) -> None:
+        self._trial, self.query_one("#keep").disabled = None, True
+        await self._page.show([prose("Running…", FAINT)])
+        try:
+            if not isinstance(args := load_json(typed, "The arguments"), dict):
+                raise InputError('The arguments must be a JSON object, such as {"path": "a.csv"}.')
+            trial = await in_thread(lambda: self._trials.run(self._proposal, args))
+        except Exception as error:
+            await self._page.show([prose(explained(error), BAD), BLANK, *self._guide])
+            return
+        self._trial, self.query_one("#keep").disabled = trial, not trial.keepable
+        await self._page.show([*_outcome(trial), BLANK, *self._guide])
+
+
+def _outcome(trial: Trial) -> list[Line]:
+    failed = trial.error is not None
+    title = joined(marked("failed", "Failed") if failed else marked("done", "Returned"))
+    lines = [heading(title, duration(trial.seconds))]
+    lines.append(prose(plain(trial.error, BAD) if failed else plain(pretty(trial.value))))
+    if trial.changed:
+        lines.append(fact("Changed", f"{', '.join(trial.changed)} (in the copy only)"))
+    if trial.keepable and trial.inputs:
+        lines.append(prose(f"A kept test holds a copy of: {', '.join(trial.inputs)}", FAINT))
+    return lines

@@ -1,0 +1,1 @@
+"""Runs: goals and plans, with their steps."""

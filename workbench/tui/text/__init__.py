@@ -1,0 +1,1 @@
+"""Turns outside text into lines to show. Nothing here reads it as markup."""

@@ -1,0 +1,165 @@
+"""Source files and diffs, highlighted, with each finding under its line."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from pathlib import PurePosixPath
+
+from textual.content import Content
+from textual.highlight import HighlightTheme, highlight
+
+from workbench.errors import InputError
+from workbench.literal import one_line
+from workbench.reading.text import decode
+from workbench.staging.changes import FileChange
+from workbench.staging.report import Finding
+from workbench.tui.text.ink import BAD, FAINT, GOOD, WARN, joined, marked, plain
+from workbench.tui.text.lines import Line, heading, prose
+
+CONTEXT = 3
+_LARGEST_HIGHLIGHTED = 100_000
+_LONGEST_COMPARED = 10_000
+_LANGUAGES = {".py": "python", ".json": "json", ".yaml": "yaml", ".yml": "yaml", ".sh": "bash"}
+_SIGNS = {"+": (GOOD, "on $success 14%"), "-": (BAD, "on $error 14%"), " ": (FAINT, "")}
+
+Found = tuple[str, Finding]
+"""A finding with the name of its gate."""
+
+
+class _Calm(HighlightTheme):
+    """Plain names keep the text's colour, so that keywords and strings stand out."""
+
+    STYLES = {  # noqa: RUF012
+        token: style.replace(" underline", "").replace(" 80%", "").replace(" 90%", "")
+        for token, style in HighlightTheme.STYLES.items()
+        if str(token) not in ("Token.Name", "Token.Name.Variable", "Token.Error")
+    }
+
+
+def coloured(text: str, language: str | None) -> list[Content]:
+    """One entry for each line."""
+    shown = plain(text).plain.removesuffix("\n")
+    lines = shown.split("\n")
+    if language and len(shown) <= _LARGEST_HIGHLIGHTED:
+        styled = highlight(shown, language=language, theme=_Calm).split(allow_blank=True)
+        if [line.plain for line in styled] == lines:
+            return styled
+    return [Content(line) for line in lines]
+
+
+def text_of(data: bytes) -> str | None:
+    """None for a binary file. UTF-8 is taken as it is, so that a stray control character shows."""
+    if b"\0" not in data:
+        return data.decode(errors="backslashreplace")
+    try:
+        return decode(data, "", len(data))
+    except InputError:
+        return None
+
+
+def file_lines(change: FileChange, found: Sequence[Found] = (), *, whole: bool) -> list[Line]:
+    """One file under its name: all of it, or only what changed and what has a finding."""
+    old, new = (_numbered(change.path, data) for data in (change.old, change.new))
+    notes: dict[int | None, list[Found]] = defaultdict(list)
+    for gate, finding in found:
+        notes[finding.line if 0 < (finding.line or 0) <= len(new) else None].append((gate, finding))
+    # A new file reads better as source than as a wall of green.
+    rows = list(_compared(new if change.old is None else old, new))
+    signs = [sign for sign, _, _ in rows]
+    wanted = {
+        near
+        for index, (sign, number, _) in enumerate(rows)
+        if sign != " " or number in notes
+        for near in range(index - CONTEXT, index + CONTEXT + 1)
+    }
+    lines = [heading(change.path, _summary(change, signs)), *finding_lines(notes[None], 2)]
+    if any(data and text_of(data) is None for data in (change.old, change.new)):
+        lines.append(prose("A binary file. Only the readable text in it can be shown.", WARN))
+    width, skipped = len(str(max(len(old), len(new)))), 0
+    for index, (sign, number, text) in enumerate(rows):
+        if not (whole or change.old is None or index in wanted):
+            skipped += 1
+            continue
+        lines += _gap(skipped, width)
+        skipped, (style, shade) = 0, _SIGNS[sign]
+        gutter = joined((f"{number or '':>{width}} ", FAINT), (f"{sign} ", style))
+        lines.append(Line(text, gutter, shade, code=True))
+        if number:
+            lines += finding_lines(notes.get(number, ()), width + 3, shaded=True)
+    return lines + _gap(skipped, width)
+
+
+def finding_lines(
+    found: Sequence[Found], indent: int, *, shaded: bool = False, brief: bool = False
+) -> Iterator[Line]:
+    for gate, finding in found:
+        severe = finding.severity == "error"
+        mark, style = marked("failed" if severe else "warning", "")
+        place = f"{finding.file}:{finding.line}" if finding.line else finding.file
+        if brief:
+            yield prose(
+                joined((place and f"{place}  ", style), one_line(finding.message, 200)), "", indent
+            )
+            continue
+        text = joined((f"{gate}  ", f"bold {style}"), finding.message)
+        shade = f"on {'$error' if severe else '$warning'} 20%" if shaded else ""
+        yield Line(
+            joined(text, (f" {finding.fix}", FAINT)), plain(" " * indent + mark, style), shade
+        )
+
+
+def patch_lines(patch: str) -> list[Line]:
+    """A patch as git prints it."""
+    lines, in_hunk = [], False
+    for text in patch.removesuffix("\n").split("\n") if patch else ():
+        if text.startswith("diff --git "):
+            lines.append(heading(text.rpartition(" b/")[2] or text))
+            in_hunk = False
+        elif text.startswith("@@"):
+            lines.append(Line(plain(text, FAINT), code=True))
+            in_hunk = True
+        elif in_hunk:
+            style, shade = _SIGNS.get(text[:1], _SIGNS[" "])
+            lines.append(Line(plain(text[1:]), plain(f"{text[:1]} ", style), shade, code=True))
+        elif not text.startswith(("index ", "--- ", "+++ ")):
+            lines.append(prose(text, FAINT))
+    return lines
+
+
+def _numbered(path: str, data: bytes | None) -> list[Content]:
+    if not data:
+        return []
+    if (text := text_of(data)) is None:
+        return [plain(run.decode()) for run in re.findall(rb"[ -~]{4,}", data)]
+    return coloured(text, _LANGUAGES.get(PurePosixPath(path).suffix.lower()))
+
+
+def _compared(old: list[Content], new: list[Content]) -> Iterator[tuple[str, int | None, Content]]:
+    """Each row's sign, its number in the new version, and its text."""
+    before, after = ([line.plain for line in lines] for lines in (old, new))
+    edits: Sequence[tuple[str, int, int, int, int]]
+    if before == after or len(old) + len(new) > _LONGEST_COMPARED:
+        edits = [("equal" if before == after else "replace", 0, len(old), 0, len(new))]
+    else:
+        edits = SequenceMatcher(None, before, after).get_opcodes()
+    for kind, old_start, old_end, start, end in edits:
+        if kind != "equal":
+            yield from (("-", None, line) for line in old[old_start:old_end])
+        sign = " " if kind == "equal" else "+"
+        yield from ((sign, index + 1, new[index]) for index in range(start, end))
+
+
+def _summary(change: FileChange, signs: list[str]) -> Content:
+    size = f"{len(change.new or b''):,} bytes"
+    if change.status == "changed":
+        if not (counts := (signs.count("+"), signs.count("-")))[0] + counts[1]:
+            return plain(f"changed, but only in bytes that do not print · {size}", WARN)
+        return joined((f"+{counts[0]}", GOOD), " ", (f"-{counts[1]}", BAD))
+    if change.status == "removed":
+        return plain("removed", BAD)
+    return joined(("new · ", GOOD) if change.old is None else "", (size, FAINT))
+
+
+def _gap(count: int, width: int) -> list[Line]:
+    return [prose(f"⋯ {count:,} unchanged", FAINT, width + 3)] if count else []

@@ -1,0 +1,85 @@
+"""Literal text with a style, and the short forms of states, times and values."""
+
+import json
+import time
+
+from textual.content import Content
+
+from planner.protocols import Json
+from workbench.literal import literal
+
+GOOD, WARN, BAD = "$text-success", "$text-warning", "$text-error"
+FAINT, ACCENT = "$text-muted", "$text-primary"
+KEY = "bold $text-accent"
+ALARM = "bold $text-warning on $warning 25%"
+
+# Each state has a mark as well as a colour, so that it reads without colour too.
+_STATES = {
+    **dict.fromkeys(("passed", "done", "live", "fixed", "promote", "adopt"), ("✓", GOOD)),
+    **dict.fromkeys(("failed", "broken", "reject"), ("✗", BAD)),
+    **dict.fromkeys(("warning", "differs", "held", "still failing"), ("!", WARN)),
+    **dict.fromkeys(("stale", "rollback"), ("↺", WARN)),
+    "waiting": ("◆", WARN),
+    "ungated": ("?", WARN),
+    "unreviewed": ("●", ACCENT),
+    "running": ("▸", ACCENT),
+    "unchanged": ("=", FAINT),
+}
+
+
+def plain(text: object, style: str = "") -> Content:
+    """The one way in for outside text."""
+    shown = literal(text).expandtabs(4)
+    return Content.styled(shown, style) if style else Content(shown)
+
+
+def joined(*parts: Content | str | tuple[object, str]) -> Content:
+    """Literal pieces in a row; a pair is text with its style."""
+    return Content.assemble(
+        *(part if isinstance(part, Content) else plain(*_paired(part)) for part in parts)
+    )
+
+
+def _paired(part: str | tuple[object, str]) -> tuple[object, str]:
+    return (part, "") if isinstance(part, str) else part
+
+
+def listed(parts: list[Content], between: str = " · ") -> Content:
+    return plain(between, FAINT).join(part for part in parts if part)
+
+
+def keys(*hints: tuple[str, str]) -> Content:
+    """Keys with what they do, such as `p promote`."""
+    return listed([joined((key, KEY), f" {does}") for key, does in hints], "   ")
+
+
+def marked(state: str, text: str | None = None) -> tuple[str, str]:
+    """The state, or other text, behind the state's mark and in its colour."""
+    mark, style = _STATES.get(state, ("·", FAINT))
+    return f"{mark} {state if text is None else text}", style
+
+
+def now() -> float:
+    return time.time()
+
+
+def age(moment: float) -> str:
+    seconds = int(now() - moment)
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next((f"{seconds // size}{unit}" for unit, size in units if seconds >= size), "now")
+
+
+def ago(moment: float) -> str:
+    return "just now" if (since := age(moment)) == "now" else f"{since} ago"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def pretty(value: Json) -> str:
+    """Text as it is; anything else as JSON, on one line if that is short."""
+    if isinstance(value, str):
+        return value
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 60 else json.dumps(value, ensure_ascii=False, indent=2)

@@ -1,0 +1,1 @@
+"""The widgets that every area is made of."""

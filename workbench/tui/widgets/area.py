@@ -1,0 +1,260 @@
+"""What every area has: a list that can be filtered, and the pages of the item under the cursor."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import ClassVar, Generic, TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, Vertical
+from textual.content import Content
+from textual.widgets import Input
+
+from workbench.tui.desk import Desk
+from workbench.tui.jobs import explained, in_thread
+from workbench.tui.state import State
+from workbench.tui.text import ink
+from workbench.tui.text.lines import Line, prose
+from workbench.tui.widgets.page import Page
+from workbench.tui.widgets.rows import Cells, Rows
+from workbench.tui.widgets.tabs import Tabs
+
+T = TypeVar("T")
+_LONGEST_HOLD = 2.0
+
+
+class Area(Container, Generic[T]):
+    """A subclass says what its items are and how they read, and adds its own actions."""
+
+    TITLE: ClassVar[str]
+    HEADERS: ClassVar[tuple[str, ...]]
+    FLEXIBLE: ClassVar[int] = 1
+    VIEWS: ClassVar[tuple[str, ...]] = ()
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", show=False),
+        Binding("right,l,right_square_bracket", "turn(1)", show=False),
+        Binding("left,h,left_square_bracket", "turn(-1)", show=False),
+        Binding("pagedown,space,J", "scroll_page(1)", show=False),
+        Binding("pageup,K", "scroll_page(-1)", show=False),
+        Binding("enter", "zoom", show=False),
+        Binding("escape", "back", show=False),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(id=self.TITLE.lower())
+        self.desk, self.parts = desk, desk.workbench.parts
+        self.rows, self.page = Rows(self.HEADERS, self.FLEXIBLE), Page([prose("Loading…")])
+        self.filter = Input(placeholder="Filter", compact=True, classes="filter")
+        self._tabs = Tabs()
+        self._list = Vertical(self.filter, self.rows, classes="list")
+        self._detail = Vertical(self._tabs, self.page, classes="detail")
+        self.items: dict[str, T] = {}
+        self._minute = self._view = 0
+        self._drawn: tuple[str | None, T | None, int, object] | None = None
+        self._caught_up = asyncio.Event()
+        self._caught_up.set()
+
+    def items_of(self, state: State) -> dict[str, T]:
+        """By a key that stays the same while an item changes."""
+        raise NotImplementedError
+
+    def cells(self, item: T) -> Cells:
+        raise NotImplementedError
+
+    def title(self, item: T) -> Content:
+        raise NotImplementedError
+
+    def lines(self, item: T, view: str) -> Sequence[Line]:
+        """Called in a thread, so it may read the disk."""
+        raise NotImplementedError
+
+    def empty(self) -> Sequence[Line]:
+        raise NotImplementedError
+
+    def keywords(self, item: T) -> str:
+        """What the filter matches besides the item's row."""
+        return ""
+
+    def view_label(self, item: T, view: str) -> Content:
+        return ink.plain(view)
+
+    def replaced(self, before: T, after: T) -> None:
+        """The item on screen has changed under the reader."""
+
+    def advice(self, item: T) -> str:
+        """What to say when a key does not apply to the item."""
+        return "That key does not apply here. Press ? for help."
+
+    def offers(self, action: str, item: T) -> bool:
+        """Whether one of the subclass's actions applies to the item."""
+        return True
+
+    @property
+    def shown(self) -> T | None:
+        """The item whose page is on screen. Actions take this, never a newer one."""
+        return self._drawn[1] if self._drawn and self._drawn[0] == self.rows.key else None
+
+    @property
+    def is_drawn(self) -> bool:
+        return self._drawn is not None and self._caught_up.is_set()
+
+    @property
+    def item(self) -> T:
+        assert self.shown is not None, "check_action lets no action run without an item"
+        return self.shown
+
+    def actions(self) -> list[Binding]:
+        """The subclass's own keys, for the help and the palette."""
+        return [each for each in self.BINDINGS if isinstance(each, Binding) and each.tooltip]
+
+    def compose(self) -> ComposeResult:
+        self.filter.display = self._tabs.display = False
+        yield self._list
+        yield self._detail
+
+    def update(self, state: State) -> None:
+        items, minute = self.items_of(state), int(ink.now() // 60)
+        if list(items.items()) != list(self.items.items()) or minute != self._minute:
+            self.items, self._minute = items, minute
+            self._fill()
+
+    def select(self, key: str) -> None:
+        self.filter.value = ""
+        self._fill()
+        self.rows.select(key)
+
+    def take_focus(self) -> None:
+        listed = self.items and not self.has_class("-zoomed")
+        self.screen.set_focus(self.rows if listed else self.page)
+        self._hint()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "back":
+            return self.has_class("-zoomed") or self.filter.display or self._reading
+        if action == "filter":
+            return bool(self.items)
+        if hasattr(Area, f"action_{action}"):
+            return True
+        return self.shown is not None and self.offers(action, self.shown)
+
+    async def prepare_for(self, key: str) -> None:
+        """Holds an action's key back until the page that it would act on is on screen."""
+        if bindings := [each for each in self.actions() if each.key == key]:
+            self._draw()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._caught_up.wait(), _LONGEST_HOLD)
+            applies = any(self.check_action(each.action, ()) for each in bindings)
+            if self.shown is not None and not applies:
+                self.desk.tell(self.advice(self.shown), "warning")
+
+    def action_filter(self) -> None:
+        self.remove_class("-zoomed")
+        self.filter.display = True
+        self.screen.set_focus(self.filter)
+
+    def action_turn(self, by: int) -> None:
+        self._view = (self._view + by) % max(len(self.VIEWS), 1)
+        self._draw()
+
+    def action_scroll_page(self, by: int) -> None:
+        self.page.scroll_relative(y=by * max(self.page.size.height - 2, 1), animate=False)
+
+    def action_zoom(self) -> None:
+        self.toggle_class("-zoomed")
+        self.take_focus()
+
+    def action_back(self) -> None:
+        if not (self.has_class("-zoomed") or self._reading):
+            self.filter.value, self.filter.display = "", False
+        self.remove_class("-zoomed")
+        self.take_focus()
+
+    def on_input_changed(self) -> None:
+        self._fill()
+
+    def on_input_submitted(self) -> None:
+        self.filter.display = bool(self.filter.value)
+        self.take_focus()
+
+    def on_rows_moved(self) -> None:
+        self._draw()
+
+    def on_rows_opened(self) -> None:
+        self.action_zoom()
+
+    def on_tabs_chosen(self, event: Tabs.Chosen) -> None:
+        event.stop()
+        self.action_turn(event.index - self._view)
+
+    @property
+    def _reading(self) -> bool:
+        return self.page.has_focus and bool(self.items)
+
+    def _fill(self) -> None:
+        words = self.filter.value.casefold().split()
+        rows = {key: self.cells(item) for key, item in self.items.items()}
+        if words:
+            rows = {key: cells for key, cells in rows.items() if self._matches(key, cells, words)}
+        count = f"{len(rows)} of {len(self.items)}" if words else len(rows)
+        self._list.border_title = ink.joined(self.TITLE, (f" {count}", ink.FAINT))
+        self._list.border_subtitle = ink.joined(("/", ink.KEY), (" filter", ink.FAINT))
+        was_empty = self.has_class("-empty") or (self._drawn is None and self.page.has_focus)
+        self.set_class(not self.items, "-empty")
+        self.rows.show(rows)
+        if self.display and was_empty != (not self.items):
+            self.remove_class("-zoomed")
+            self.take_focus()
+
+    def _matches(self, key: str, cells: Cells, words: list[str]) -> bool:
+        text = " ".join([*(text for text, _ in cells), self.keywords(self.items[key])]).casefold()
+        return all(word in text for word in words)
+
+    def _draw(self) -> None:
+        if self._minute and self._caught_up.is_set():
+            self._caught_up.clear()
+            self.run_worker(self._catch_up())
+
+    async def _catch_up(self) -> None:
+        """Draws one page at a time, so that a held-down key skips the pages in between."""
+        while True:
+            key = self.rows.key
+            item = None if key is None else self.items.get(key)
+            wanted = (key, item, self._view, self._minute if key else bool(self.items))
+            if wanted == self._drawn:
+                self._caught_up.set()
+                return
+            lines = await self._lines_of(item, wanted[2])
+            was = self._drawn
+            same = was is not None and was[0] == key
+            await self.page.show(lines, keep_place=was is not None and was[::2] == wanted[::2])
+            self._drawn = wanted
+            self._label(item)
+            if same and was and was[1] is not None and item is not None:
+                self.replaced(was[1], item)
+            self.desk.offer_keys(tuple(self._offered()))
+
+    def _offered(self) -> list[object]:
+        actions = (binding.action for _, binding in self._bindings)
+        return [self.id, *(self.check_action(action.partition("(")[0], ()) for action in actions)]
+
+    async def _lines_of(self, item: T | None, view: int) -> Sequence[Line]:
+        if item is None:
+            nothing = ink.joined("Nothing matches the filter.  ", ink.keys(("esc", "clears it")))
+            return [prose(nothing)] if self.items else self.empty()
+        try:
+            return await in_thread(lambda: self.lines(item, self.VIEWS[view] if self.VIEWS else ""))
+        except Exception as error:
+            return [prose(explained(error), ink.BAD)]
+
+    def _label(self, item: T | None) -> None:
+        self._detail.border_title = ink.plain(self.TITLE) if item is None else self.title(item)
+        self._tabs.display = item is not None and bool(self.VIEWS)
+        if item is not None and self.VIEWS:
+            self._tabs.show([self.view_label(item, view) for view in self.VIEWS], self._view)
+        self._hint()
+
+    def _hint(self) -> None:
+        size = ("esc", "back") if self.has_class("-zoomed") else ("enter", "zoom")
+        hints = ink.keys(*[("←→", "view")] * bool(self.VIEWS), ("space", "scroll"), size)
+        self._detail.border_subtitle = hints.stylize_before(ink.FAINT) if self.items else None

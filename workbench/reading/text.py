@@ -48,7 +48,9 @@ def decode(data: bytes, source: str, limit: int = MAX_BYTES) -> str:
         problem = f"The file is larger than the limit of {limit / 2**20:g} MB."
         raise FileError(problem, source, fix="Shorten it or split it.")
     resave = "Save it as UTF-8 text."
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None) or _guess(data)
+    encoding = next(
+        (name for mark, name in _MARKS if data.startswith(mark)), None
+    ) or guess_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -66,7 +68,7 @@ def decode(data: bytes, source: str, limit: int = MAX_BYTES) -> str:
     return text
 
 
-def _guess(data: bytes) -> str:
+def guess_encoding(data: bytes) -> str:
     zeros = tuple(byte == 0 for byte in data[:4])
     wide: dict[tuple[bool, ...], str] = {
         (False, True, True, True): "utf-32-le",

@@ -1,7 +1,9 @@
-"""The todo tools."""
+"""The todo list."""
+
+from pydantic import PositiveInt
 
 from workbench.settings.section import Capability
 
 
 class TodoSettings(Capability):
-    """The todo tools."""
+    max_todos: PositiveInt = 100

@@ -1,0 +1,9 @@
+from workbench.capabilities.files.editing import edit
+from workbench.parts import Context
+
+
+def tool(
+    path: str, old_string: str, new_string: str, replace_all: bool = False, *, ctx: Context
+) -> str:
+    change = {"old_string": old_string, "new_string": new_string, "replace_all": replace_all}
+    return edit(path, [change], ctx)

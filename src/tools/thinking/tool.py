@@ -1,0 +1,5 @@
+from workbench.capabilities.thinking import think
+
+
+def tool(thought: str, next_steps: list[str] | None = None) -> dict[str, str | list[str]]:
+    return think(thought, next_steps or [])

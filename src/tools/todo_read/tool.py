@@ -1,0 +1,12 @@
+from typing import Literal
+
+from workbench.capabilities.todo import Todos
+from workbench.parts import Context
+
+
+def tool(
+    status_filter: Literal["pending", "in_progress", "completed", "cancelled"] | None = None,
+    *,
+    ctx: Context,
+) -> list[dict[str, str]]:
+    return ctx.parts.service(Todos).read(ctx.scope, status_filter)

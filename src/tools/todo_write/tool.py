@@ -1,0 +1,14 @@
+from typing import Literal, NotRequired, TypedDict
+
+from workbench.capabilities.todo import Todos
+from workbench.parts import Context
+
+
+class Todo(TypedDict):
+    content: str
+    status: NotRequired[Literal["pending", "in_progress", "completed", "cancelled"]]
+    id: NotRequired[str | int]
+
+
+def tool(todos: list[Todo], *, ctx: Context) -> list[dict[str, str]]:
+    return ctx.parts.service(Todos).replace(ctx.scope, todos)

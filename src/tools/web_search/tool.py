@@ -1,0 +1,6 @@
+from workbench.capabilities.web.searching import search
+from workbench.parts import Context
+
+
+def tool(query: str, max_results: int = 5, *, ctx: Context) -> list[dict[str, str]]:
+    return search(query, max_results, ctx)

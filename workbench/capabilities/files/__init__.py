@@ -1,0 +1,1 @@
+"""The file and shell tools, rooted in the work folder."""

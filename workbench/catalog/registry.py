@@ -58,11 +58,12 @@ class Catalog:
         self._subscribers: list[Callable[[str], None]] = []
         self._announced: dict[str, list[Tool]] = {}
         self._ledger_seen: Mapping[str, Approval] = {}
+        self._judged_by: Mapping[str, Approval] | None = None
         self._mid_promotion: set[str] = set()
         self._watch_wanted = False
         self._watcher: Watcher | None = None
 
-    def get(self, name: str) -> Tool | None:
+    def get(self, name: str, *, remote: bool = True) -> Tool | None:
         """The tool as it is now. A workspace tool's snapshot exists once this returns."""
         key = canonical(name)
         if (builtin := self.builtins.get(key)) and builtin.enabled:
@@ -70,16 +71,17 @@ class Catalog:
                 return self._builtin(builtin)
         if found := self._look([key], keep=True):
             return found[0]
-        return next((tool for tool in self._remotes() if canonical(tool.name) == key), None)
+        remotes = self._remotes() if remote else ()
+        return next((tool for tool in remotes if canonical(tool.name) == key), None)
 
-    def tools(self) -> list[Tool]:
-        """Every tool, the broken and held ones too, by name."""
+    def tools(self, *, remote: bool = True) -> list[Tool]:
+        """Every tool, the broken and held ones too, by name. `remote` asks the MCP servers."""
         with self._lock:
             self._shelf.recall()
             tools = [self._builtin(each) for each in self._listed if each.enabled]
         tools += self._look(None)
         taken = {canonical(tool.name) for tool in tools}
-        for tool in self._remotes():
+        for tool in self._remotes() if remote else ():
             clash = f"Another tool is named '{tool.name}'. Rename the MCP server in the settings."
             tools.append(_broken(tool, clash) if canonical(tool.name) in taken else tool)
         return sorted(tools, key=lambda tool: canonical(tool.name))
@@ -183,7 +185,13 @@ class Catalog:
                     found[key] = self._entries(key, changing, keep, everything)
         if changing or self._mid_promotion:
             self._mid_promotion = (self._mid_promotion - found.keys()) | changing.keys()
-        approvals = self._approvals.approvals() if any(found.values()) else {}
+        if not any(found.values()):
+            return {key: [] for key in found}
+        approvals, before = self._approvals.approvals(), self._judged_by
+        self._judged_by = approvals
+        if approvals is not before and approvals != before and (changing or before is not None):
+            # A promotion may have ended since `changing` was asked; never mix the two moments.
+            return self._scan(None if everything else list(found), keep)
         return {key: self._judge(key, found[key], approvals.get(key)) for key in found}
 
     def _entries(self, key: str, changing: Changing, keep: bool, every: bool) -> list[Entry]:

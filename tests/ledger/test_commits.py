@@ -210,5 +210,6 @@ def test_verify_as_a_hook_stops_a_plain_commit_but_not_the_adoption(wb, workspac
     hook(workspace, "pre-commit", f"{sys.executable} -m workbench verify")
     edit(workspace / "src/tools/style")
     plain = subprocess.run(["git", "commit", "-am", "Fix"], cwd=workspace, capture_output=True)
-    assert (plain.returncode, b"style: modified" in plain.stderr) == (1, True)
+    assert plain.returncode == 1
+    assert "style: modified" in plain.stderr.decode()
     assert wb.parts.staging.adopt("style") == head(workspace)

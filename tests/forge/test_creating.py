@@ -231,14 +231,15 @@ def test_a_small_model_writes_only_the_code_when_there_are_examples(wb, model, w
     assert "tool(0)" in staged_file(wb, "test_examples.py")
 
 
-def test_a_small_model_starts_afresh_with_its_mistake_named(wb, model, workspace):
+def test_a_small_model_starts_afresh_and_may_not_recite_the_examples(wb, model, workspace):
     (workspace / "workbench.yaml").write_text(GUIDED)
-    model.script(reply("import madeup\n" + GOOD), reply(WRONG), reply(GOOD))
+    rote = GOOD.replace("n * 2", "10 if n else 0")
+    model.script(reply("import madeup\n" + GOOD), reply(WRONG), reply(rote), reply(GOOD))
     assert wb.execute([step(WITH_EXAMPLES)], model="small").status == "done"
 
     assert "not madeup" in model.prompt(1)
-    assert "tool(5) returned 7, but must return 10." in model.prompt(2)
-    assert "n + 2" not in model.prompt(2)
+    assert model.prompt(2) == model.prompt(0)
+    assert staged_file(wb, "tool.py") == GOOD
     assert model.requests[0]["temperature"] < model.requests[2]["temperature"]
 
 

@@ -1,6 +1,8 @@
+import ast
+
 import pytest
 
-from workbench.forge.examples import Example, find_examples
+from workbench.forge.examples import Example, find_examples, recites
 
 
 @pytest.mark.parametrize(
@@ -69,3 +71,18 @@ def test_an_expected_error_is_an_example(text):
 )
 def test_what_is_not_surely_an_example_is_left_out(text):
     assert find_examples(text, "shout") == []
+
+
+@pytest.mark.parametrize(
+    ("body", "by_rote"),
+    [
+        ("return 'A.L.' if name else ''", True),
+        ("if name == 'ada lovelace': pass", True),
+        ("if not name: return 'nobody'", False),
+        ("return 0", False),
+    ],
+)
+def test_reciting_an_example_is_told_from_following_a_rule(body, by_rote):
+    text = "No name gives nobody. f('ada lovelace') -> 'A.L.', f('') -> 'nobody', f('-') -> 0"
+    module = ast.parse(f"def tool(name):\n    {body}")
+    assert recites(module, find_examples(text, "f"), text) is by_rote

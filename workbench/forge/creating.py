@@ -8,7 +8,7 @@ from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.errors import InputError, ToolError
 from workbench.forge.drafting import Files, Forge, Task
-from workbench.forge.examples import Example, find_examples
+from workbench.forge.examples import Example, find_examples, recites
 from workbench.forge.outcome import told
 from workbench.forge.references import references
 from workbench.forge.replies import CODE, EXAMPLES, SKILL, TESTS, ReplyError, parsed
@@ -84,6 +84,9 @@ class _Creation(Task):
         if CODE not in files:
             raise ReplyError(f"The reply held no {CODE}. Put it, whole, in a fenced code block.")
         module = parsed(files[CODE])
+        asked = self.origin.requirements
+        if module and self._forge.guided and recites(module, self._examples, asked):
+            raise ReplyError("The code spells out an example. It must work for any input.")
         self._bound = self._bound or bool(module and _is_pure(module))
         if self._bound and self._examples:
             if TESTS not in self._wanted:

@@ -50,7 +50,8 @@ class Draft:
         """Lower is better. A draft whose tests cannot even run has few findings, and is worst."""
         statuses = {gate.name: gate.status for gate in self.report.gates}
         unrun = (
-            "failed" in (statuses["skill"], statuses["compile"]) or statuses["pytest"] == "waiting"
+            "failed" in (statuses["skill"], statuses["compile"])
+            or statuses["dependencies"] == "waiting"
         )
         return bool(self.problems), unrun, len(self.problems)
 
@@ -137,7 +138,7 @@ class Forge:
             stuck = bool(same) or self.guided
             rivals = drafts if self.guided else drafts[::-1]
             best = min(rivals, key=lambda each: each.rank)
-            problems = best.problems
+            problems = (draft if stuck else best).problems
         if not best:
             raise ToolError(
                 f"The model gave no usable draft of '{task.name}' in {1 + REPAIRS} tries, so "

@@ -8,7 +8,7 @@ import ast
 import builtins
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from planner.protocols import Json
@@ -62,6 +62,38 @@ def entry_names(requirements: str, name: str) -> list[str]:
     if set(own) & {*defined, *called}:
         return own
     return [*own, *(defined[-1:] or (called if len(called) == 1 else ()))]
+
+
+def recites(module: ast.Module, examples: Sequence[Example], requirements: str) -> bool:
+    """Whether code returns an example's result, or tests for its argument, by rote.
+
+    Small values are ordinary base cases, and a value that the prose names too is a rule.
+    """
+    given = [node for each in examples for node in _literals(each)]
+    rote = []
+    for node in ast.walk(module):
+        match node:
+            case ast.Return(value=ast.expr() as value):
+                rote.append(value)
+            case ast.IfExp():
+                rote += [node.body, node.orelse]
+            case ast.Compare(ops=[ast.Eq() | ast.In()]):
+                rote += [node.left, *node.comparators]
+    for source in map(ast.unparse, rote):
+        bare = source.strip("'\"")
+        in_examples = sum(each.count(bare) for each in given)
+        in_prose = requirements.count(bare) > in_examples
+        small = len(bare) < 2 or bare in ("True", "False", "None", "[]", "{}", "-1", "0.0", "1.0")
+        if source in given and not (small or in_prose):
+            return True
+    return False
+
+
+def _literals(example: Example) -> list[str]:
+    call = ast.parse(f"tool({example.arguments})", mode="eval").body
+    assert isinstance(call, ast.Call)
+    arguments = (*call.args, *(keyword.value for keyword in call.keywords))
+    return [*map(ast.unparse, arguments), example.expected]
 
 
 def _calls(text: str, names: list[str]) -> Iterator[Example]:

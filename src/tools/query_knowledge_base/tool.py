@@ -1,0 +1,8 @@
+from typing import Any
+
+from workbench.capabilities.knowledge.tools import query
+from workbench.parts import Context
+
+
+def tool(question: str, k: int = 4, *, ctx: Context) -> list[dict[str, Any]]:
+    return query(question, k, ctx)

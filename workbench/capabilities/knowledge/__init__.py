@@ -1,0 +1,1 @@
+"""The knowledge base: a log of documents and notes, and indexes that are made from it."""

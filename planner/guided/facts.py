@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from planner.arguments import as_number
-from planner.guided.words import literals, stems
+from planner.guided.words import literals, names_an_id, stems
 from planner.protocols import Json
 from planner.references import as_text
 
@@ -30,6 +30,10 @@ class Fact:
     @property
     def is_number(self) -> bool:
         return isinstance(self.value, int | float) and not isinstance(self.value, bool)
+
+    @property
+    def is_id(self) -> bool:
+        return names_an_id(self.reference or "")
 
     @property
     def is_short(self) -> bool:

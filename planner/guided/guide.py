@@ -12,11 +12,12 @@ from planner.guided.words import ASKS_FOR_VALUE, SEVERAL, mentions
 from planner.plan import parse_plan
 from planner.previews import defused, preview, shown_notes
 from planner.protocols import Json, Message, Prompts, Reply, Request, ToolInfo
+from planner.references import as_text
 from planner.replies import find_json
 from planner.session import Result, Round, Session
 
 _PREVIEW = 1500
-_MOST_TOKENS = 400
+_MOST_TOKENS = 1000
 
 
 class Guide:
@@ -44,7 +45,7 @@ class Guide:
                 self._call(menu)
                 continue
             if inquiry.attempts and not inquiry.successes and inquiry.needs_tools:
-                errors = " ".join(f"{a.result.step}: {a.result.error}" for a in inquiry.attempts)
+                errors = " ".join(f"{a.result.step}: {a.problem}" for a in inquiry.attempts)
                 raise Stopped(f"No call succeeded, so there is no answer. {errors}")
             if inquiry.successes and is_calculator(inquiry.successes[-1].option.tool):
                 figure = inquiry.facts[-1]
@@ -102,7 +103,8 @@ class Guide:
         return None
 
     def _invents_a_number(self, text: str) -> bool:
-        known = " ".join([self._goal, *(fact.text for fact in self._inquiry.facts)])
+        results = (as_text(attempt.result.value) for attempt in self._inquiry.successes)
+        known = " ".join([self._goal, *map(as_text, self._given.values()), *results])
         return any(f.is_number and not mentions(known, f.text) for f in goal_facts(text))
 
     def _stated(self, text: str) -> Fact | str:
@@ -140,7 +142,7 @@ class Guide:
     def _ask(self, template: str, record: str, schema: Json = None, **more: object) -> Reply:
         def request() -> Request:
             attempts = self._inquiry.attempts
-            facts = [_line(attempt) for attempt in attempts if attempt.result.error is None]
+            facts = [_line(attempt) for attempt in self._inquiry.successes]
             given = {name: preview(value, _PREVIEW) for name, value in self._given.items()}
             values = {**self._briefing, "goal": self._goal, "facts": facts, "given": given, **more}
             values["failures"] = [] if schema else [_line(a) for a in attempts if _matters(a)]
@@ -150,7 +152,10 @@ class Guide:
             messages = [Message("system", system.strip()), *self._history, asked]
             return Request(messages, schema, temperature=0, max_tokens=_MOST_TOKENS)
 
-        return self._session.reply(request, record)
+        reply = self._session.reply(request, record)
+        if reply.truncated:
+            raise Stopped("The model's reply was cut off. Ask for less, or use a larger model.")
+        return reply
 
 
 def _matters(attempt: Attempt) -> bool:
@@ -176,6 +181,6 @@ def _line(attempt: Attempt) -> dict[str, Json]:
 
 def _object(reply: Reply) -> Mapping[str, Json]:
     with suppress(PlanError):
-        if not reply.truncated and isinstance(found := find_json(reply.text), dict):
+        if isinstance(found := find_json(reply.text), dict):
             return found
     return {}

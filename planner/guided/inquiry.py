@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from planner.guided.facts import Fact, goal_facts, result_facts
-from planner.guided.options import Option, is_calculator, options
-from planner.guided.words import ARITHMETIC, SEVERAL, mentions, phrases, stems
+from planner.guided.options import Option, is_calculator, options, vocabulary
+from planner.guided.words import ARITHMETIC, SEVERAL, listed, mentions, phrases, stems
 from planner.protocols import Json, ToolInfo
 from planner.references import as_text
 from planner.session import Result
 
-_MOST_CALLS = 12
-_MOST_FAILURES = 4
+_MOST_CALLS = 14
+_MOST_FAILURES = 6
 
 
 @dataclass(frozen=True)
@@ -28,49 +28,72 @@ class Attempt:
     option: Option
     result: Result
 
+    @property
+    def problem(self) -> str | None:
+        """Many lookups report a miss with null, or with an `error` field, and do not raise."""
+        value = self.result.value
+        if self.result.error is not None or not self.option.tool.read_only:
+            return self.result.error
+        if isinstance(value, dict) and value.get("error"):
+            return as_text(value["error"])
+        return "It found nothing." if value is None else None
+
 
 class Inquiry:
     def __init__(self, goal: str, tools: Sequence[ToolInfo], variables: Mapping[str, Json]) -> None:
         self.goal = goal
         self.tools = list(tools)
         self.attempts: list[Attempt] = []
-        self.facts = goal_facts(goal)
+        self._known = frozenset[str]().union(*(vocabulary(t) for t in tools if t.read_only))
+        # A capital does not make a value of a word that the tools use themselves, such as a unit.
+        self.facts = [f for f in goal_facts(goal) if not f.guessed or stems(f.text) - self._known]
         wording = goal
         for fact in self.facts:
             wording = wording if fact.guessed else wording.replace(fact.text, " ")
         self._words = stems(wording)
         self._open = set(self._words)
         """The goal's words that no result accounts for yet."""
+        self._guesses = [Fact(text, set(), guessed=True) for text in phrases(goal, self._known)]
         self._declined: set[str] = set()
         for name, value in variables.items():
             self.facts += result_facts(value, f"${name}", name)
 
     @property
     def successes(self) -> list[Attempt]:
-        return [attempt for attempt in self.attempts if attempt.result.error is None]
+        return [attempt for attempt in self.attempts if attempt.problem is None]
 
     @property
     def needs_tools(self) -> bool:
         """The goal is plainly about what the tools know, so the model cannot answer alone."""
-        codes = any(not (fact.guessed or fact.is_number or fact.reference) for fact in self.facts)
-        return codes or any(self._words & stems(tool.name) for tool in self.tools)
+        return self._has_code() or any(self._words & stems(tool.name) for tool in self.tools)
 
     def learn(
         self, option: Option, written: Mapping[str, Json], result: Result, detour: bool
     ) -> None:
         self.attempts.append(Attempt(option, result))
-        if result.error is not None:
+        if self.attempts[-1].problem is not None:
             return
-        self._open -= _vocabulary(option.tool)
+        self._open -= vocabulary(option.tool)
         for fact in self.facts:
             fact.used |= any(mentions(as_text(written.get(n, "")), fact.text) for n in option.free)
         for name, fact in option.given.items():
+            if fact in self._guesses:
+                self._adopt(fact)
             fact.used = True
             fact.labels.update([stems(name)] if stems(name) else [])
         for fact in result_facts(result.value, f"${result.variable}", option.tool.name):
             fact.asked = not detour and fact.reference == f"${result.variable}"
             self._open -= set().union(*fact.labels)
             self.facts.append(fact)
+
+    def _adopt(self, guess: Fact) -> None:
+        """A guess that a tool took is a value, and so is a word that is listed with it."""
+        self._open -= stems(guess.text)
+        self.facts += [
+            guess,
+            *(other for other in self._guesses if listed(self.goal, guess.text, other.text)),
+        ]
+        self._guesses = []
 
     def decline(self, menu: Menu) -> None:
         self._declined.update(option.tool.name for option in menu.options)
@@ -83,7 +106,7 @@ class Inquiry:
         lookups = self._options([t for t in self.tools if not is_calculator(t)], self.facts)
         links = [option for option in lookups if option.is_link and option.tool.read_only]
         # Among equals, a tool that gives a record is the likelier to lead somewhere.
-        links.sort(key=lambda link: (link.tool.returns or {}).get("type") != "object")
+        links.sort(key=lambda link: not _gives_record(link.tool))
         if menu := self._asked_for(lookups, links):
             return menu
         if not self.successes:
@@ -121,7 +144,7 @@ class Inquiry:
         return self._relevance(tool) > 1
 
     def _relevance(self, tool: ToolInfo) -> int:
-        return len(self._open & stems(tool.name)) + len(self._open & _vocabulary(tool))
+        return len(self._open & stems(tool.name)) + len(self._open & vocabulary(tool))
 
     def _asked_for(self, lookups: Sequence[Option], links: Sequence[Option]) -> Menu | None:
         """Toward a tool that speaks of a word in the goal that is still open."""
@@ -134,31 +157,51 @@ class Inquiry:
         taken |= {fact for fact in self.facts if fact.used}
         guesses = [o for o in lookups if o.is_link or taken.isdisjoint(o.given.values())]
         guesses = [o for o in guesses if o.tool.read_only or self._is_named(o.tool)]
-        if guesses := self._most_relevant(guesses):
-            return Menu(guesses, optional=not all(option.tool.read_only for option in guesses))
-        blocked = [
-            t for t in self.tools if t.read_only and not is_calculator(t) and self._relevance(t)
-        ]
-        lacking = stems(" ".join(n for t in blocked for n in t.parameters.get("required", ())))
-        if blocked and links:
-            best = max(links, key=lambda link: len(lacking & _vocabulary(link.tool)))
-            return Menu([best], detour=True)
-        return None
+        if relevant := self._most_relevant(guesses):
+            return Menu(relevant, optional=not all(option.tool.read_only for option in relevant))
+        return self._bridge(links, [option for option in guesses if option.tool.read_only])
+
+    def _bridge(self, links: Sequence[Option], guesses: Sequence[Option]) -> Menu | None:
+        """A call that may give what a wanted tool still lacks."""
+        lookups = (tool for tool in self.tools if tool.read_only and not is_calculator(tool))
+        wanted = [tool for tool in lookups if self._relevance(tool)]
+        lacking = stems(" ".join(n for t in wanted for n in t.parameters.get("required", ())))
+        for found in (links, guesses):
+            if promising := [option for option in found if lacking & vocabulary(option.tool)]:
+                return Menu(promising[:1] if found is links else promising, detour=True)
+        return Menu(links[:1], detour=True) if wanted and links else None
 
     def _most_relevant(self, found: Sequence[Option]) -> list[Option]:
         best = max((self._relevance(option.tool) for option in found), default=0)
         return [option for option in found if 2 * self._relevance(option.tool) > best]
 
     def _opening(self) -> Menu | None:
+        """The first call. Until one has succeeded, an ordinary word may be the value it needs."""
         found = self._options(self.tools, self.facts)
-        if not any(option.given for option in found):
-            words = [Fact(text, set(), guessed=True) for text in phrases(self.goal)]
-            found = self._most_relevant(self._options(self.tools, [*self.facts, *words]))
-        relevant = self._most_relevant(found)
+        if not any(option.given for option in self._most_relevant(found)) and not self._has_code():
+            guesses = self._options(self.tools, [*self.facts, *self._guesses])
+            found = guesses if self._words & self._known else found
+        if self.attempts:
+            # A small model picks the right value more often than the right tool.
+            last = self.attempts[-1].option
+            again = _taking(found, list(last.given.values()))
+            found = [o for o in again if self._relevance(o.tool) or _gives_record(o.tool)] or found
         # With nothing in the goal to go on, only a harmless call is worth a try.
-        found = relevant or [o for o in found if o.given and (o.tool.read_only or self.needs_tools)]
-        sure = self.needs_tools or all(is_calculator(option.tool) for option in found)
+        harmless = [o for o in found if o.given and o.tool.read_only]
+        found = (
+            self._most_relevant(found)
+            or harmless
+            or [o for o in found if o.given and self.needs_tools]
+        )
+        sure = self.needs_tools or all(
+            o.tool.read_only and (is_calculator(o.tool) or self._relevance(o.tool)) for o in found
+        )
+        # The model is never left with nothing to choose but a call that could change something.
+        sure = sure and any(option.tool.read_only for option in found)
         return Menu(found, optional=not sure) if found else None
+
+    def _has_code(self) -> bool:
+        return any(not (fact.guessed or fact.is_number or fact.reference) for fact in self.facts)
 
     def _has_answer(self, links: Sequence[Option]) -> bool:
         """Some result is what the goal asks for, and leads nowhere further."""
@@ -198,8 +241,8 @@ class Inquiry:
         return len(asked) > 1 and not SEVERAL.search(self.goal)
 
 
-def _vocabulary(tool: ToolInfo) -> frozenset[str]:
-    return stems(f"{tool.name} {tool.description}")
+def _gives_record(tool: ToolInfo) -> bool:
+    return (tool.returns or {}).get("type") == "object"
 
 
 def _taking(found: Sequence[Option], facts: Sequence[Fact]) -> list[Option]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from planner.guided.facts import Fact
-from planner.guided.words import mentions, stems
+from planner.guided.words import mentions, names_an_id, stems
 from planner.protocols import Json, ToolInfo
 
 NO_TOOL = "none"
@@ -49,6 +49,10 @@ class Option:
         return {"type": self.tool.name, "args": args}
 
 
+def vocabulary(tool: ToolInfo) -> frozenset[str]:
+    return stems(f"{tool.name} {tool.description}")
+
+
 def is_calculator(tool: ToolInfo) -> bool:
     kinds = [_kind(_parameters(tool).get(name)) for name in tool.parameters.get("required", ())]
     return len(kinds) > 1 and set(kinds) == {"number"}
@@ -59,7 +63,10 @@ def is_named(tool: ToolInfo, parameter: str, fact: Fact) -> bool:
         return True
     # "ticket T4" suits find-ticket(reference), whatever the one parameter is called.
     only = list(tool.parameters.get("required", ())) == [parameter]
-    return only and not fact.is_number and any(label <= stems(tool.name) for label in fact.labels)
+    whole_result = fact.reference is not None and "." not in fact.reference
+    if not only or fact.is_number or whole_result:
+        return False
+    return any(label <= stems(tool.name) for label in fact.labels)
 
 
 def options(tool: ToolInfo, facts: Sequence[Fact], goal: str) -> list[Option]:
@@ -126,7 +133,17 @@ def _fitting(
         return typed + known or [Fact(each, set()) for each in allowed]
     kind = _kind(schema)
     if kind == "number":
-        return [fact for fact in facts if fact.is_number]
+        numbers = [fact for fact in facts if fact.is_number]
+        if not names_an_id(name):
+            return [fact for fact in numbers if not fact.is_id]
+        return [
+            f
+            for f in numbers
+            if f.is_id
+            or len(facts) == 1
+            or stems(name) in f.labels
+            or any(label <= vocabulary(tool) for label in f.labels if not f.reference)
+        ]
     if kind == "string":
         numbers = [fact for fact in facts if fact.is_number and stems(name) in fact.labels]
         return numbers + [fact for fact in facts if isinstance(fact.value, str)]

@@ -1,5 +1,6 @@
 """What can be read off a goal's wording without a model. The word lists are English."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -68,11 +69,23 @@ def literals(text: str) -> Iterator[tuple[str, str, str]]:
         yield label, "name", name
 
 
-def phrases(text: str) -> list[str]:
-    """Words and pairs of words that could be a value typed in lower case."""
-    words = [word if stems(word) or word.isdigit() else "" for word in re.findall(r"[\w-]+", text)]
-    pairs = [f"{a} {b}" for a, b in zip(words, words[1:], strict=False) if a and b]  # noqa: RUF007
-    return list(dict.fromkeys([*filter(None, words), *pairs]))
+def names_an_id(name: str) -> bool:
+    return bool(re.search(r"(?:\b|_)(?:id|ID)$|[a-z]Id$", name))
+
+
+def phrases(text: str, known: frozenset[str]) -> list[str]:
+    """Words, and pairs of words, that could be a value typed in lower case."""
+    found = []
+    for clause in re.split(r"[,.;:?!]", ARITHMETIC.sub(",", text)):
+        words = [word if stems(word) else "" for word in re.findall(r"[\w-]+", clause)]
+        found += [*words, *(f"{a} {b}" for a, b in itertools.pairwise(words) if a and b)]
+    return [phrase for phrase in dict.fromkeys(found) if stems(phrase) - known]
+
+
+def listed(text: str, first: str, second: str) -> bool:
+    """Whether `text` names the two side by side, as in "tea and coffee"."""
+    pairs = ((re.escape(a), re.escape(b)) for a, b in ((first, second), (second, first)))
+    return any(re.search(rf"\b{a}(?:,| and| or| than| plus) {b}\b", text) for a, b in pairs)
 
 
 def mentions(text: str, value: str) -> bool:

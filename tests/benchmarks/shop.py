@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.shop [--set airline] [--peer] [--results FILE]
 
-A set is a folder with `tools/` and `goals.jsonl`. Both sets here are model-labelled. With
+A set is a folder with `tools/` and `goals.jsonl`. The sets here are model-labelled. With
 `--results`, each goal is written down as it ends and a later run carries on from there.
 """
 
@@ -135,7 +135,9 @@ def peer_tool(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--set", default="shop", help="shop, airline, or the path of a set")
+    parser.add_argument(
+        "--set", default="shop", help="shop, airline, canteen, or the path of a set"
+    )
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--peer", action="store_true", help="also run smolagents (takes an hour)")
     parser.add_argument("--results", type=Path, help="a JSON Lines file to write and resume from")

@@ -109,3 +109,20 @@ def test_the_benchmark_counts_one_stated_answer_only():
     assert not any(is_solved(r, number, set()) for r in ("12000", "1200.5", "1200 or 400", None))
     assert is_solved("It is Ann.", text, {"Ann", "Bo"})
     assert not is_solved("Ann, Bo", text, {"Ann", "Bo"})
+
+
+def test_the_model_may_always_decline_a_call_that_changes_things(wb, model, live):
+    shutil.rmtree(live)
+    code = "def tool(flight: str) -> str:\n    return 'cancelled'\n"
+    write_tool(live, "cancel-flight", code, permissions={"files": "write"})
+    model.script(call("none"), "I cannot tell.")
+    assert made(wb.run("Is flight NV310 late?")) == []
+    assert '"none"' in offered(model.requests[0])
+
+
+def test_words_in_lower_case_can_be_values_and_null_is_a_miss(wb, model, live):
+    code = "def tool(fruit: str):\n    return {'figs': 4, 'plums': 9}.get(fruit)\n"
+    write_tool(live, "crates", code, description="Crates of a fruit.")
+    model.script(call("crates", fruit="ripe"), call("crates", fruit="figs"), "4 figs, 9 plums.")
+    run = wb.run("Count the ripe crates of figs and plums.")
+    assert [step.value for step in run.steps] == [None, 4, 9, "4 figs, 9 plums."]

@@ -121,3 +121,11 @@ def test_the_schema_admits_whole_plans_and_tools_that_are_not_on_offer():
     assert valid({"plan": [add, branch, loop, {"type": "new", "args": {"x": [1]}}, DONE]})
     assert not valid({"plan": [{"type": "add", "a": "many"}]})
     assert not valid({"plan": [{"type": "add"}]})
+
+
+def test_after_a_profiles_rounds_of_tools_the_model_can_still_answer(wb, model, workspace):
+    (workspace / "workbench.yaml").write_text("profiles: {brief: {max_tool_rounds: 1}}")
+    model.script({"type": "add", "a": 1}, {"type": "add", "a": 2}, DONE)
+    run = wb.run("Count.", profile="brief")
+    assert (run.answer, [step.type for step in run.steps]) == ("done", ["add", "say"])
+    assert "Answer now" in last_message(model)

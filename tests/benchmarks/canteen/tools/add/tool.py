@@ -1,0 +1,2 @@
+def tool(a: float, b: float) -> float:
+    return a + b

@@ -1,0 +1,2 @@
+def tool(dividend: float, divisor: float) -> float:
+    return dividend / divisor

@@ -5,6 +5,7 @@ import inspect
 import runpy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.names import canonical
@@ -17,6 +18,9 @@ from workbench.engine.scope import Scope
 from workbench.errors import ToolError, WorkbenchError
 from workbench.parts import Parts
 from workbench.shipped import BUILTIN_TOOLS
+
+if TYPE_CHECKING:
+    from workbench.capabilities.remote.tools import RemoteTools
 
 
 def _names(listed: str) -> frozenset[str]:
@@ -48,9 +52,11 @@ class BuiltinLibrary:
         ]
 
     def remotes(self) -> Sequence[Tool]:
-        return ()
+        return self._remote().tools() if self._parts.settings.mcp_servers else ()
 
     def run(self, tool: Tool, args: Mapping[str, Json], ctx: CallContext) -> Json:
+        if tool.source == "mcp":
+            return self._remote().call(tool, args, ctx)
         function, takes_ctx = _load(tool.name)
         try:
             return function(**args, ctx=ctx) if takes_ctx else function(**args)
@@ -60,14 +66,25 @@ class BuiltinLibrary:
             raise ToolError(f"{tool.name} failed: {type(error).__name__}: {error}") from error
 
     def passages(self, scope: Scope) -> tuple[list[Passage], list[Passage]]:
-        return [], []
+        if not self._enabled("memory"):
+            return [], []
+        from workbench.capabilities.memory.prompt import passages
+
+        return passages(self._parts, scope)
+
+    def _remote(self) -> "RemoteTools":
+        from workbench.capabilities.remote.tools import RemoteTools
+
+        return self._parts.service(RemoteTools)
 
     def _enabled(self, switch: str | None) -> bool:
         settings = self._parts.settings
         return settings.builtins and (not switch or getattr(settings.capabilities, switch).enabled)
 
     def _with_contents(self, spec: ToolSpec) -> ToolSpec:
-        return spec
+        from workbench.capabilities.knowledge.status import with_contents
+
+        return with_contents(self._parts, spec)
 
 
 def _with_target(spec: ToolSpec) -> ToolSpec:

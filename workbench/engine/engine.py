@@ -67,7 +67,13 @@ class Engine:
             raise ToolError(f"The reviewer rejected '{name}': {reason}")
         if catalog.reserved(name) and canonical(name) not in CONTROL_STEPS:
             raise ToolError(f"The built-in tool '{name}' is switched off in workbench.yaml.")
-        known = [each.name for each in catalog.tools() if self.allows(each.name, scope)]
+        listed = catalog.tools()
+        for each in listed:
+            # An MCP server that is down is one entry, whose name begins those of its tools.
+            down = each.source == "mcp" and each.problem
+            if down and canonical(name).startswith(f"{canonical(each.name)}-"):
+                raise ToolError(f"'{name}' cannot be called: {each.problem}")
+        known = [each.name for each in listed if self.allows(each.name, scope)]
         raise ToolError(f"There is no tool '{name}'.{did_you_mean(name, known)}")
 
     def allows(self, name: str, scope: Scope) -> bool:

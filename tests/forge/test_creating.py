@@ -249,3 +249,12 @@ def test_a_small_model_is_asked_for_tests_once_the_examples_cannot_serve(wb, mod
     model.script(reply(code), reply(code, TESTS))
     assert wb.execute([step(WITH_EXAMPLES)], model="small").status == "done"
     assert "test_tool.py" in model.prompt(1)
+
+
+def test_examples_hold_for_async_code_and_for_errors(wb, model):
+    code = "async def tool(n: int) -> tuple:\n    return 1 / n, 0.1 + 0.2\n"
+    model.script(reply(code))
+    asked = "double(2) -> [0.5, 0.3]\ndouble(0) raises ZeroDivisionError"
+    wb.call("create-tool", {**DOUBLE, "requirements": asked})
+    gates = {gate.name: gate.summary for gate in wb.staged()[0].report.gates}
+    assert gates["pytest"] == "2 passed"

@@ -171,3 +171,28 @@ def test_a_revision_reports_progress_and_can_be_stopped(wb, model, proposed):
     with pytest.raises(ToolError, match="Nothing was staged"):
         revise(wb.parts, "mean", "Handle empty lists.", progress=lambda _: stop.set(), stop=stop)
     assert wb.staged()[0].digest == proposed.digest
+
+
+def test_faulty_guidance_is_reworded_and_stays_pinned(wb, model, workspace):
+    folder = write_tool(workspace / "src/tools", "units", body="Answer in miles.", pinned=True)
+    (folder / "Skill.md").rename(folder / "SKILL.md")
+    model.script(blame("units", "code"), reply(skill="Answer in kilometres."))
+    told = wb.call("self_improve", {"error_summary": "Distances come out wrong."})
+
+    spec = wb.staged()[0].spec
+    assert "Answer in miles." in model.prompt(0)
+    assert "Files: src/tools-staging/units/SKILL.md\n" in told
+    assert (spec.pinned, spec.description) == (True, "The units tool.")
+    assert spec.body.strip() == "Answer in kilometres."
+
+
+def test_a_note_may_overrule_an_example_but_a_repair_may_not(cli, wb, model, tmp_path):
+    files = {"test_examples.py": MEAN_TESTS.replace("== 2", "== 9")}
+    wb.stage(write_tool(tmp_path, "mean", MEAN, files=files))
+    model.script(
+        reply(test_examples=MEAN_TESTS + "    assert tool([]) == 0\n"),
+        reply(test_examples=MEAN_TESTS),
+        reply(MEAN_FIXED),
+    )
+    assert cli("revise", "mean", "--note", "It is 2, and 0 for no numbers.").status == 0
+    assert len(model.requests) == 3

@@ -21,6 +21,8 @@ from workbench.staging.gates.sources import is_test
 from workbench.staging.proposal import Origin, Proposal
 from workbench.staging.report import Report
 
+_WORDING = ("description", "schema_hint", "parameters")
+
 
 @dataclass(frozen=True)
 class Improvement:
@@ -105,10 +107,19 @@ class _CodeFix(Task):
 
 
 class _SkillFix(Task):
+    """New words. What the tool is and may do stays as it is."""
+
     def merged(self, files: Files, written: Files) -> Files:
         if (name := skill_file(files)) not in written:
             raise ReplyError(f"The reply held no {name}. Put it, whole, in a fenced block.")
-        return {**files, name: written[name]}
+        try:
+            old, _ = header_of(self.content(self.start))
+            new, body = header_of({name: written[name].encode(errors="replace")})
+        except SkillError:
+            return {**files, name: written[name]}
+        headed = written[name].startswith(("---", "|"))
+        wording = {key: new[key] for key in _WORDING if headed and key in new}
+        return {**files, name: write_skill(old | wording, body)}
 
 
 class _Guidance(Task):
@@ -179,7 +190,7 @@ def _reason(complaint: str, seen: Sequence[Failure]) -> str:
     if complaint:
         return one_line(complaint, 1000)
     first = seen[0]
-    return " ".join(filter(None, (first.tool, first.arguments, "failed:", first.error)))
+    return f"{first.error} Arguments: {first.arguments}" if first.arguments else first.error
 
 
 def _test_names(files: Files) -> set[str]:

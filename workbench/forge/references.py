@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from workbench.catalog.spec import Tool
 from workbench.forge.drafting import Files, Forge
-from workbench.forge.replies import CODE, EXAMPLES, SKILL, TESTS
+from workbench.forge.replies import CODE, SKILL, TESTS
 from workbench.shipped import TEMPLATES
 
 _SHIPPED = TEMPLATES / "forge" / "references"
@@ -36,8 +36,7 @@ def _live(forge: Forge, tool: Tool) -> Reference | None:
         return None
     forge.resources.catalog.snapshot(tool)
     stored = forge.resources.snapshots.files(tool.digest)
-    wanted = {CODE: CODE, TESTS: TESTS if TESTS in stored else EXAMPLES}
-    wanted[SKILL] = spec.skill_file
+    wanted = {CODE: CODE, TESTS: TESTS, SKILL: spec.skill_file}
     if not stored.keys() >= set(wanted.values()):
         return None
     files = {name: stored[source].decode(errors="replace") for name, source in wanted.items()}

@@ -17,6 +17,7 @@ from workbench.engine.context import CallContext
 from workbench.engine.scope import Scope
 from workbench.errors import ToolError, WorkbenchError
 from workbench.parts import Parts
+from workbench.runs.records import Run
 from workbench.shipped import BUILTIN_TOOLS
 
 if TYPE_CHECKING:
@@ -64,6 +65,11 @@ class BuiltinLibrary:
             raise
         except Exception as error:
             raise ToolError(f"{tool.name} failed: {type(error).__name__}: {error}") from error
+
+    def carrying_on(self, run: Run, tasks: Sequence[str]) -> None:
+        from workbench.capabilities.tasks.tasks import Tasks
+
+        self._parts.service(Tasks).carrying_on(run, tasks)
 
     def passages(self, scope: Scope) -> tuple[list[Passage], list[Passage]]:
         if not self._enabled("memory"):

@@ -1,11 +1,12 @@
 """What the engine is handed. Each part is built only when a call first needs it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from planner.protocols import Json, Passage
 from workbench.catalog.spec import Tool, ToolSpec
 from workbench.engine.scope import Scope
+from workbench.runs.records import Run
 
 if TYPE_CHECKING:
     from workbench.catalog.registry import Catalog
@@ -40,6 +41,9 @@ class Library(Protocol):
 
     def run(self, tool: Tool, args: Mapping[str, Json], ctx: "CallContext") -> Json: ...
 
+    def carrying_on(self, run: Run, tasks: Sequence[str]) -> None:
+        """Called before work on a run that is a task, or that has started `tasks`."""
+
     def passages(self, scope: Scope) -> tuple[list[Passage], list[Passage]]:
         """What memory adds to every prompt: a person's instructions, and the agent's notes."""
 
@@ -49,6 +53,8 @@ class Resources(Protocol):
     def workspace(self) -> "Workspace": ...
     @property
     def settings(self) -> "Settings": ...
+    @property
+    def database_url(self) -> str | None: ...
     @property
     def templates(self) -> "Templates": ...
     @property

@@ -1,6 +1,8 @@
 """Starts runs and carries them on, in whichever process holds the lease."""
 
+import socket
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from workbench.engine.agent import Agent
 from workbench.engine.engine import Engine
 from workbench.engine.events import Asker, Event, Progress
 from workbench.engine.resuming import NO_DECISION, Decision, decide
-from workbench.engine.scope import Scope, work_folder
+from workbench.engine.scope import Scope, namespace, work_folder
 from workbench.errors import InputError, ToolError, ToolNotLiveError, WorkbenchError
 from workbench.models.choice import Choice
 from workbench.runs.journal import Journal, new_run_id
@@ -30,24 +32,41 @@ class Audience:
 
     progress: Progress | None = None
     asker: Asker | None = None
+    stop: threading.Event | None = None
+    """Once it is set the work is left, as it is when the workbench closes."""
 
 
 NOBODY = Audience()
+
+
+class _AnyOf(threading.Event):
+    def __init__(self, *events: threading.Event | None) -> None:
+        super().__init__()
+        self._events = [event for event in events if event]
+
+    def is_set(self) -> bool:
+        return any(event.is_set() for event in self._events)
 
 
 class Runner:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._resources = engine, engine.resources
         self._closing = threading.Event()
+        self._before_closing: list[Callable[[], None]] = []
+
+    @property
+    def clone(self) -> str:
+        """Tells this workspace from the others that share its journal, if any can."""
+        shared = self._resources.database_url
+        return f"{socket.gethostname()}:{self._resources.workspace.root}" if shared else ""
 
     def call(
         self, name: str, args: dict[str, Json], request: RunRequest, audience: Audience = NOBODY
     ) -> Json:
         """One call outside any run. It is recorded, but it cannot wait."""
         limits = self._resources.settings.limits
-        run = ActiveRun(
-            limits, progress=audience.progress, asker=audience.asker, stop=self._closing
-        )
+        stop = _AnyOf(self._closing, audience.stop)
+        run = ActiveRun(limits, progress=audience.progress, asker=audience.asker, stop=stop)
         try:
             return self._agent(run, request).call(name, args, "0")
         except Parked as parked:
@@ -76,7 +95,8 @@ class Runner:
             raise InputError("The goal is empty. Say what you want done.")
         self._agent(ActiveRun(self._resources.settings.limits), request)
         run_id = run_id or new_run_id()
-        self._resources.journal.create(run_id, request, parent)
+        owner = "/".join(namespace(request.user, request.topic)) if request.background else None
+        self._resources.journal.create(run_id, request, parent, owner)
         return run_id
 
     def start(self, request: RunRequest, audience: Audience = NOBODY, wait: bool = False) -> Run:
@@ -116,17 +136,20 @@ class Runner:
             return False
         tool = self._resources.catalog.get(run.waiting.subject)
         live = tool is not None and tool.state == "live"
-        return live or self._resources.staging.staged_spec(run.waiting.subject) is None
+        if live or run.clone != self.clone:
+            # Staging is not in git, so only the clone where it parked can tell that it is gone.
+            return live
+        return self._resources.staging.staged_spec(run.waiting.subject) is None
 
     def get(self, run_id: str) -> Run:
-        return self._seen(self._resources.journal.get(run_id))
+        return self.seen(self._resources.journal.get(run_id))
 
     def runs(self, status: Status | None = None, limit: int = 100) -> list[Run]:
         journal = self._resources.journal
         stored = journal.runs(status, limit)
         if status == "waiting":
             stored += journal.runs("running", limit)
-        seen = (run for run in map(self._seen, stored) if status in (None, run.status))
+        seen = (run for run in map(self.seen, stored) if status in (None, run.status))
         return sorted(seen, key=lambda run: -run.created)[:limit]
 
     def cancel(self, run_id: str) -> Run:
@@ -141,24 +164,40 @@ class Runner:
         except LeaseTakenError:
             return journal.get(run.id)
 
-    def close(self) -> None:
-        self._closing.set()
+    def before_closing(self, finish: Callable[[], None]) -> None:
+        """Has `finish` called while runs can still work."""
+        self._before_closing.append(finish)
 
-    def _seen(self, run: Run) -> Run:
+    def close(self) -> None:
+        try:
+            while self._before_closing:
+                self._before_closing.pop()()
+        finally:
+            self._closing.set()
+
+    def seen(self, run: Run) -> Run:
         """A run whose process died is stored as running, but waits for someone to resume it."""
         journal = self._resources.journal
-        if run.status != "running" or run.request.background or journal.is_leased(run.id):
+        if run.status != "running":
+            return run
+        # A worker takes a task over by itself, unless it died inside a step.
+        task = run.request.background
+        waiting = journal.step_under_way(run.id) if task else Waiting("interrupted", "", "")
+        if not waiting or journal.is_leased(run.id):
             return run
         run = journal.get(run.id, steps=bool(run.steps))
         if run.status != "running":
             return run
-        return replace(run, status="waiting", waiting=Waiting("interrupted", "", ""))
+        return replace(run, status="waiting", waiting=waiting)
 
     def _advance(
         self, journal: Journal, run_id: str, decision: Decision, audience: Audience
     ) -> Run:
         stored = journal.get(run_id, steps=False)
         if not decide(journal, stored, decision):
+            return journal.get(run_id)
+        if stored.cancelled:
+            journal.settle(run_id, "failed", error="The run was cancelled.")
             return journal.get(run_id)
         request = replace(stored.request, model=decision.model or stored.request.model)
         run = ActiveRun(
@@ -168,14 +207,16 @@ class Runner:
             variables=self._resources.variables(),
             progress=audience.progress,
             asker=audience.asker,
-            stop=self._closing,
+            stop=_AnyOf(self._closing, audience.stop),
         )
         agent = self._agent(run, request)
         history = [
             Message("user" if role == "user" else "assistant", text)
             for role, text in request.history
         ]
-        journal.settle(run_id, "running")
+        if request.toolset or run.notes("task"):
+            self._resources.library.carrying_on(stored, run.notes("task"))
+        journal.settle(run_id, "running", clone=self.clone)
         run.report("began")
         try:
             run.check()
@@ -192,6 +233,8 @@ class Runner:
                 audience.progress(Event("parked", run_id, waits.usage.tokens, text=waits.advice))
             return waits
         except (PlanError, StepError, Stopped, WorkbenchError) as error:
+            if self._closing.is_set():
+                return journal.get(run_id)  # Closing the parts is what made it fail.
             message = redact(str(error), run.secrets)[0]
             journal.settle(run_id, "failed", error=message, seconds=run.seconds)
             return journal.get(run_id)

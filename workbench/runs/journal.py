@@ -16,7 +16,7 @@ from workbench.runs.secrets import redact, restore
 
 _RUN_COLUMNS = (
     "id, status, answer, error, waiting, model_calls, tokens, cost, seconds, created, updated,"
-    " request, parent, cancelled"
+    " request, parent, cancelled, clone"
 )
 
 
@@ -28,13 +28,19 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, run_id: str, request: RunRequest, parent: str | None = None) -> None:
+    def create(
+        self,
+        run_id: str,
+        request: RunRequest,
+        parent: str | None = None,
+        task_owner: str | None = None,
+    ) -> None:
         """Does nothing if the run exists."""
         now = time.time()
         self._database.execute(
-            "INSERT INTO runs (id, parent, request, status, created, updated)"
-            " VALUES (?, ?, ?, 'running', ?, ?) ON CONFLICT DO NOTHING",
-            *(run_id, parent, json.dumps(vars(request)), now, now),
+            "INSERT INTO runs (id, parent, request, status, created, updated, task_owner)"
+            " VALUES (?, ?, ?, 'running', ?, ?, ?) ON CONFLICT DO NOTHING",
+            *(run_id, parent, json.dumps(vars(request)), now, now, task_owner),
         )
 
     @contextmanager
@@ -69,6 +75,32 @@ class Journal:
             f"SELECT {_RUN_COLUMNS} FROM runs {where} ORDER BY created DESC LIMIT ?", *values, limit
         )
         return [_run(row) for row in rows]
+
+    def tasks(self, owner: str | None = None, limit: int = 100) -> list[Run]:
+        """The tasks of one owner, or of all: the unfinished, then the others, newest first."""
+        whose, values = ("IS NOT NULL", []) if owner is None else ("= ?", [owner])
+        rows = self._database.execute(
+            f"SELECT {_RUN_COLUMNS} FROM runs WHERE task_owner {whose}"
+            " ORDER BY status IN ('done', 'failed'), created DESC LIMIT ?",
+            *(*values, limit),
+        )
+        return [_run(row) for row in rows]
+
+    def unfinished_tasks(self) -> list[Run]:
+        """Oldest first."""
+        rows = self._database.execute(
+            f"SELECT {_RUN_COLUMNS} FROM runs WHERE status IN ('running', 'waiting')"
+            " AND task_owner IS NOT NULL ORDER BY created"
+        )
+        return [_run(row) for row in rows]
+
+    def step_under_way(self, run_id: str) -> Waiting | None:
+        """What the run would wait for if its process were to die now."""
+        rows = self._database.execute(
+            "SELECT type, path FROM steps WHERE run = ? AND state = 'started' ORDER BY position",
+            run_id,
+        )
+        return Waiting("interrupted", *rows[0]) if rows else None
 
     def records(self, run_id: str, variables: Mapping[str, str] | None = None) -> list[Step]:
         """Every record in the order of its start. `variables` restores what was redacted."""
@@ -118,12 +150,13 @@ class Journal:
         error: str | None = None,
         waiting: Waiting | None = None,
         seconds: float = 0.0,
+        clone: str | None = None,
     ) -> None:
         self._database.execute(
             "UPDATE runs SET status = ?, answer = ?, error = ?, waiting = ?,"
-            " seconds = seconds + ?, updated = ? WHERE id = ?",
+            " seconds = seconds + ?, updated = ?, clone = COALESCE(?, clone) WHERE id = ?",
             *(status, json.dumps(answer), json.dumps(error)),
-            *(json.dumps(waiting and asdict(waiting)), seconds, time.time(), run_id),
+            *(json.dumps(waiting and asdict(waiting)), seconds, time.time(), clone, run_id),
         )
 
     def ask_to_cancel(self, run_id: str) -> None:
@@ -135,7 +168,7 @@ class Journal:
 
 def _run(row: tuple[Any, ...]) -> Run:
     id_, status, answer, error, waiting, calls, tokens, cost, seconds, created, updated = row[:11]
-    request, parent, cancelled = row[11:]
+    request, parent, cancelled, clone = row[11:]
     waits = json.loads(waiting)
     return Run(
         id=id_,
@@ -150,4 +183,5 @@ def _run(row: tuple[Any, ...]) -> Run:
         request=RunRequest(**json.loads(request)),
         parent=parent,
         cancelled=bool(cancelled),
+        clone=clone,
     )

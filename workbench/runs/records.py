@@ -31,6 +31,11 @@ class RunRequest:
     """Narrows the profile's allowlist."""
     sub_agent: bool = False
     background: bool = False
+    """The run is a task, which the queue hands to a worker."""
+    toolset: dict[str, Json] | None = None
+    """The version of the tools that a task was started with."""
+    job: str | None = None
+    """The cron job that started it."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,8 @@ class Run:
     request: RunRequest = field(repr=False)
     parent: str | None = None
     cancelled: bool = False
+    clone: str = ""
+    """Where it was last worked on, if several clones share the journal."""
     steps: tuple[Step, ...] = field(default=(), repr=False)
 
     @property

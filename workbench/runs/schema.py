@@ -9,9 +9,11 @@ _FIRST: Migration = (
         waiting TEXT NOT NULL DEFAULT 'null', cancelled INTEGER NOT NULL DEFAULT 0,
         model_calls INTEGER NOT NULL DEFAULT 0, tokens BIGINT NOT NULL DEFAULT 0,
         cost DOUBLE PRECISION NOT NULL DEFAULT 0, seconds DOUBLE PRECISION NOT NULL DEFAULT 0,
-        created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL)""",
+        created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
+        task_owner TEXT, clone TEXT NOT NULL DEFAULT '')""",
     "CREATE INDEX runs_by_age ON runs (created)",
     "CREATE INDEX runs_by_status ON runs (status, created)",
+    "CREATE INDEX runs_by_task_owner ON runs (task_owner, created)",
     """CREATE TABLE steps (
         run TEXT NOT NULL, path TEXT NOT NULL, position INTEGER NOT NULL, kind TEXT NOT NULL,
         type TEXT NOT NULL, state TEXT NOT NULL, digest TEXT, seconds DOUBLE PRECISION NOT NULL,

@@ -8,7 +8,9 @@ import typer
 from workbench.cli import progress
 from workbench.cli.invocation import emit, opened
 from workbench.cli.output import as_text, note, show, table
+from workbench.cli.reports import report_status, show_proposal
 from workbench.errors import InputError
+from workbench.literal import one_line
 
 if TYPE_CHECKING:
     from workbench.ledger.entry import Entry
@@ -66,7 +68,26 @@ def cancel(run_id: Annotated[str, typer.Argument(metavar="ID", help="The run.")]
 
 
 def _save(run_id: str, name: str, replace: bool) -> None:
-    raise InputError("--save-as is not available yet.")
+    from planner.arguments import signature
+    from workbench.exchange.saving.proposing import save_run
+
+    with opened() as wb:
+        saved = save_run(wb.parts, wb.parts.staging, run_id, name, replace=replace)
+    proposal, caveats = saved.proposal, saved.routine.caveats
+    parameters = proposal.spec.parameters if proposal.spec else {}
+
+    def for_people() -> None:
+        show(f"Saved run {run_id} as {signature(proposal.name, parameters)}")
+        for step in saved.routine.steps:
+            show(f"  {one_line(as_text(step), 200)}")
+        for caveat in caveats:
+            show(f"  Note: {caveat}", colour="yellow")
+        show()
+        show_proposal(proposal)
+
+    document = {"parameters": parameters, "plan": saved.routine.steps, "caveats": caveats}
+    status = report_status(proposal.report) if proposal.report else 1
+    emit(proposal.to_json() | document, for_people, status)
 
 
 def _list(listed: "list[Run]") -> None:

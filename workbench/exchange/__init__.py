@@ -1,0 +1,1 @@
+"""Tools that no model drafts: written by hand, saved from a run, imported and exported."""

@@ -1,0 +1,1 @@
+"""Turns a run that succeeded into a plan tool with parameters."""

@@ -1,0 +1,69 @@
+"""Writes the pages of the manual that come from the code: python -m tests.docs.generate"""
+
+import json
+from pathlib import Path
+
+import typer
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from workbench.capabilities.registry import GROUPS
+from workbench.catalog.skill import read_spec
+from workbench.cli.app import build
+from workbench.shipped import BUILTIN_TOOLS
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def kind(schema):
+    if "enum" in schema:
+        return " or ".join(f"`{each}`" for each in schema["enum"])
+    options = [kind(each) for each in schema.get("anyOf", ())] or schema.get("type", "any")
+    return options if isinstance(options, str) else " or ".join(o for o in options if o != "null")
+
+
+def default(name, schema, parameters):
+    if name in parameters.get("required", ()):
+        return "required"
+    return "none" if schema.get("default") is None else f"`{json.dumps(schema['default'])}`"
+
+
+def tools_by_switch():
+    switches = {}
+    for group in GROUPS:
+        specs = [read_spec(BUILTIN_TOOLS / name, name) for name in group.tools.split()]
+        switches.setdefault(group.switch, []).extend(specs)
+    return switches
+
+
+def commands():
+    """Each command's name, summary, arguments and options, without the common options."""
+    for name, command in typer.main.get_command(build()).commands.items():
+        own = [each for each in command.params if not each.name.startswith("common_")]
+        arguments = [each for each in own if each.param_type_name == "argument"]
+        shown = [(each.metavar or each.name.upper()).strip("[]") for each in arguments]
+        usage = [s if a.required else f"[{s}]" for s, a in zip(shown, arguments, strict=True)]
+        options = [each for each in own if each.param_type_name == "option" and not each.hidden]
+        yield {
+            "usage": " ".join([name, *usage]),
+            "summary": " ".join(command.help.split("\n\n")[0].split()),
+            "options": [max(each.opts, key=len) for each in options],
+        }
+
+
+def pages():
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.globals.update(kind=kind, default=default)
+    return {
+        "built-in-tools.md": templates.get_template("tools.j2").render(switches=tools_by_switch()),
+        "commands.md": templates.get_template("commands.j2").render(commands=list(commands())),
+    }
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        (DOCS / name).write_text(text)

@@ -1,5 +1,6 @@
 """Keeps what is known so far, and narrows down the calls that are worth making next."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -110,7 +111,7 @@ class Inquiry:
         if menu := self._asked_for(lookups, links):
             return menu
         if not self.successes:
-            return self._opening()
+            return None if self._declined else self._opening()
         if links and self._open and not self._has_answer(links):
             return Menu(links[:1], detour=True)
         return self._left_over(lookups) or (self.calculation() if self._must_combine() else None)
@@ -181,24 +182,28 @@ class Inquiry:
         if not any(option.given for option in self._most_relevant(found)) and not self._has_code():
             guesses = self._options(self.tools, [*self.facts, *self._guesses])
             found = guesses if self._words & self._known else found
-        if self.attempts:
-            # A small model picks the right value more often than the right tool.
-            last = self.attempts[-1].option
-            again = _taking(found, list(last.given.values()))
-            found = [o for o in again if self._relevance(o.tool) or _gives_record(o.tool)] or found
-        # With nothing in the goal to go on, only a harmless call is worth a try.
-        harmless = [o for o in found if o.given and o.tool.read_only]
-        found = (
-            self._most_relevant(found)
-            or harmless
-            or [o for o in found if o.given and self.needs_tools]
-        )
+        failures = Counter(attempt.option.tool.name for attempt in self.attempts)
+        found = [option for option in found if failures[option.tool.name] < 2]
+        # A small model picks the right value more often than the right tool.
+        picked = [fact for attempt in self.attempts for fact in attempt.option.given.values()]
+        again = [o for o in _taking(found, picked) if o.tool.read_only and _gives_record(o.tool)]
+        if relevant := self._most_relevant(found):
+            found = relevant + [option for option in again if option not in relevant]
+        else:
+            # With nothing in the goal to go on, a harmless call is tried first.
+            found = [option for option in _taking(found, picked) or found if option.given]
+            harmless = [option for option in found if option.tool.read_only]
+            found = harmless or (found if self.needs_tools else [])
         sure = self.needs_tools or all(
             o.tool.read_only and (is_calculator(o.tool) or self._relevance(o.tool)) for o in found
         )
         # The model is never left with nothing to choose but a call that could change something.
         sure = sure and any(option.tool.read_only for option in found)
-        return Menu(found, optional=not sure) if found else None
+        # Where the wording singles out no tool, the model's pick is too often just the first one,
+        # so its rivals are called as well and the model chooses by their results.
+        scores = {o.tool.name: self._relevance(o.tool) for o in found if not is_calculator(o.tool)}
+        tie = list(scores.values()).count(max(scores.values(), default=0)) > 1
+        return Menu(found, optional=not sure, detour=tie) if found else None
 
     def _has_code(self) -> bool:
         return any(not (fact.guessed or fact.is_number or fact.reference) for fact in self.facts)

@@ -124,5 +124,11 @@ def test_words_in_lower_case_can_be_values_and_null_is_a_miss(wb, model, live):
     code = "def tool(fruit: str):\n    return {'figs': 4, 'plums': 9}.get(fruit)\n"
     write_tool(live, "crates", code, description="Crates of a fruit.")
     model.script(call("crates", fruit="ripe"), call("crates", fruit="figs"), "4 figs, 9 plums.")
-    run = wb.run("Count the ripe crates of figs and plums.")
+    run = wb.run("How many ripe crates of figs and plums?")
     assert [step.value for step in run.steps] == [None, 4, 9, "4 figs, 9 plums."]
+
+
+def test_when_the_wording_names_no_tool_the_model_chooses_by_the_results(wb, model):
+    model.script(call("bag-fee", flight="NV310"), "It goes to KEF.")
+    run = wb.run("Where does NV310 go?")
+    assert (run.answer, made(run)) == ("KEF", ["bag-fee", "flight-info"])

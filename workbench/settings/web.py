@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from workbench.settings.section import Capability
 
@@ -21,6 +21,13 @@ class WebSettings(Capability):
     """Unset, it is the first whose variable is set. DuckDuckGo is never picked that way."""
     search_url: str | None = None
     """The provider's base URL, in place of its usual one."""
+
+    @field_validator("private_hosts")
+    @classmethod
+    def _not_urls(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        if any("://" in entry or "*" in entry for entry in entries):
+            raise ValueError("each is a host, a host:port or a network, with no scheme and no *")
+        return entries
 
     @model_validator(mode="after")
     def _url_has_a_provider(self) -> Self:

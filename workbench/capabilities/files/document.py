@@ -36,11 +36,11 @@ class Document:
     mark: str
 
     @classmethod
-    def of(cls, data: bytes, path: str) -> Self:
+    def of(cls, data: bytes, path: str, *, errors: str = "strict") -> Self:
         marked = next((name for name in _MARKED if data.startswith(_MARK.encode(name))), None)
         encoding = marked or guess_encoding(data)
         try:
-            text = data.decode(encoding)
+            text = data.decode(encoding, errors)
         except UnicodeDecodeError:
             text = None
         if text is None or "\0" in text:

@@ -58,15 +58,19 @@ class Search:
             )
 
     def _documents(self, start: Place, include: str) -> Iterator[Document]:
-        limit = self._settings.max_file_size_bytes
+        def load(place: Place) -> Document:
+            # One damaged byte must not hide the rest of a log.
+            data = place.read(self._settings.max_file_size_bytes)
+            return Document.of(data, place.path, errors="replace")
+
         if not stat.S_ISDIR(start.status().st_mode):
-            yield Document.of(start.read(limit), start.path)
+            yield load(start)
             return
         for place, kind in self._walk(start, include if "/" in include else f"**/{include or '*'}"):
             if kind != stat.S_IFREG:
                 continue
             try:
-                yield Document.of(place.read(limit), place.path)
+                yield load(place)
             except (NotTextError, FileNotFoundError):
                 continue
             except ToolError as error:

@@ -3,6 +3,7 @@
 import re
 
 from planner.names import did_you_mean
+from workbench.capabilities.memory.folders import INDEX, WORKING
 from workbench.capabilities.memory.paths import checked, file_path, folded
 from workbench.capabilities.memory.stores import open_store
 from workbench.errors import ToolError
@@ -68,7 +69,8 @@ class Bank:
                 f"Memory is at its limit of {settings.max_entries} files "
                 "(capabilities.memory.max_entries). Add to one, or delete one."
             )
-        for other in paths:
+        # The two that go into prompts keep their places even while they do not exist.
+        for other in (*paths, INDEX, WORKING):
             outer, inner = sorted((folded(path), folded(other)), key=len)
             if inner.startswith(f"{outer}/"):
                 raise ToolError(f"'{path}' clashes with '{other}': a file cannot be a folder too.")

@@ -1,13 +1,15 @@
 """What memory adds to every prompt, within the line budget."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from planner.protocols import Passage
 from workbench.capabilities.memory.folders import CORE, INDEX, WORKING, memory_folder
-from workbench.capabilities.memory.stores import open_store
+from workbench.capabilities.memory.stores import Store, open_store
 from workbench.engine.scope import Scope
+from workbench.errors import ToolError
 from workbench.parts import Parts
 from workbench.reading.text import read_text
 
@@ -25,6 +27,13 @@ class _File:
         return sum(map(_cost, self.lines))
 
 
+class _Warnings:
+    """Memory is read again for each prompt, and a person needs telling only once."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.once = functools.cache(parts.notify)
+
+
 def passages(parts: Parts, scope: Scope) -> tuple[list[Passage], list[Passage]]:
     """A person's core identity, as instructions, and the agent's own files, as notes."""
     settings = parts.settings.capabilities.memory
@@ -34,13 +43,14 @@ def passages(parts: Parts, scope: Scope) -> tuple[list[Passage], list[Passage]]:
     left, identity = settings.auto_load_max_lines, []
     for file in _identity(parts, scope):
         if file.cost > left:
-            parts.notify(f"{file.path} is cut short: raise capabilities.memory.auto_load_max_lines")
+            setting = "capabilities.memory.auto_load_max_lines"
+            parts.service(_Warnings).once(f"{file.path} is cut short in prompts. Raise {setting}.")
         identity.append(_passage(parts, "identity", file, left))
         left = max(0, left - file.cost)
     if not settings.auto_load_on_turn:
         return identity, []
     store = open_store(parts, scope)
-    files = [_file(path, store.read(path) or "") for path in (INDEX, WORKING)]
+    files = [_note(parts, store, path) for path in (INDEX, WORKING)]
     # Each has half of the rest, and what the other does not need.
     first = min(files[0].cost, max((left + 1) // 2, left - files[1].cost))
     shares = zip(files, (first, left - first), strict=True)
@@ -54,6 +64,14 @@ def _identity(parts: Parts, scope: Scope) -> Iterator[_File]:
         for path in sorted(filter(_is_prose, (folder / CORE).glob("*"))):
             if (file := _file(f"{CORE}/{path.name}", read_text(path))).lines:
                 yield file
+
+
+def _note(parts: Parts, store: Store, path: str) -> _File:
+    try:
+        return _file(path, store.read(path) or "")
+    except ToolError as error:
+        parts.service(_Warnings).once(f"A memory file is left out of prompts: {error}")
+        return _File(path, [])
 
 
 def _is_prose(path: Path) -> bool:

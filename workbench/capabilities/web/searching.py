@@ -23,6 +23,8 @@ MOST = 20
 def search(text: str, count: int, ctx: Context) -> list[dict[str, str]]:
     if not text.strip():
         raise ToolError("The query is empty. Say what to search for.")
+    if re.search("[\ud800-\udfff]", text):
+        raise ToolError("The query holds a broken character. Send it as valid Unicode.")
     if not 1 <= count <= MOST:
         raise ToolError(f"max_results must be from 1 to {MOST}, not {count}.")
     settings, variables = ctx.parts.settings.capabilities.web, ctx.parts.variables()

@@ -101,8 +101,11 @@ class _Session:
                     return
                 note("\nTo leave, type /quit or press Ctrl+D.")
             except WorkbenchError as error:
-                self.errors.append(str(error))
-                note(f"Error: {error}", colour="red")
+                self._complain(error)
+
+    def _complain(self, error: WorkbenchError) -> None:
+        self.errors.append(str(error))
+        note(f"Error: {error}", colour="red")
 
     def _typed(self) -> str:
         if sys.stdout.isatty():
@@ -160,17 +163,26 @@ class _Session:
 
     def _turn(self, work: "Callable[[Audience], list[Run]]") -> None:
         for run in self._follow(work):
+            if self._terminal and _is_in_review(run):
+                note("Waiting. Ctrl+C goes back to the prompt meanwhile.")
             try:
                 while self._wait and _is_in_review(self.turns[run.id]):
                     time.sleep(_POLL_SECONDS)
                     self._catch_up()
             except KeyboardInterrupt:
-                note("\nThe turn stays parked, and carries on here after the review.")
+                note("\nThe turn stays parked. After the review, press Enter to carry it on.")
 
     def _catch_up(self) -> None:
-        self._follow(self._conversation.catch_up, late=True)
+        try:
+            self._follow(self._conversation.catch_up, late=True)
+            unfinished = self._conversation.unfinished()
+        except WorkbenchError as error:
+            # This is polled, and must neither repeat itself nor cost the user a line.
+            if str(error) not in self.errors:
+                self._complain(error)
+            return
         # The review screen may have carried a turn on, as far as another wait.
-        for run in self._conversation.unfinished():
+        for run in unfinished:
             if run.waiting and run.id in self.turns and run.waiting != self.turns[run.id].waiting:
                 self._report(run)
 
@@ -210,8 +222,6 @@ class _Session:
             note(f"Run {run.id} failed: {run.error}", colour="red")
         else:
             self._explain(run)
-            if self._terminal and _is_in_review(run):
-                note("Ctrl+C goes back to the prompt meanwhile.")
 
     def _explain(self, run: "Run") -> None:
         if not run.waiting:

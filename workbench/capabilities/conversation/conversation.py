@@ -7,11 +7,13 @@ from dataclasses import replace
 from workbench.capabilities.conversation.history import History
 from workbench.capabilities.conversation.replay import replay
 from workbench.capabilities.conversation.transcript import turn_of
+from workbench.capabilities.memory.folders import memory_folder
 from workbench.database import LeaseTakenError
+from workbench.engine.profiles import find_profile
 from workbench.engine.resuming import NO_DECISION, Decision
 from workbench.engine.runner import NOBODY, Audience
-from workbench.engine.scope import namespace
-from workbench.errors import InputError
+from workbench.errors import InputError, ModelError
+from workbench.models.choice import Choice
 from workbench.parts import Parts
 from workbench.runs.records import Run, RunRequest
 
@@ -27,10 +29,10 @@ class Conversation:
     def __init__(self, parts: Parts, defaults: RunRequest) -> None:
         """`defaults` names the user, topic, model and profile of every turn."""
         self._parts, self._defaults = parts, defaults
-        own = namespace(defaults.user, defaults.topic)
-        folder = parts.workspace.state_folder("memory", *(("users", *own) if own else ()))
+        folder = memory_folder(parts.workspace, defaults.user, defaults.topic)
         self._history = History(folder / "history", parts.notify)
         self._history.tidy()
+        self._stuck: set[str] = set()
 
     def say(self, text: str, audience: Audience = NOBODY, images: Sequence[str] = ()) -> Run:
         """Takes a turn until it ends or parks. If a question is open, `text` answers that."""
@@ -80,11 +82,14 @@ class Conversation:
         """
         news = []
         for run in self._open_runs():
-            if self._parts.runner.is_ready(run):
+            if run.id not in self._stuck and self._parts.runner.is_ready(run):
                 try:
                     news.append(self.carry_on(run.id, audience=audience))
                 except LeaseTakenError:
                     continue
+                except InputError as error:
+                    self._stuck.add(run.id)
+                    self._parts.notify(f"Run {run.id} cannot carry on: {error}")
             elif self.record(run):
                 news.append(run)
         return news
@@ -128,4 +133,12 @@ class Conversation:
         }
         stored = (turn for turn in self._history.latest() if turn.id not in unstored)
         turns = heapq.merge(unstored.values(), stored, key=lambda t: t.created_at, reverse=True)
-        return replay(turns, self._parts.templates)
+        return replay(turns, self._parts.templates, plain=self._is_guided())
+
+    def _is_guided(self) -> bool:
+        model, profile = self._defaults.model, self._defaults.profile
+        named = model or (find_profile(profile, self._parts).model if profile else None)
+        try:
+            return self._parts.gateway.guided(Choice(named, needs=frozenset({"tool_calling"})))
+        except ModelError:
+            return False  # The run reports it.

@@ -24,7 +24,7 @@ class History:
     def __init__(self, folder: Path, notify: Callable[[str], None]) -> None:
         self._folder, self._notify = folder, notify
         self._turns = folder / "turns"
-        self._newer: set[Path] = set()
+        self._warned = False
 
     def tidy(self) -> None:
         """Upgrades every older turn, and moves unreadable files to quarantine."""
@@ -90,12 +90,12 @@ class History:
         return turn
 
     def _leave(self, path: Path, version: int) -> None:
-        if not self._newer:
+        if not self._warned:
             self._notify(
                 f"{path} has schema_version {version}, and this Workbench reads up to "
                 f"{SCHEMA_VERSION}. Such turns are left alone. Upgrade to use them."
             )
-        self._newer.add(path)
+        self._warned = True
 
     def _quarantine(self, path: Path) -> None:
         target = self._folder / "quarantine" / path.relative_to(self._turns)

@@ -11,6 +11,7 @@ from workbench.capabilities.conversation.turns import Text, ToolCall, ToolResult
 
 MAX_TURNS = 20
 MAX_CHARACTERS = 12_000
+MAX_PLAIN_CHARACTERS = 6000
 
 # Together these keep any one turn within the budget, so the latest is always shown.
 _MAX_TEXT = 2500
@@ -19,12 +20,15 @@ _MAX_ARGUMENTS = 8
 _MAX_VALUE = 300
 
 
-def replay(latest: Iterable[Turn], prompts: Prompts) -> list[list[str]]:
-    """[role, text] pairs, oldest first, of as many whole turns as fit."""
+def replay(latest: Iterable[Turn], prompts: Prompts, *, plain: bool) -> list[list[str]]:
+    """[role, text] pairs, oldest first, of as many whole turns as fit.
+
+    `plain` is for a guided model, which writes no plans and so is shown only what was said.
+    """
     shown: list[list[str]] = []
-    room = MAX_CHARACTERS
+    room = MAX_PLAIN_CHARACTERS if plain else MAX_CHARACTERS
     for turn in islice(latest, MAX_TURNS):
-        messages = _messages(turn, prompts)
+        messages = _messages(turn, prompts, plain)
         room -= sum(len(text) for _, text in messages)
         if room < 0 and shown:
             break
@@ -32,7 +36,7 @@ def replay(latest: Iterable[Turn], prompts: Prompts) -> list[list[str]]:
     return shown
 
 
-def _messages(turn: Turn, prompts: Prompts) -> list[list[str]]:
+def _messages(turn: Turn, prompts: Prompts, plain: bool) -> list[list[str]]:
     """The calls are shown too: from answers alone, a model learns to answer without calling."""
     if not (asked := _said(turn, "user")):
         return []
@@ -40,7 +44,7 @@ def _messages(turn: Turn, prompts: Prompts) -> list[list[str]]:
     parts = [part for message in turn.messages for part in message.parts]
     results = {part.tool_call_id: part for part in parts if isinstance(part, ToolResult)}
     calls = [p for p in parts if isinstance(p, ToolCall) and p.id in results][-_MAX_CALLS:]
-    if calls:
+    if calls and not plain:
         outcomes = [
             (call.name, results[call.id].is_error, preview(results[call.id].content, _MAX_VALUE))
             for call in calls
@@ -53,8 +57,10 @@ def _messages(turn: Turn, prompts: Prompts) -> list[list[str]]:
         said=_said(turn, "assistant"),
         status=turn.status,
         error=_cut(turn.error or "", _MAX_VALUE),
-    )
-    return [*messages, ["assistant", _plan([{"type": "say", "value": answer.strip()}])]]
+    ).strip()
+    # Providers refuse an empty message.
+    said = (answer or "...") if plain else _plan([{"type": "say", "value": answer}])
+    return [*messages, ["assistant", said]]
 
 
 def _said(turn: Turn, role: str) -> str:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.capabilities.calling import acknowledged, configure, refusal, writer
+from tests.support import write_tool
 from workbench import Workbench
 from workbench.errors import ToolError
 
@@ -116,21 +117,23 @@ def test_a_link_planted_in_mid_call_is_not_followed(wb, work, outside, monkeypat
     assert (outside / "file.txt").read_text() == "secret"
 
 
-def test_a_users_folder_swapped_for_a_link_in_mid_run_is_not_followed(workspace, work, outside):
+@pytest.mark.parametrize(
+    "step",
+    [{"type": "read", "path": "file.txt"}, {"type": "bash", "command": "cat *"}, {"type": "peek"}],
+    ids=lambda step: step["type"],
+)
+def test_a_users_folder_swapped_for_a_link_in_mid_run_is_refused(workspace, work, outside, step):
     def swap(event):
-        if event.step and event.step.type == "ls" and not (work / "ada/default").is_symlink():
+        if event.step and not (work / "ada/default").is_symlink():
             (work / "ada/default").rmdir()
             (work / "ada/default").symlink_to(outside)
 
-    steps = [
-        {"type": "ls", "on_error": "continue"},
-        {"type": "read", "path": "file.txt", "on_error": "continue"},
-        {"type": "bash", "command": "cat file.txt"},
-    ]
+    code = "def tool() -> str: return open('file.txt').read()"
+    write_tool(workspace / "src/tools", "peek", code, permissions={"files": "read"})
     with Workbench(workspace, user="ada", watch=False) as wb:
-        run = wb.execute(steps, progress=swap)
-    assert run.status == "failed"
-    assert "secret" not in str(run.to_json())
+        run = wb.execute([{"type": "thinking", "thought": "Wait."}, step], progress=swap)
+    assert (run.status, run.answer) == ("failed", None)
+    assert (work / "ada/default").is_symlink()
 
 
 @pytest.mark.parametrize("tool", ON_A_FILE)

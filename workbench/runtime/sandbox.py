@@ -179,7 +179,10 @@ class Sandbox:
         files: Path,
         declared: Mapping[str, str],
     ) -> Process:
-        files, settings, network = files.resolve(), self._settings, permissions.network
+        named, settings, network = files, self._settings, permissions.network
+        # A tool that writes in the work folder could swap a user's folder below it for a link.
+        if (files := named.resolve()) != named and named.is_relative_to(self._workspace.files):
+            raise ToolError(f"{named} leads elsewhere through a link. Remove the link.")
         server = self._pytest_server if kind == "pytest" else self._server
         if exposed := [path for path in self._workspace.protected() if path.is_relative_to(files)]:
             raise ToolError(f"The work folder {files} would let tools reach {exposed[0]}.")

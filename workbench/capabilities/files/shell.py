@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from workbench.capabilities.files.denying import denied_in
-from workbench.capabilities.files.root import Root
 from workbench.errors import ToolError
 from workbench.parts import Context
 from workbench.permissions import Permissions
@@ -18,9 +17,6 @@ _SETTING = "capabilities.files.denied_commands"
 def bash(command: str, ctx: Context) -> dict[str, str]:
     settings = ctx.parts.settings.capabilities.files
     _check(command, settings.denied_commands)
-    # Fails if a user's folder has been swapped for a link since the run began.
-    with Root.of(ctx.scope).place("."):
-        pass
     finished = ctx.parts.sandbox.command(
         ["env", *_stand_ins(settings.denied_commands), "bash", "-c", "--", command],
         Permissions(files="write", network=settings.network),

@@ -29,9 +29,10 @@ def restrict(job: Job) -> None:
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if job.landlock >= SCOPES_SIGNALS else 0
     handled = struct.pack("QQQ", known, ports, scopes)
     ruleset = kernel.syscall("landlock_create_ruleset", handled, len(handled), 0)
-    for path in (*job.readable, "/proc/self", *([job.files] if job.file_access == "read" else [])):
+    # The work folder is ".", which the worker has checked. Its name may lead elsewhere by now.
+    for path in (*job.readable, "/proc/self", *(["."] if job.file_access == "read" else [])):
         _allow(ruleset, path, _READ)
-    for path in (*job.writable, os.devnull):
+    for path in (job.scratch, os.devnull, *(["."] if job.file_access == "write" else [])):
         _allow(ruleset, path, known & ~(_MAKE_CHAR | _MAKE_BLOCK | _IOCTL_DEV))
     kernel.syscall("landlock_restrict_self", ruleset, 0)
     os.close(ruleset)

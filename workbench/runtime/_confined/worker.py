@@ -9,6 +9,7 @@ import site
 import socket
 import sys
 import traceback
+from pathlib import Path
 from typing import NoReturn
 
 from . import calling, kernel, landlock, seccomp
@@ -44,6 +45,8 @@ def _confine(job: Job, setup: socket.socket) -> None:
     os.environ.clear()
     os.environ.update(job.variables)
     os.chdir(job.files)
+    if job.landlock and Path.cwd() != Path(job.files):
+        raise PermissionError(f"{job.files} has just been swapped for a link.")
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_DATA, job.memory_mb * MEGABYTE)
     _limit(resource.RLIMIT_FSIZE, job.file_mb * MEGABYTE)

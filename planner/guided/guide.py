@@ -44,9 +44,9 @@ class Guide:
             if may_call and (menu := inquiry.next_menu()):
                 self._call(menu)
                 continue
-            if inquiry.attempts and not inquiry.successes and inquiry.needs_tools:
-                errors = " ".join(f"{a.result.step}: {a.problem}" for a in inquiry.attempts)
-                raise Stopped(f"No call succeeded, so there is no answer. {errors}")
+            if inquiry.obstacles:
+                problems = " ".join(f"{a.result.step}: {a.problem}" for a in inquiry.obstacles)
+                raise Stopped(f"The tools did not give what the goal needs. {problems}")
             if inquiry.successes and is_calculator(inquiry.successes[-1].option.tool):
                 figure = inquiry.facts[-1]
                 if figure.asked and figure.is_number:

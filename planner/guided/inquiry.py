@@ -68,6 +68,14 @@ class Inquiry:
         """The goal is plainly about what the tools know, so the model cannot answer alone."""
         return self._has_code() or any(self._words & stems(tool.name) for tool in self.tools)
 
+    @property
+    def obstacles(self) -> list[Attempt]:
+        """The failures without which any answer would be made up."""
+        if not self.successes:
+            return self.attempts if self.needs_tools else []
+        failed = [a for a in self.attempts if a.problem is not None and a.option.is_link]
+        return [attempt for attempt in failed if self._open & stems(attempt.option.tool.name)]
+
     def learn(
         self, option: Option, written: Mapping[str, Json], result: Result, detour: bool
     ) -> None:
@@ -176,24 +184,26 @@ class Inquiry:
         best = max((self._relevance(option.tool) for option in found), default=0)
         return [option for option in found if 2 * self._relevance(option.tool) > best]
 
-    def _opening(self) -> Menu | None:
-        """The first call. Until one has succeeded, an ordinary word may be the value it needs."""
+    def _first_calls(self) -> list[Option]:
+        """Until a call has succeeded, an ordinary word may be the value that it needs."""
         found = self._options(self.tools, self.facts)
         if not any(option.given for option in self._most_relevant(found)) and not self._has_code():
             guesses = self._options(self.tools, [*self.facts, *self._guesses])
             found = guesses if self._words & self._known else found
         failures = Counter(attempt.option.tool.name for attempt in self.attempts)
-        found = [option for option in found if failures[option.tool.name] < 2]
+        found = [option for option in found if failures[option.tool.name] < _MOST_FAILURES // 2]
         # A small model picks the right value more often than the right tool.
         picked = [fact for attempt in self.attempts for fact in attempt.option.given.values()]
         again = [o for o in _taking(found, picked) if o.tool.read_only and _gives_record(o.tool)]
         if relevant := self._most_relevant(found):
-            found = relevant + [option for option in again if option not in relevant]
-        else:
-            # With nothing in the goal to go on, a harmless call is tried first.
-            found = [option for option in _taking(found, picked) or found if option.given]
-            harmless = [option for option in found if option.tool.read_only]
-            found = harmless or (found if self.needs_tools else [])
+            return relevant + [option for option in again if option not in relevant]
+        # With nothing in the goal to go on, a harmless call is tried first.
+        found = [option for option in _taking(found, picked) or found if option.given]
+        harmless = [option for option in found if option.tool.read_only]
+        return harmless or (found if self.needs_tools else [])
+
+    def _opening(self) -> Menu | None:
+        found = self._first_calls()
         sure = self.needs_tools or all(
             o.tool.read_only and (is_calculator(o.tool) or self._relevance(o.tool)) for o in found
         )
@@ -239,9 +249,7 @@ class Inquiry:
             return True
         asked = [fact for fact in self.facts if fact.asked and fact.is_number and not fact.used]
         done = any(is_calculator(attempt.option.tool) for attempt in self.successes)
-        if any(
-            stems(word) & self._open or not stems(word) for word in ARITHMETIC.findall(self.goal)
-        ):
+        if any(stems(word) <= self._open for word in ARITHMETIC.findall(self.goal)):
             return len(asked) > 1 or not done
         return len(asked) > 1 and not SEVERAL.search(self.goal)
 

@@ -132,3 +132,11 @@ def test_when_the_wording_names_no_tool_the_model_chooses_by_the_results(wb, mod
     model.script(call("bag-fee", flight="NV310"), "It goes to KEF.")
     run = wb.run("Where does NV310 go?")
     assert (run.answer, made(run)) == ("KEF", ["bag-fee", "flight-info"])
+
+
+def test_a_failed_lookup_at_the_end_of_a_chain_is_not_answered_around(wb, model, live):
+    (live / "bag-fee" / "tool.py").write_text("def tool(flight: str):\n    raise OSError('down')\n")
+    model.respond = lambda request: "The fee is 2."
+    run = wb.run("What is the fee on booking QX71P?")
+    assert run.status == "failed"
+    assert "down" in run.error

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -146,6 +147,18 @@ def test_a_branch_that_the_model_wrote_is_decided_anew(wb, save):
     assert wb.call("saved") == "No"
     assert wb.call("saved", {"order": "B-20"}) == "Yes"
     assert wb.call("saved", {"limit": 2}) == "Yes"
+
+
+def test_a_small_models_guided_run_is_saved_too(wb, save, workspace, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_MODEL", "small")
+    settings = "builtins: false\nmodels: {small: {model: openai/scripted, guided: true}}\n"
+    (workspace / "workbench.yaml").write_text(settings)
+    for name in ("unit-price", "multiply", "echo"):
+        shutil.rmtree(workspace / "src/tools" / name)
+
+    save("What is the status of order A-17?", "It is shipped.")
+
+    assert "packed" in wb.call("saved", {"order": "B-20"})
 
 
 def test_variables_become_parameters_and_a_secret_gets_no_default(wb, cli):

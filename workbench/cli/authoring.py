@@ -90,7 +90,7 @@ def check(
     statuses = {report_status(each.report) for each in results} - {0}
     emit(
         [each.to_json() for each in results],
-        lambda: results or note("No tools to check."),
+        lambda: None if results else note("No tools to check."),
         min(statuses, default=0),
     )
 

@@ -36,7 +36,7 @@ class Imported:
         return self.proposal.state if self.proposal else "refused" if self.error else "live"
 
     def to_json(self) -> dict[str, Json]:
-        unstaged = {"digest": self.digest, "passed": not self.error, "stale": False, "gates": []}
+        unstaged = {"digest": self.digest, "passed": not self.error, "stale": False, "gates": ()}
         facts = self.proposal.to_json() if self.proposal else unstaged
         own = {"state": self.state, "source": self.source, "error": self.error}
         return {"name": self.name, **facts, **own}

@@ -70,7 +70,8 @@ def unpacked(files: Files) -> dict[str, bytes] | None:
         raise SkillError(f"workbench-file is '{file}'.", SKILL, fix="Make it Skill.md.")
     body = _ADDED.sub("", body)
     others = {name: content for name, content in files.items() if name != SKILL}
-    text = before + body + after
+    # The tool may have had no body, and no line end after its header.
+    text = before + ("\n" if body and before.endswith(("-", "|")) else "") + body + after
     own, _ = header_of({file: text.encode()})
     if edits := _edits(own, fields):
         text = write_skill({k: v for k, v in (own | edits).items() if v is not None}, body)

@@ -1,5 +1,6 @@
 """Starts a tool from a working example of its type."""
 
+import uuid
 from pathlib import Path
 
 from planner.names import did_you_mean
@@ -38,5 +39,5 @@ def scaffold(
     spec_of(files, name)
     folder = (parent or workspace.tools) / name
     # Written beside its place and renamed, so that a watcher never sees half a tool.
-    disk.write_folder(folder.with_name(f".{name}.tmp"), files).rename(folder)
+    disk.write_folder(folder.with_name(f".{uuid.uuid4().hex}.tmp"), files).rename(folder)
     return [folder / file for file in files]

@@ -46,7 +46,7 @@ class Connection:
         self.state = State()
         self._portal = portal
         self._client: Client | None = None
-        self._settled = threading.Event()
+        self._settled, self._starting = threading.Event(), threading.Lock()
         self._next_try: float | None = 0.0
         """None while a task holds, or is making, the connection."""
         self._session: anyio.CancelScope | None = None
@@ -56,17 +56,29 @@ class Connection:
 
     def start(self) -> None:
         """Connects if it is time to. Nobody waits for a retry of a server that was down."""
-        if self._next_try is not None and time.monotonic() >= self._next_try:
-            self._next_try = None
-            if not self.state.problem:
-                self._settled.clear()
-            self._portal.start_task_soon(self._hold)
+        with self._starting:
+            if self._next_try is not None and time.monotonic() >= self._next_try:
+                self._next_try = None
+                if not self.state.problem:
+                    self._settled.clear()
+                self._portal.start_task_soon(self._hold)
 
     def wait(self) -> None:
         self._settled.wait()
 
     def call(self, tool: str, args: Mapping[str, Json], check: Callable[[], None]) -> Json:
         """`check` raises when the caller has had enough, which cancels the call."""
+        try:
+            return self._attempt(tool, args, check)
+        except ToolError as error:
+            # A server that has forgotten our session did not act, so asking again is safe.
+            if not isinstance(error.__cause__, SessionNotFoundError):
+                raise
+        self.start()
+        self.wait()
+        return self._attempt(tool, args, check)
+
+    def _attempt(self, tool: str, args: Mapping[str, Json], check: Callable[[], None]) -> Json:
         if (client := self._client) is None:
             raise ToolError(self.state.problem or f"The MCP server '{self.name}' has gone.")
         timeout = self.endpoint.server.timeout
@@ -88,7 +100,9 @@ class Connection:
             if isinstance(error, ConnectionClosedError | SessionNotFoundError):
                 self._drop(client)
             reason = self.endpoint.explain(error)
-            raise ToolError(f"The MCP server '{self.name}' failed on '{tool}': {reason}.") from None
+            raise ToolError(
+                f"The MCP server '{self.name}' failed on '{tool}': {reason}."
+            ) from error
         return _value(tool, result)
 
     def _drop(self, client: Client) -> None:

@@ -125,8 +125,9 @@ def _tool(name: str, offer: "Offer", connection: "Connection") -> Tool:
     server = connection.endpoint.server
     description = offer.description.strip()[:_LONGEST_DESCRIPTION] or offer.name
     # Nothing confines a server, so the reviewer of a plan that calls it is shown the most.
-    files = "write" if server.command else "none"
-    permissions = Permissions(files=files, network=True, env=server.variables())
+    permissions = Permissions(
+        files="write" if server.command else "none", network=True, env=server.variables()
+    )
     spec = ToolSpec(
         name,
         "mcp",

@@ -24,7 +24,7 @@ from workbench.staging.proposal import Origin, Proposal
 from workbench.staging.queue import Staging
 
 _LONGEST_DEFAULT = 200
-_SECRET = re.compile(r"(?i)key|token|secret|pass|credential")
+_SECRET = re.compile(r"(?i)key$|token$|secret|passw|credential")
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
@@ -87,7 +87,8 @@ def _schema(name: str, parameter: Parameter) -> dict[str, Json]:
     kind = "string" if isinstance(value, str) and number_in(value) is None else None
     if "type" not in schema and (kind := _JSON_TYPES.get(type(value), kind)):
         schema = {"type": kind, **schema}
-    if len(json.dumps(value)) > _LONGEST_DEFAULT or _SECRET.search(name):
+    secret = not parameter.from_goal and _SECRET.search(name)
+    if len(json.dumps(value)) > _LONGEST_DEFAULT or secret:
         return schema
     return {**schema, "default": value}
 

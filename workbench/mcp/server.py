@@ -1,0 +1,134 @@
+"""Serves the live workspace tools and create-tool on standard input and output."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.session import ServerSession
+from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+
+from workbench.engine.active import Left
+from workbench.engine.events import Event
+from workbench.engine.runner import Audience
+from workbench.errors import WorkbenchError
+from workbench.facade import Workbench
+from workbench.mcp.wire import failure, is_served, listing, success
+
+CALLS_AT_ONCE = 64
+
+Request = ServerRequestContext[Any]
+
+
+def serve(workbench: Workbench) -> None:
+    """Returns when the client closes standard input. The workbench must be watching."""
+    asyncio.run(_Front(workbench).serve())
+
+
+class _Front:
+    def __init__(self, workbench: Workbench) -> None:
+        self._workbench = workbench
+        self._catalog = workbench.parts.catalog
+        self._threads = ThreadPoolExecutor(CALLS_AT_ONCE, "mcp-call")
+        self._bus = InMemorySubscriptionBus()
+        self._older_client: ServerSession | None = None
+        """One that shook hands hears of changes unasked. A newer one subscribes to the bus."""
+
+    async def serve(self) -> None:
+        server = Server(
+            "workbench",
+            version=version("tool-workbench"),
+            instructions=self._workbench.parts.templates.render("mcp/instructions.j2").strip(),
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+            on_subscriptions_listen=ListenHandler(self._bus),
+        )
+        server.add_notification_handler(
+            "notifications/initialized", types.NotificationParams, self._greet
+        )
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(stop, self._leave)
+
+        def on_change(name: str) -> None:
+            loop.call_soon_threadsafe(changed.set)
+            if (tool := self._catalog.get(name, remote=False)) and tool.problem:
+                self._workbench.parts.notify(f"{tool.name} is {tool.state}: {tool.problem}")
+
+        unsubscribe = self._catalog.subscribe(on_change)
+        announcer = asyncio.create_task(self._announce(changed))
+        self._workbench.parts.sandbox.preload()
+        try:
+            async with stdio_server() as (incoming, outgoing):
+                await server.run(incoming, outgoing, options)
+        finally:
+            unsubscribe()
+            announcer.cancel()
+            self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _leave(self) -> None:
+        """The SDK's read of standard input cannot be cancelled, so unwinding would hang."""
+        try:
+            self._workbench.close()
+        finally:
+            os._exit(0)
+
+    async def _greet(self, request: Request, _: types.NotificationParams) -> None:
+        self._older_client = request.session
+
+    async def _announce(self, changed: asyncio.Event) -> None:
+        while await changed.wait():
+            changed.clear()
+            await self._bus.publish(ToolsListChanged())
+            if self._older_client:
+                await self._older_client.send_tool_list_changed()
+
+    async def _list(self, *_: object) -> types.ListToolsResult:
+        tools = await asyncio.to_thread(self._catalog.tools, remote=False)
+        return listing(tools)
+
+    async def _call(
+        self, request: Request, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        loop = asyncio.get_running_loop()
+        progress = _reporter(request, loop) if "progress_token" in (request.meta or {}) else None
+        stop = threading.Event()
+        call = self._threads.submit(self._result, params, Audience(progress, stop=stop))
+        try:
+            return await asyncio.wrap_future(call)
+        finally:
+            stop.set()
+
+    def _result(
+        self, params: types.CallToolRequestParams, audience: Audience
+    ) -> types.CallToolResult:
+        name, args, workbench = params.name, params.arguments or {}, self._workbench
+        try:
+            if (tool := self._catalog.get(name)) and not is_served(tool):
+                return failure(f"'{name}' is not served. Only workspace tools and create-tool are.")
+            return success(workbench.parts.runner.call(name, args, workbench.defaults, audience))
+        except WorkbenchError as error:
+            return failure(str(error))
+        except Left:
+            return failure("The call was cancelled.")
+
+
+def _reporter(request: Request, loop: asyncio.AbstractEventLoop) -> Callable[[Event], None]:
+    """Progress keeps a client from timing out while create-tool drafts and repairs."""
+    notes: list[str] = []
+
+    def report(event: Event) -> None:
+        if event.kind == "note" and not loop.is_closed():
+            notes.append(event.text)
+            sending = request.session.report_progress(len(notes), message=event.text)
+            asyncio.run_coroutine_threadsafe(sending, loop)
+
+    return report

@@ -1,0 +1,8 @@
+from typing import Any
+
+from workbench.capabilities.tasks.inbox import Inboxes
+from workbench.parts import Context
+
+
+def tool(unread_only: bool = False, limit: int = 10, *, ctx: Context) -> list[dict[str, Any]]:
+    return ctx.parts.service(Inboxes).read(unread_only, limit, ctx)

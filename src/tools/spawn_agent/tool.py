@@ -1,0 +1,15 @@
+from typing import Any
+
+from workbench.capabilities.tasks.views import spawn_agent
+from workbench.parts import Context
+
+
+def tool(
+    task: str,
+    context: str = "",
+    model: str | None = None,
+    tools: list[str] | None = None,
+    *,
+    ctx: Context,
+) -> dict[str, Any]:
+    return spawn_agent(task, context, model, tools, ctx)

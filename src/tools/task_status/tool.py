@@ -1,0 +1,8 @@
+from typing import Any, Literal
+
+from workbench.capabilities.tasks.views import task_status
+from workbench.parts import Context
+
+
+def tool(action: Literal["list", "get"], task_id: str | None = None, *, ctx: Context) -> Any:
+    return task_status(action, task_id, ctx)

@@ -1,0 +1,1 @@
+"""Background tasks: journalled runs that a DBOS queue hands to workers."""

@@ -1,0 +1,1 @@
+"""Work that nobody watches: the worker, the server, cron jobs and Telegram."""

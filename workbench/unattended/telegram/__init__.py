@@ -1,0 +1,1 @@
+"""Conversations with listed users through a Telegram bot."""

@@ -98,7 +98,8 @@ def test_content_pins_the_query_tool_and_shows_in_its_description(wb, cli, docs,
     cli("ingest", docs({"a.txt": "Apples. " * 1000, "b.txt": "Pears."}))
     save(wb, "Plums.")
     wb.run("Add two and two")
-    assert "It holds 2 documents and 1 note in 2 indexes, 9." in model.prompt()
+    size = len((wb.root / ".workbench/knowledge/log.jsonl").read_bytes().replace(b"\n", b""))
+    assert f"It holds 2 documents and 1 note in 2 indexes, {size / 1000:.1f} kB" in model.prompt()
 
 
 @pytest.mark.parametrize("damage", [b"", b"[1]", b"\xff", b"[[1,2,3],[9,9,9,9]]"])

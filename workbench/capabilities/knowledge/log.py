@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -105,7 +106,10 @@ class Log:
             with (aside := self._folder / "damaged.txt").open("ab") as file:
                 file.writelines(line + b"\n" for line in self._damaged)
             self._notify(f"Lines of the knowledge log cannot be read. They were moved to {aside}")
-        write_whole(self._file, b"".join(x + b"\n" for x in self._lines.values()), self._folder)
+        # A rewrite that was killed left a copy of the log here.
+        shutil.rmtree(scratch := self._folder / "scratch", ignore_errors=True)
+        scratch.mkdir(exist_ok=True)
+        write_whole(self._file, b"".join(line + b"\n" for line in self._lines.values()), scratch)
         self._damaged = []
 
     def _summarise(self) -> Summary:

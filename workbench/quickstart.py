@@ -44,7 +44,10 @@ def prepare(folder: Path) -> bool:
         )
     if fresh:
         # The mark comes first, so that a quickstart killed at any later point can be carried on.
-        Workspace.at(folder).state_folder()
+        try:
+            Workspace.at(folder).state_folder()
+        except OSError as error:
+            raise InputError(f"Cannot make {folder}: {error.strerror}. Name another.") from None
         (folder / _MARK).write_text(json.dumps({"format": _FORMAT, "run": new_run_id()}) + "\n")
     workspace = init_workspace(folder, Templates(), own_repository=True)
     if not (workspace.files / DATA).exists():

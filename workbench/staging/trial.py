@@ -151,10 +151,10 @@ class Trials:
             raise InputError("The tool neither returned nor raised, so there is nothing to keep.")
         return self._templates.render(
             "review/kept_test.py.j2",
-            args=_source(trial.args, 4),
-            value=_source(trial.value, 4),
+            args=_source(trial.args),
+            value=_source(trial.value),
             raised=raised and raised[1],
-            files={repr(name): _source(data, 8) for name, data in trial.inputs.items()},
+            files={repr(name): _byte_lines(data) for name, data in trial.inputs.items()},
             is_async=any(isinstance(each, ast.AsyncFunctionDef) for each in functions),
         )
 
@@ -173,5 +173,9 @@ def _named_files(root: Path, value: Json) -> Iterator[tuple[str, bytes]]:
                 yield file.relative_to(root).as_posix(), stream.read(LARGEST_KEPT + 1)
 
 
-def _source(value: object, indent: int) -> str:
-    return pformat(value, width=80, sort_dicts=False).replace("\n", "\n" + " " * indent)
+def _byte_lines(data: bytes) -> list[str]:
+    return [repr(line) for line in data.splitlines(keepends=True) or [b""]]
+
+
+def _source(value: object) -> str:
+    return pformat(value, width=80, sort_dicts=False).replace("\n", "\n    ")

@@ -1,6 +1,7 @@
 """The review UI's frame: four areas under a bar, kept up to date."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, ClassVar
 
 from textual.app import App, ComposeResult, SystemCommand
@@ -33,13 +34,14 @@ class MainScreen(Screen[None]):
 
 class ReviewApp(App[None]):
     TITLE = "workbench review"
-    CSS_PATH = "review.tcss"
+    CSS_PATH = Path(__file__).with_name("review.tcss")
     COMMANDS = App.COMMANDS | {Places}
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(index + 1), f"area({index})", show=False) for index in range(4)),
         Binding("n", "goal", show=False),
         Binding("T", "toggle_dark", show=False),
+        Binding("ctrl+p", "command_palette", show=False, priority=True),
         Binding("colon", "command_palette", "Commands"),
         Binding("question_mark", "help", "Help"),
         Binding("q,ctrl+c", "quit", "Quit"),
@@ -73,8 +75,8 @@ class ReviewApp(App[None]):
         yield from self.areas
         hint = Content()
         if self._until:
-            hint = joined("A run waits. Read the tool, then press ", ("p", KEY), " and ")
-            hint += joined(("y", KEY), " to promote it and get the answer.")
+            hint = joined("A run waits for this tool. Read it, then press ", ("p", KEY), " and ")
+            hint += joined(("y", KEY), " to promote it.")
         yield Status(self.desk.jobs, hint)
         yield Footer(compact=True, show_command_palette=False)
 
@@ -89,7 +91,8 @@ class ReviewApp(App[None]):
             await self.area.prepare_for(event.key)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in ("area", "goal", "help") or isinstance(self.screen, MainScreen)
+        own = ("area", "goal", "help", "command_palette")
+        return action not in own or isinstance(self.screen, MainScreen)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         return commands(self, self.areas, self.area) if isinstance(screen, MainScreen) else ()

@@ -1,6 +1,7 @@
 """What the gates saw: their results with the tests' output, and the replayed calls."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from textual.content import Content
@@ -13,7 +14,8 @@ from workbench.tui.text.ink import BAD, FAINT, GOOD, WARN, joined, marked, plain
 from workbench.tui.text.lines import BLANK, Line, heading, prose
 
 _VERDICT_ORDER = ("broken", "differs", "fixed", "still failing", "not replayable", "unchanged")
-_OUTPUT_STYLES = {"E ": BAD, "FAILED": BAD, "ERROR": BAD, "__": "bold", "==": FAINT}
+_RULED = re.compile(r"([=_-])\1{2,80} (.{1,200}?) \1{3,80}")
+_SNAPSHOT = re.compile(r"(?<!\S)\S{0,300}/\.workbench/snapshots/[0-9a-f]{40}/")
 
 
 def gate_named(item: Pending, name: str) -> GateResult | None:
@@ -80,5 +82,8 @@ def _result(value: Json, error: str | None, style: str) -> Content:
 
 
 def _output_line(text: str) -> Line:
-    style = next((it for start, it in _OUTPUT_STYLES.items() if text.startswith(start)), "")
-    return Line(plain(text, style), code=True)
+    """pytest pads to 80 columns and names the snapshot, and both would only fold badly."""
+    if ruled := _RULED.fullmatch(text):
+        return Line(plain(f"{ruled[1] * 3} {ruled[2]}", "bold"), code=True)
+    text = _SNAPSHOT.sub("", re.sub(r" {2,80}(?=\[ *\d+%\]$)", "  ", text))
+    return Line(plain(text, BAD * text.startswith(("E ", "FAILED", "ERROR"))), code=True)

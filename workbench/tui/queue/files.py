@@ -3,16 +3,20 @@
 import os
 from pathlib import Path
 
+from textual.content import Content
+
 from workbench.catalog.folder import left_out
 from workbench.parts import Parts
 from workbench.staging.changes import FileChange
+from workbench.staging.proposal import Proposal
 from workbench.tui.state import Pending
 from workbench.tui.text.code import Found, file_lines, finding_lines, text_of
-from workbench.tui.text.ink import BAD, FAINT, WARN, joined
+from workbench.tui.text.ink import BAD, FAINT, WARN, joined, listed, plain
 from workbench.tui.text.lines import BLANK, Line, heading, prose
 from workbench.tui.text.markdown import rendered
 
 _FIRST = ("tool.py", "plan.json", "skill.md", "test_tool.py")
+_NAMED = 12
 
 
 def findings_of(item: Pending) -> list[Found]:
@@ -27,6 +31,27 @@ def in_reading_order(changes: list[FileChange]) -> list[FileChange]:
     return sorted(changes, key=rank)
 
 
+def file_names(parts: Parts, proposal: Proposal) -> Content:
+    """Said at the top, so that no file can hide behind a long one."""
+    changes = in_reading_order(parts.staging.changes(proposal))
+    names = [_named(change, new_tool=not proposal.base) for change in changes[:_NAMED]]
+    more, ignored = len(changes) - len(names), len(left_out(proposal.folder))
+    rest = [
+        plain(f"{more:,} more" * bool(more), WARN),
+        plain(f"{ignored} left out" * bool(ignored), WARN),
+    ]
+    return listed(names + rest)
+
+
+def _named(change: FileChange, *, new_tool: bool) -> Content:
+    binary = change.new and text_of(change.new) is None
+    quiet = change.status == "unchanged"
+    status = "" if new_tool or quiet else f" ({change.status})"
+    return joined(
+        (change.path, FAINT * quiet), (status, FAINT), (" (binary)" if binary else "", WARN)
+    )
+
+
 def files_page(parts: Parts, item: Pending, *, whole: bool) -> list[Line]:
     """Every file in full, or else what differs from the live version."""
     proposal, found = item.proposal, findings_of(item)
@@ -36,15 +61,10 @@ def files_page(parts: Parts, item: Pending, *, whole: bool) -> list[Line]:
     paths = {change.path for change in changes}
     lines = list(finding_lines([each for each in found if each[1].file not in paths], 0))
     lines += [BLANK] * bool(lines)
-    same = []
     for change in changes:
         own = [each for each in found if each[1].file == change.path]
         if whole or own or change.status != "unchanged":
             lines += [*file_lines(change, own, whole=whole), BLANK]
-        else:
-            same.append(change.path)
-    if same:
-        lines += [heading("Unchanged", "in full under Files"), prose(", ".join(same), FAINT), BLANK]
     if ignored := left_out(proposal.folder):
         lines.append(heading("Left out", "in the folder, but never run or committed"))
         lines += [prose(name, WARN) for name in ignored]

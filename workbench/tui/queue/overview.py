@@ -1,6 +1,7 @@
 """A proposal's first view: why it exists, what it may touch, whether it works, what it changes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from textual.content import Content
 
@@ -8,7 +9,7 @@ from workbench.errors import InputError
 from workbench.literal import one_line
 from workbench.parts import Parts
 from workbench.staging.proposal import Proposal
-from workbench.tui.queue.files import files_page, findings_of
+from workbench.tui.queue.files import file_names, files_page, findings_of
 from workbench.tui.state import Pending
 from workbench.tui.text import ink
 from workbench.tui.text.code import finding_lines
@@ -33,18 +34,29 @@ _VERDICTS = {
 }
 _SHOWN_RUNS = 3
 _SHOWN_FINDINGS = 5
-_SHOWN_REASON = 600
+_SHOWN_REASON = 190
+_INDENT = Content(" " * LABEL_WIDTH)
 
 
 def overview_page(parts: Parts, item: Pending) -> list[Line]:
-    proposal = item.proposal
+    """The three answers come first and stay short, so that they fit on a small screen."""
+    proposal, reason = item.proposal, _reason(parts, item)
+    brief = one_line(reason, _SHOWN_REASON)
+    # An instruction's requirements are its body, which is shown below.
+    instruction = proposal.spec and proposal.spec.type == "instruction"
+    longer = {
+        "Does": proposal.spec.description if proposal.spec else "",
+        "In full": reason if len(brief) == _SHOWN_REASON else "",
+        "Asked for": "" if instruction else proposal.origin.requirements,
+    }
     return [
-        *_why(parts, item),
+        fact("Why", brief or plain("No goal was recorded.", FAINT)),
         *_reach(parts, proposal),
         *_works(item),
-        *([fact("Does", proposal.spec.description)] if proposal.spec else []),
         fact("From", _source(item)),
         *facts("Waiting", _waiting(item)),
+        *([fact("Files", file_names(parts, proposal))] if proposal.digest else []),
+        *(fact(label, text.strip()) for label, text in longer.items() if text),
         BLANK,
         *files_page(parts, item, whole=False),
     ]
@@ -55,27 +67,13 @@ def advice(item: Pending) -> str:
     return f"{verdict}. Press {', or '.join(f'{key} to {does}' for key, does in hints)}."
 
 
-def _why(parts: Parts, item: Pending) -> Iterator[Line]:
+def _reason(parts: Parts, item: Pending) -> str:
     origin = item.proposal.origin
     reason = origin.reason or next((run.goal for run in item.waiting if run.goal), "")
     if not reason and origin.run:
-        try:
+        with suppress(InputError):
             reason = parts.journal.get(origin.run, steps=False).goal
-        except InputError:
-            reason = ""
-    yield fact("Why", _brief(reason) if reason else plain("No goal was recorded.", FAINT))
-    # An instruction's requirements are its body, which is shown below.
-    if origin.requirements and not (
-        item.proposal.spec and item.proposal.spec.type == "instruction"
-    ):
-        yield fact("Asked for", _brief(origin.requirements))
-
-
-def _brief(text: str) -> Content:
-    """On one paragraph, so that it can neither pass for other facts nor push them out of sight."""
-    line = " ".join(text.split())
-    more = len(line) - _SHOWN_REASON
-    return joined(line[:_SHOWN_REASON], (f"… and {more:,} more characters" * (more > 0), FAINT))
+    return reason
 
 
 def _reach(parts: Parts, proposal: Proposal) -> Iterator[Line]:
@@ -128,9 +126,6 @@ def _works(item: Pending) -> Iterator[Line]:
     rest = results.keys() - {gate.name for gate in told}
     if quiet := [name for name, status in results.items() if status == "passed" and name in rest]:
         yield Line(plain(" ".join(quiet), FAINT), joined(_INDENT, marked("passed", "")))
-
-
-_INDENT = Content(" " * LABEL_WIDTH)
 
 
 def _source(item: Pending) -> Content:

@@ -24,7 +24,13 @@ _SHOWN_FILES = 20
 
 class TrialDialog(Dialog[None]):
     AUTO_FOCUS = "Input"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "keep", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "keep", show=False),
+        Binding("pagedown", "scroll_result(10)", show=False, priority=True),
+        Binding("pageup", "scroll_result(-10)", show=False, priority=True),
+        Binding("down", "scroll_result(1)", show=False, priority=True),
+        Binding("up", "scroll_result(-1)", show=False, priority=True),
+    ]
 
     def __init__(self, proposal: Proposal, trials: Trials, keep: Callable[[Trial], object]) -> None:
         super().__init__(f"Try {proposal.name}")
@@ -53,6 +59,9 @@ class TrialDialog(Dialog[None]):
 
     def action_confirm(self) -> None:
         self.run_worker(self._run(self._input.value), exclusive=True)
+
+    def action_scroll_result(self, rows: int) -> None:
+        self._page.scroll_relative(y=rows, animate=False)
 
     def action_keep(self) -> None:
         if self._trial and self._trial.keepable and self.is_active:

@@ -119,7 +119,19 @@ class RunsArea(Area[Followed]):
         self.app.push_screen(Prompt("New goal", "Run", question, start))
 
     def action_carry_on(self) -> None:
-        run, waiting = self.item.run, self.item.run.waiting
+        self._carry_on(self.item.run, ready=self.item.ready)
+
+    def action_cancel(self) -> None:
+        run, workbench = self.item.run, self.desk.workbench
+        cancel = partial(
+            self.desk.work, f"cancel/{run.id}", "Cancelling", lambda _: workbench.cancel(run.id)
+        )
+        lines = [prose(run.goal or "A plan"), prose("What its steps have done stays done.", FAINT)]
+        title = f"End run {run.id}?"
+        self.app.push_screen(Confirm(title, "End it", lambda: lines, lambda: cancel(self._tell)))
+
+    def _carry_on(self, run: Run, *, ready: bool = False) -> None:
+        waiting = run.waiting
         assert waiting, "only a waiting run is carried on"
         resume, subject = partial(self._resume, run.id), waiting.subject
         if waiting.reason == "answer":
@@ -136,21 +148,12 @@ class RunsArea(Area[Followed]):
                 "Go past it": partial(resume, skip=True),
             }
             self.app.push_screen(Choice("Continue", question, options))
-        elif waiting.reason == "review" and not self.item.ready:
+        elif waiting.reason == "review" and not ready:
             for item in self.desk.state.queue:
                 if canonical(item.key) == canonical(subject):
                     self.post_message(Visit("queue", item.key))
         else:
             resume()
-
-    def action_cancel(self) -> None:
-        run, workbench = self.item.run, self.desk.workbench
-        cancel = partial(
-            self.desk.work, f"cancel/{run.id}", "Cancelling", lambda _: workbench.cancel(run.id)
-        )
-        lines = [prose(run.goal or "A plan"), prose("What its steps have done stays done.", FAINT)]
-        title = f"End run {run.id}?"
-        self.app.push_screen(Confirm(title, "End it", lambda: lines, lambda: cancel(self._tell)))
 
     def _resume(self, run_id: str, **decision: Any) -> None:
         def work(progress: Progress) -> Run | None:
@@ -162,10 +165,16 @@ class RunsArea(Area[Followed]):
 
         self.desk.work(_JOB + run_id, f"Run {run_id}", work, self._tell)
 
+    def _is_watched(self, run: Run) -> bool:
+        return self.display and self.screen.is_active and self.rows.key == run.id
+
     def _tell(self, run: Run | None) -> None:
         if run is None or run.status == "running":
             return
-        if run.waiting:
+        if run.waiting and run.waiting.reason == "interrupted" and self._is_watched(run):
+            # Only resuming finds out which step was cut short.
+            self._carry_on(run)
+        elif run.waiting:
             waits = f"{run.waiting.reason}: {one_line(run.waiting.subject)}"
             self.desk.tell(f"Run {run.id} waits for {waits}", "warning")
         elif run.status == "done":

@@ -105,7 +105,9 @@ def finding_lines(
         text = joined((f"{gate}  ", f"bold {style}"), finding.message)
         shade = f"on {'$error' if severe else '$warning'} 20%" if shaded else ""
         yield Line(
-            joined(text, (f" {finding.fix}", FAINT)), plain(" " * indent + mark, style), shade
+            joined(text, (finding.fix and f"\n{finding.fix}", "italic")),
+            plain(" " * indent + mark, style),
+            shade,
         )
 
 

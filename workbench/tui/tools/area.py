@@ -39,8 +39,8 @@ class ToolsArea(Area[Listed]):
         return (
             marked(item.state),
             (tool.name, ""),
-            (f"{usage.calls:>5,}" if usage else "", ""),
-            (f"{usage.failures:>6,}" if usage and usage.failures else "", BAD),
+            (f"{usage.calls:,}" if usage else "", ""),
+            (f"{usage.failures:,}" if usage and usage.failures else "", BAD),
             (tool.type if tool.source == "workspace" else tool.source, FAINT),
             (duration(usage.seconds / usage.calls) if usage else "", FAINT),
         )

@@ -71,7 +71,7 @@ def _facts(parts: Parts, item: Listed) -> Iterator[Line]:
             plain(f"{usage.calls:,} call{'s' * (usage.calls != 1)}"),
             plain(f"{usage.failures:,} failed", BAD if usage.failures else ""),
             plain(f"{ink.duration(usage.seconds / usage.calls)} on average"),
-            plain(f"last {ink.ago(usage.last_call)}"),
+            plain(f"last called {ink.ago(usage.last_call)}"),
         ]
     yield fact("Usage", listed(figures))
 

@@ -51,6 +51,7 @@ class Area(Container, Generic[T]):
         self._detail = Vertical(self._tabs, self.page, classes="detail")
         self.items: dict[str, T] = {}
         self._minute = self._view = 0
+        self._viewed: str | None = None
         self._drawn: tuple[str | None, T | None, int, object] | None = None
         self._caught_up = asyncio.Event()
         self._caught_up.set()
@@ -154,6 +155,7 @@ class Area(Container, Generic[T]):
         self.screen.set_focus(self.filter)
 
     def action_turn(self, by: int) -> None:
+        self._viewed = self.rows.key
         self._view = (self._view + by) % max(len(self.VIEWS), 1)
         self._draw()
 
@@ -219,6 +221,8 @@ class Area(Container, Generic[T]):
         """Draws one page at a time, so that a held-down key skips the pages in between."""
         while True:
             key = self.rows.key
+            if key != self._viewed:
+                self._viewed, self._view = key, 0
             item = None if key is None else self.items.get(key)
             wanted = (key, item, self._view, self._minute if key else bool(self.items))
             if wanted == self._drawn:

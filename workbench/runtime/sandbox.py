@@ -181,7 +181,7 @@ class Sandbox:
     ) -> Process:
         named, settings, network = files, self._settings, permissions.network
         # A tool that writes in the work folder could swap a user's folder below it for a link.
-        if (files := named.resolve()) != named and named.is_relative_to(self._workspace.files):
+        if (files := named.resolve()) != named:
             raise ToolError(f"{named} leads elsewhere through a link. Remove the link.")
         server = self._pytest_server if kind == "pytest" else self._server
         if exposed := [path for path in self._workspace.protected() if path.is_relative_to(files)]:

@@ -40,6 +40,7 @@ def test_the_summary_counts_fixes_unchanged_and_different_calls(gate, live, reco
     assert gated["replay"].status == "warning"
     [differs] = [call for call in gated["replay"].calls if call.verdict == "differs"]
     assert (differs.args, differs.old, differs.new) == ({"n": 7}, 14, 0)
+    assert '{"n": 7} gave 14 and now gives 0' in gated.text("replay")
 
 
 def test_dropping_a_mode_and_its_test_blocks(gate, live, record):

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from planner.arguments import brief
 from planner.protocols import Json
+from workbench.literal import one_line
 from workbench.runs.calls import CallRecord
 from workbench.runtime.program import Program
 from workbench.staging.gates.neighbours import reached
@@ -145,12 +145,12 @@ def _findings(new: Version, calls: list[ReplayedCall]) -> Iterator[Finding]:
     file = {"python": "tool.py", "plan": "plan.json"}.get(new.spec.type, new.spec.skill_file)
     line = line_of(new.folder / file, "def tool")
     for call in calls:
-        start = f"The recorded call {brief(call.args)}"
+        start = f"The recorded call {_shown(call.args)}"
         if call.verdict == "broken":
-            problem = f"{start} gave {brief(call.old)} and now fails: `{call.new_error}`."
+            problem = f"{start} gave {_shown(call.old)} and now fails: `{call.new_error}`."
             yield Finding(message=problem, file=file, line=line, fix=FIX)
         elif call.verdict == "differs":
-            change = f"gave {brief(call.old)} and now gives {brief(call.new)}"
+            change = f"gave {_shown(call.old)} and now gives {_shown(call.new)}"
             if _same(call.old, call.new):
                 change = f"now leaves {', '.join(call.files[:5])} in a different state"
             fix = "Check that the change is meant."
@@ -183,3 +183,7 @@ def _tests_summary(tests: OldTests) -> str:
     }
     parts = [f"{number} {word}" for word, number in counts.items() if number]
     return f"old tests: {', '.join(parts)}" if parts else ""
+
+
+def _shown(value: Json) -> str:
+    return one_line(json.dumps(value, ensure_ascii=False), 120)

@@ -111,9 +111,9 @@ def test_grep_shows_a_long_line_around_its_match(wb, work):
 def test_grep_says_which_files_were_too_large(wb, workspace, work):
     configure(workspace, files={"max_file_size_bytes": 100})
     (work / "big.txt").write_text("needle" * 100)
-    events = []
-    assert wb.call("grep", {"pattern": "needle"}, progress=events.append) == []
-    assert any("Not searched: 'big.txt'" in event.text for event in events)
+    [unread] = wb.call("grep", {"pattern": "needle"})
+    assert (unread["path"], unread["line"]) == ("big.txt", 0)
+    assert "Not searched: 'big.txt'" in unread["text"]
 
 
 @pytest.mark.parametrize("pattern", ["(", "*a", "a{99999999999}", "(" * 5000, ""], ids=len)

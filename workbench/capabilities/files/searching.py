@@ -25,6 +25,7 @@ class Search:
         self._ctx, self._root = ctx, Root.of(ctx.scope)
         self._settings = ctx.parts.settings.capabilities.files
         self._deadline = time.monotonic() + self._settings.timeout_seconds
+        self._unread: list[dict[str, str | int]] = []
 
     def ls(self, path: str) -> list[str]:
         with self._root.place(path) as start:
@@ -51,11 +52,12 @@ class Search:
             self._root.place(path) as start,
             matcher(pattern, ignore_case, most, seconds, self._check) as lines_of,
         ):
-            return self._all(
+            matches = self._all(
                 {"path": document.path, "line": number, "text": line}
                 for document in self._documents(start, include)
                 for number, line in lines_of(document.text)
             )
+        return [*matches, *self._unread]
 
     def _documents(self, start: Place, include: str) -> Iterator[Document]:
         def load(place: Place) -> Document:
@@ -73,10 +75,10 @@ class Search:
                 yield load(place)
             except (NotTextError, FileNotFoundError):
                 continue
-            except ToolError as error:
-                self._skipped(str(error))
-            except OSError as error:
-                self._skipped(f"'{place.path}': {error.strerror}.")
+            except (ToolError, OSError) as error:
+                # In the result, or the model would take the silence for no match.
+                why = error.strerror if isinstance(error, OSError) else error
+                self._unread.append({"path": place.path, "line": 0, "text": f"Not searched: {why}"})
 
     def _walk(self, start: Place, pattern: str) -> Iterator[Found]:
         return walk(start, Glob.parse(pattern), self._skipped, self._check)

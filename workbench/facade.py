@@ -20,6 +20,7 @@ from workbench.workspace import Workspace
 
 if TYPE_CHECKING:
     from workbench.ledger.entry import Entry
+    from workbench.ledger.verify import Verification
     from workbench.staging.proposal import Proposal
 
 AnyPath = str | PathLike[str]
@@ -173,6 +174,14 @@ class Workbench:
 
     def retire(self, name: str) -> str:
         return self.parts.ledger.retire(name)
+
+    def adopt(self, name: str, *, waive: str | None = None) -> str:
+        """Gates and commits a tool that is already live."""
+        return self.parts.staging.adopt(name, waive)
+
+    def verify(self, *, signed: bool = False) -> "Verification":
+        """Whether each live tool is what the ledger last approved."""
+        return self.parts.ledger.verify(signed=signed)
 
     def log(self, name: str | None = None) -> "list[Entry]":
         """The ledger, newest first."""

@@ -60,7 +60,7 @@ def verify(
 ) -> None:
     """Check that each live tool is the version last approved. The status is 1 if one is not."""
     with opened() as workbench:
-        result = workbench.parts.ledger.verify(signed=signed)
+        result = workbench.verify(signed=signed)
         emit(result.to_json(), lambda: _show_verification(result), 0 if result.ok else 1)
 
 

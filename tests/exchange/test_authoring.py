@@ -119,7 +119,7 @@ def test_as_a_git_hook_it_stops_a_broken_commit_and_lets_a_promotion_through(
     hook.parent.mkdir(exist_ok=True)
     hook.write_text(
         "#!/bin/sh\ngit diff --cached --name-only --diff-filter=d --relative -z |\n"
-        f"  xargs -0 {shlex.quote(sys.executable)} -m workbench check\n"
+        f"  xargs -0 -r {shlex.quote(sys.executable)} -m workbench check\n"
     )
     hook.chmod(0o755)
     cli("new", "count", "--dir", tmp_path)

@@ -10,7 +10,7 @@ import typer
 
 from workbench.cli.invocation import emit, invocation, opened
 from workbench.cli.output import COLOURS, note, show
-from workbench.cli.reports import _near, report_status
+from workbench.cli.reports import near, report_status
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,12 +40,12 @@ def new(
         files = scaffold(workbench.parts, name, kind, description, parent and parent.expanduser())
         strict = workbench.parts.settings.review.strict
     folder = files[0].parent
-    target = _near(folder) if parent else name
+    target = near(folder) if parent else name
 
     def for_people() -> None:
         standing = "held until it is adopted" if strict else "live at once, marked unreviewed"
         show(f"Wrote {name}." if parent else f"Wrote {name}. Each save is {standing}.")
-        show("".join(f"  {_near(file)}\n" for file in files))
+        show("".join(f"  {near(file)}\n" for file in files))
         show(f"Check each save:   workbench check {target} --watch")
         show(f"When it is ready:  workbench {'stage' if parent else 'adopt'} {target}")
 
@@ -121,11 +121,11 @@ def _show(checked: "Checked") -> None:
     gates = checked.report.gates
     for gate in gates:
         for finding in gate.findings:
-            place = f"{_near(checked.folder / finding.file)}:{finding.line or 1}"
+            place = f"{near(checked.folder / finding.file)}:{finding.line or 1}"
             text = f"{finding.message} {finding.fix}".strip().replace("\n", "\n    ")
             show(f"{place}: {finding.severity}: {text} [{gate.name}]")
         if not gate.findings and gate.status in ("failed", "waiting"):
-            show(f"{_near(checked.folder)}:1: error: {gate.summary} [{gate.name}]")
+            show(f"{near(checked.folder)}:1: error: {gate.summary} [{gate.name}]")
     for status, words in _VERDICTS.items():
         if names := [gate.name for gate in gates if gate.status == status]:
             show(f"{checked.folder.name} {words} {', '.join(names)}", colour=COLOURS[status])

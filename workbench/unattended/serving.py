@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from workbench.capabilities.tasks.shifts import Shifts
 from workbench.capabilities.tasks.tasks import Tasks
 from workbench.capabilities.tasks.worker import Worker
 from workbench.errors import WorkbenchError
@@ -27,6 +28,7 @@ def work(workbench: Workbench, stop: threading.Event, *, until_idle: bool = Fals
                 return
             if until_idle and worker.trouble:
                 raise WorkbenchError(worker.trouble)
+        _leave([worker.shifts], parts)
 
 
 def serve(workbench: Workbench, stop: threading.Event) -> None:
@@ -47,11 +49,7 @@ def serve(workbench: Workbench, stop: threading.Event) -> None:
         try:
             _repeat(duties, stop, parts.notify)
         finally:
-            deadline = time.monotonic() + parts.settings.worker.grace_seconds
-            for crew in (worker.shifts, *crews):
-                crew.wind_down()
-            for crew in (worker.shifts, *crews):
-                crew.end(deadline - time.monotonic())
+            _leave([worker.shifts, *crews], parts)
 
 
 @contextmanager
@@ -66,6 +64,21 @@ def _working(parts: Parts, stop: threading.Event) -> Iterator[Worker]:
         yield worker
     finally:
         worker.stop()
+
+
+def _leave(crews: Sequence[Shifts], parts: Parts) -> None:
+    grace = parts.settings.worker.grace_seconds
+    deadline = time.monotonic() + grace
+    for crew in crews:
+        crew.wind_down()
+    if any(crew.busy() for crew in crews):
+        parts.notify(f"Stopping. The steps under way have {grace:g} s to finish.")
+    with ExitStack() as stack:
+        # For a second Ctrl+C, which leaves no time at all.
+        for crew in crews:
+            stack.callback(crew.end, 0)
+        for crew in crews:
+            crew.end(deadline - time.monotonic())
 
 
 def _repeat(

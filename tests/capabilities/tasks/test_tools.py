@@ -91,7 +91,8 @@ def test_a_bad_request_starts_nothing(wb, tool, args, problem):
 
 
 def test_delegate_blocks_or_starts_a_task_under_the_profile(wb, model):
-    model.script(say("at once"), Refusal(400, "no good"))
+    model.script(say("at once"))
+    model.respond = Refusal(400, "no good")
     asked = {"profile": "scribe", "message": "Note it"}
     assert wb.call("delegate", asked) == "at once"
     assert wb.call("list_tasks") == []

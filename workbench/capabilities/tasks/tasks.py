@@ -67,7 +67,8 @@ class Tasks:
     def _finish(self) -> None:
         if not (worker := self._worker):
             return
-        interrupted = isinstance(sys.exception(), KeyboardInterrupt | SystemExit)
+        interrupted = isinstance(sys.exception(), KeyboardInterrupt)
+        worker.names_parked = self._for_all
         try:
             # Ctrl+C ends the wait alone: the command's own result stands.
             with suppress(KeyboardInterrupt):

@@ -24,6 +24,7 @@ from workbench.runs.records import Run
 
 SWEEP_SECONDS = 0.25
 _RETRY_SECONDS = 2
+_MOST_QUEUED = 500
 
 
 class Worker:
@@ -38,6 +39,8 @@ class Worker:
         self._passed: dict[str, tuple[float, str]] = {}
         """For each task that it could not take: when to try again, and why."""
         self.ready = threading.Event()
+        self.names_parked = True
+        """Off once the process is ending, and about to name them all."""
         self.trouble: str | None = None
         """Why it cannot work just now. It keeps trying."""
         self._thread = threading.Thread(target=self._keep_working, daemon=True)
@@ -80,7 +83,8 @@ class Worker:
                 presence.execute("SELECT 1")
                 now = time.monotonic()
                 due = (task.id for task in self._due())
-                queue.offer([task for task in due if self._passed.get(task, (0,))[0] < now])
+                wanted = [task for task in due if self._passed.get(task, (0,))[0] < now]
+                queue.offer(wanted[:_MOST_QUEUED])
                 if queue.ready.is_set():
                     self.trouble = None
                     self.ready.set()
@@ -125,8 +129,7 @@ class Worker:
                 raise WorkbenchError(reason)
         task = parts.runner.resume(task_id, audience=audience)
         self._passed.pop(task_id, None)
-        # A process that works on its own tasks names the parked ones when it ends.
-        if task.finished or (task.waiting and self._only is None):
+        if task.finished or (task.waiting and self.names_parked):
             parts.notify(news_of(task))
 
     def _pass_over(self, task: str, reason: str) -> None:

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from telegram import Bot, Update
-from telegram.error import BadRequest, Forbidden, InvalidToken, RetryAfter, TelegramError
+from telegram.error import BadRequest, Forbidden, InvalidToken, RetryAfter
 
 from workbench.database import Database, LeaseTakenError
 from workbench.errors import InputError
 from workbench.settings.unattended import TelegramSettings
-from workbench.unattended.telegram.mailbag import Mailbag, Received
+from workbench.unattended.telegram.mailbag import Mailbag, Received, Unsent
 
 _LONG_POLL = timedelta(seconds=25)
 _TICK_SECONDS = 0.1
@@ -34,10 +34,11 @@ class Carrier:
         self, token: str, settings: TelegramSettings, mail: Mailbag, notify: Callable[[str], None]
     ) -> None:
         self._token, self._settings, self._mail = token, settings, mail
-        self._notify = lambda text: notify(self._hidden(text))
+        self._say = notify
         self.on_duty = threading.Event()
         """This server, among those that share the database, is the one that talks."""
         self._stop, self._tried = threading.Event(), threading.Event()
+        self._sending = asyncio.Lock()
         self._refused = False
         self._trouble = ""
         self._pause = 1.0
@@ -69,6 +70,8 @@ class Carrier:
         work = asyncio.create_task(self._keep_carrying())
         while not self._stop.is_set():
             await asyncio.sleep(_TICK_SECONDS)
+        # A message that is cut off on its way may arrive, and would be sent again.
+        await self._sending.acquire()
         # The HTTP library can swallow a cancellation that lands as it connects.
         while not work.done():
             work.cancel()
@@ -146,27 +149,33 @@ class Carrier:
 
     async def _send(self, bot: Bot) -> None:
         while True:
+            pause = 0.0
             for message in self._mail.unsent():
-                try:
-                    if message.chat in self._settings.allowed_users:
-                        # A preview would have Telegram fetch any URL that the model wrote.
-                        await bot.send_message(
-                            message.chat, message.text, disable_web_page_preview=True
-                        )
-                except (BadRequest, Forbidden) as error:
-                    self._notify(f"Telegram will not take a message for {message.chat}: {error}")
-                except TelegramError as error:
-                    if not (pause := _asked_pause(error)):
-                        raise
-                    await asyncio.sleep(pause)
-                    break
-                self._mail.mark_sent(message)
-            await asyncio.sleep(_TICK_SECONDS)
+                async with self._sending:
+                    if pause := await self._deliver(bot, message):
+                        break
+            await asyncio.sleep(pause or _TICK_SECONDS)
+
+    async def _deliver(self, bot: Bot, message: Unsent) -> float:
+        """The seconds that Telegram asks for before another try, or 0 once that is over with."""
+        try:
+            if message.chat in self._settings.allowed_users:
+                # A preview would have Telegram fetch any URL that the model wrote.
+                await bot.send_message(message.chat, message.text, disable_web_page_preview=True)
+        except (BadRequest, Forbidden) as error:
+            self._notify(f"Telegram will not take a message for {message.chat}: {error}")
+        except RetryAfter as error:
+            return _asked_pause(error) or _TICK_SECONDS
+        self._mail.mark_sent(message)
+        return 0
 
     def _report(self, trouble: str) -> None:
         if trouble != self._trouble:
             self._trouble = trouble
             self._notify(trouble)
+
+    def _notify(self, text: str) -> None:
+        self._say(self._hidden(text))
 
     def _hidden(self, text: str) -> str:
         return text.replace(self._token.partition(":")[2], "[token]")

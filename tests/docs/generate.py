@@ -1,6 +1,7 @@
 """Writes the pages of the manual that come from the code: python -m tests.docs.generate"""
 
 import json
+import re
 from pathlib import Path
 
 import typer
@@ -40,7 +41,7 @@ def commands():
     for name, command in typer.main.get_command(build()).commands.items():
         own = [each for each in command.params if not each.name.startswith("common_")]
         arguments = [each for each in own if each.param_type_name == "argument"]
-        shown = [(each.metavar or each.name.upper()).strip("[]") for each in arguments]
+        shown = [re.sub(r"[][]", "", each.metavar or each.name.upper()) for each in arguments]
         usage = [s if a.required else f"[{s}]" for s, a in zip(shown, arguments, strict=True)]
         options = [each for each in own if each.param_type_name == "option" and not each.hidden]
         yield {

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
 
@@ -65,7 +64,7 @@ def test_every_command_and_option_that_a_page_names_exists(page):
     commands = typer.main.get_command(build()).commands
     text = page.read_text()
     for line in re.findall(r"(?:^|`|\$ |bin/)workbench ([a-z][^`\n]*)", text, re.MULTILINE):
-        name, *words = shlex.split(re.split(r" [#|&>]", line)[0].rstrip("\\"))
+        name, *words = re.split(r" [#|&>]", line)[0].split()
         assert name in commands, line
         known = {"--help"} | {flag for each in commands[name].params for flag in each.opts}
         assert {word for word in words if re.fullmatch(r"--[a-z-]+", word)} <= known, line

@@ -49,7 +49,6 @@ class BuiltinLibrary:
             )
             for group in registry.GROUPS
             for name in group.tools.split()
-            if (BUILTIN_TOOLS / name / "tool.py").exists()
         ]
 
     def remotes(self) -> Sequence[Tool]:

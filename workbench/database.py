@@ -8,10 +8,11 @@ import hashlib
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from workbench.errors import InputError, WorkbenchError, missing_extra
 
@@ -81,11 +82,8 @@ class Database:
         raise NotImplementedError
 
     def is_leased(self, key: str) -> bool:
-        try:
-            with self.lease(key):
-                return False
-        except LeaseTakenError:
-            return True
+        """Asking never keeps anyone from taking the lease."""
+        raise NotImplementedError
 
     def close(self) -> None:
         with self._lock:
@@ -145,20 +143,31 @@ class _Sqlite(Database):
 
     @contextmanager
     def lease(self, key: str) -> Iterator[Database]:
-        path = self._leases / f"{_lock_number(key):x}"
-        with path.open("a") as handle:
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                # The holder before us may have unlinked the file that we opened.
-                taken = not os.path.samestat(path.stat(), os.fstat(handle.fileno()))
-            except (BlockingIOError, FileNotFoundError):
-                taken = True
-            if taken:
-                raise LeaseTakenError(f"{key} is in the hands of another process.")
-            try:
-                yield self
-            finally:
-                path.unlink(missing_ok=True)
+        path = self._lease_file(key)
+        while not self.is_leased(key):
+            with path.open("a") as handle:
+                if _holds(handle, path):
+                    try:
+                        yield self
+                    finally:
+                        path.unlink(missing_ok=True)
+                    return
+            time.sleep(0.001)
+        raise LeaseTakenError(f"{key} is in the hands of another process.")
+
+    def is_leased(self, key: str) -> bool:
+        # A shared lock, which a taker can tell from a holder's and waits out.
+        try:
+            with self._lease_file(key).open() as handle:
+                fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False
+
+    def _lease_file(self, key: str) -> Path:
+        return self._leases / f"{_lock_number(key):x}"
 
 
 class _Postgres(Database):
@@ -215,6 +224,24 @@ class _Postgres(Database):
                     holder.execute("SELECT pg_advisory_unlock_all()")
         finally:
             holder.close()
+
+    def is_leased(self, key: str) -> bool:
+        rows = self.execute(
+            "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
+            " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+            " AND (classid::bigint << 32 | objid::bigint) = ?",
+            _lock_number(key),
+        )
+        return bool(rows)
+
+
+def _holds(handle: IO[str], path: Path) -> bool:
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The holder before us may have unlinked the file that we opened.
+        return os.path.samestat(path.stat(), os.fstat(handle.fileno()))
+    except (BlockingIOError, FileNotFoundError):
+        return False
 
 
 def _lock_number(key: str) -> int:

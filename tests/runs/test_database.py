@@ -1,5 +1,7 @@
 """Migrations, transactions and leases behave alike on SQLite and PostgreSQL."""
 
+import threading
+
 import pytest
 
 from workbench import InputError, WorkbenchError
@@ -43,8 +45,27 @@ def test_a_lease_has_one_holder(connect):
     with one.lease("a"):
         with pytest.raises(LeaseTakenError), other.lease("a"):
             pass
+        assert other.is_leased("a")
         assert not other.is_leased("b")
     assert not other.is_leased("a")
+
+
+def test_asking_about_a_lease_keeps_nobody_from_it(connect):
+    taker, asker, done = connect(FIRST), connect(FIRST), threading.Event()
+
+    def ask():
+        while not done.is_set():
+            asker.is_leased("a")
+
+    asking = threading.Thread(target=ask)
+    asking.start()
+    try:
+        for _ in range(40):
+            with taker.lease("a"):
+                assert asker.is_leased("a")
+    finally:
+        done.set()
+        asking.join()
 
 
 def test_a_damaged_file_is_named(tmp_path):

@@ -62,8 +62,15 @@ def test_tests_start_in_the_work_folder_and_get_a_tmp_path(run, files):
 
 
 def test_tests_are_confined_like_the_tool(run, confined):
-    (case,) = run("def test_write(): open('a', 'w')", files="read").cases
-    assert "needs `files: write`" in case.message
+    tests = """
+        from tool import tool
+        def test_tool_writes(): tool()
+        def test_itself_writes(): open("a", "w")
+    """
+    by_tool, by_test = run(tests, code="def tool(): open('a', 'w')", files="read").cases
+    assert "needs `files: write`" in by_tool.message
+    assert "`tmp_path`" in by_test.message
+    assert "`files: write`" not in by_test.message
 
 
 def test_a_proposal_cannot_configure_pytest_but_keeps_its_fixtures(run, monkeypatch):

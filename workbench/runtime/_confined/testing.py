@@ -138,7 +138,11 @@ class _Reporter:
     def _explain(self, error: BaseException, file: str) -> str:
         place = failures.locate(error, self._job.task["folder"])
         where = f" (at {place[0]}:{place[1]})" if place and place[0] != file else ""
-        return f"{failures.summary(error)}{where}{failures.advice(error, self._job)}"
+        advice = failures.advice(error, self._job)
+        # Only the test was refused, which is no reason to give the tool more rights.
+        if place and not where and isinstance(error, PermissionError) and "`files: " in advice:
+            advice = ". A test has only the tool's `files` permission. Use pytest's `tmp_path`."
+        return f"{failures.summary(error)}{where}{advice}"
 
     def _report(self, name: str, file: str, line: int | None, outcome: str, message: str) -> None:
         self._channel.sendall(wire.encode({"case": [name, file, line, outcome, message]}))

@@ -52,6 +52,8 @@ class Database:
                 return cursor.fetchall() if cursor.description else []
             except self._errors as error:
                 raise self._failure(error) from error
+            except UnicodeEncodeError as error:
+                raise InputError(f"{error.object!a:.80} is not valid Unicode text.") from None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

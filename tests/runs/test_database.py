@@ -72,3 +72,8 @@ def test_a_damaged_file_is_named(tmp_path):
     (tmp_path / "notes.db").write_text("not a database" * 100)
     with pytest.raises(WorkbenchError, match=r"notes\.db cannot be used"):
         Database.open(tmp_path / "notes.db", None, "notes", [FIRST])
+
+
+def test_text_that_cannot_be_encoded_is_bad_input(connect):
+    with pytest.raises(InputError, match="not valid Unicode"):
+        connect(FIRST).execute("SELECT * FROM notes WHERE body = ?", "\udcff")

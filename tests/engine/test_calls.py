@@ -1,6 +1,7 @@
 """One call, through the real catalog, workers and journal."""
 
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +26,13 @@ def test_wrong_arguments_are_refused_by_name(wb, tools):
     write_tool(tools, "add", ADD)
     with pytest.raises(ToolError, match="'c'"):
         wb.call("add", {"a": 1, "c": 2})
+
+
+@pytest.mark.parametrize("value", [Path("a"), {1}, b"a", float("nan")])
+def test_an_argument_that_is_not_json_is_refused(wb, tools, value):
+    write_tool(tools, "take", "def tool(anything):\n    return 1\n")
+    with pytest.raises(ToolError, match="arguments of take are not JSON"):
+        wb.call("take", {"anything": [value]})
 
 
 def test_an_unknown_tool_gets_the_nearest_name(wb, tools):

@@ -2,13 +2,14 @@
 
 import json
 import threading
+from contextlib import suppress
 
 import pytest
 
 from tests.support import wait_until, write_tool
 from tests.support.command import finish
-from tests.support.model_server import Refusal
-from workbench import InputError, Workbench
+from tests.support.model_server import Refusal, text_of
+from workbench import InputError, Workbench, WorkbenchError
 
 TICK = """
     import pathlib, time
@@ -21,6 +22,7 @@ TICK = """
 """
 DOUBLE = "def tool(n: int) -> int:\n    return n * 2\n"
 DOUBLE_TEST = "from tool import tool\n\n\ndef test_doubles():\n    assert tool(2) == 4\n"
+RELAY = "def tool(ctx):\n    return ctx.call('post', {'n': 's3cr3t-value'})\n"
 NEEDS_DOUBLE = [
     {"type": "tick", "label": "a"},
     {"type": "double", "n": 21, "out": "$n"},
@@ -106,6 +108,36 @@ def test_a_step_killed_midway_waits_for_a_decision(
     assert ended.json["steps"][1]["ok"] is (flag == "--retry")
 
 
+def test_a_retried_tool_gets_a_past_reply_only_to_the_same_prompt(wb, workspace, model):
+    code = """
+        import pathlib, time
+        def tool(ctx):
+            again = pathlib.Path("began").exists()
+            prompts = ["new", "same"] if again else ["old", "same"]
+            replies = [ctx.complete(prompt) for prompt in prompts]
+            pathlib.Path("began").touch()
+            while not again:
+                time.sleep(0.01)
+            return replies
+    """
+    rights = {"files": "write", "model": True}
+    write_tool(workspace / "src/tools", "asker", code, permissions=rights, timeout=300)
+    model.respond = lambda request: f"on {text_of(request)}"
+    with Workbench(workspace) as first:
+        work = threading.Thread(target=_leave, args=(first, [{"type": "asker"}]))
+        work.start()
+        wait_until((workspace / "work/began").exists)
+    work.join()
+    run = wb.resume(wb.runs()[0].id, retry=True)
+    assert (run.answer, len(model.requests)) == (["on new", "on same"], 3)
+
+
+def _leave(wb, plan):
+    """Runs a plan that closing the workbench cuts short."""
+    with suppress(WorkbenchError):
+        wb.execute(plan)
+
+
 def test_a_question_parks_until_it_is_answered(wb):
     run = wb.execute(
         [{"type": "ask", "value": "Who?", "out": "$w"}, {"type": "say", "value": "Hi $w"}]
@@ -177,3 +209,12 @@ def test_a_secret_is_never_stored_yet_a_resumed_run_has_it(wb, workspace, monkey
     assert (call.value, call.complete) == ({"token": "[redacted LEDGER_TOKEN]"}, False)
     for file in (workspace / ".workbench").glob("journal.db*"):
         assert b"s3cr3t" not in file.read_bytes()
+
+
+def test_a_secret_in_arguments_that_are_refused_is_not_stored(wb, workspace, monkeypatch):
+    monkeypatch.setenv("LEDGER_TOKEN", "s3cr3t-value")
+    write_tool(workspace / "src/tools", "post", DOUBLE, permissions={"env": ["LEDGER_TOKEN"]})
+    write_tool(workspace / "src/tools", "relay", RELAY, permissions={"tools": ["post"]})
+    run = wb.execute([{"type": "relay"}])
+    assert "[redacted LEDGER_TOKEN]" in run.error
+    assert "s3cr3t" not in json.dumps(run.to_json())

@@ -63,6 +63,10 @@ class CallContext:
     def execute(self, plan: Json, variables: Mapping[str, Json] | None = None) -> Json:
         return self.agent().execute(plan, variables or {})
 
+    def about(self, subject: Json) -> Self:
+        """A context whose journalled work is recalled only for the same subject."""
+        return type(self)(self._engine, self._below("about", subject, depth=0))
+
     def choosing(self, choice: Choice) -> Self:
         """A context whose model calls, and sub-agents, use another model."""
         return type(self)(self._engine, replace(self._below("with", depth=0), choice=choice))

@@ -109,7 +109,8 @@ class _Broker:
     def complete(self, prompt: str, system: str | None = None) -> str:
         if not self._spec.permissions.model:
             raise self._missing("model: true")
-        return self._ctx.complete(prompt, system=system)
+        # A retried tool may ask other things, and must not get the replies to its earlier prompts.
+        return self._ctx.about([prompt, system]).complete(prompt, system=system)
 
     def _true_name(self, name: str) -> str:
         tool = self._ctx.resources.catalog.get(name)

@@ -1,5 +1,7 @@
 """The one call path: resolve, allow, validate, park, dispatch, journal."""
 
+import json
+import threading
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,6 +22,7 @@ from workbench.runs.records import Step
 class Engine:
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
+        self._learning = threading.Lock()
 
     def call(self, name: str, args: Mapping[str, Json], scope: Scope) -> Json:
         """The call's value, from the journal if it has one. Raises ToolError, Parked or Stopped."""
@@ -30,13 +33,14 @@ class Engine:
         try:
             tool = self._as_begun(self.resolve(name, scope), past)
             assert tool.spec is not None
+            self._learn_secrets(tool.spec, scope)
             if scope.depth > MAX_DEPTH:
                 raise ToolError(f"Calls are nested over {MAX_DEPTH} deep at '{tool.name}'.")
+            _require_json(tool.name, args)
             checked = check_arguments(tool.name, tool.parameters, args)
         except StepError as error:
             scope.run.write(Step(scope.path, "call", name, "failed", dict(args), error=str(error)))
             raise ToolError(str(error)) from None
-        self._learn_secrets(tool.spec, scope)
         return self._run(tool, checked, scope)
 
     def resolve(self, name: str, scope: Scope) -> Tool:
@@ -115,7 +119,9 @@ class Engine:
         if spec.permissions.env:
             variables = self.resources.variables()
             declared = {name: variables[name] for name in spec.permissions.env if name in variables}
-            scope.run.secrets = {**scope.run.secrets, **declared}
+            # Replaced and never changed, since other threads read it as they store steps.
+            with self._learning:
+                scope.run.secrets = {**scope.run.secrets, **declared}
 
     def _run(self, tool: Tool, args: dict[str, Json], scope: Scope) -> Json:
         repeatable = tool.type in ("instruction", "prompt", "plan") or (
@@ -153,3 +159,13 @@ class Engine:
         step = replace(step, seconds=time.perf_counter() - began)
         scope.run.write(step)
         self.resources.calls.add(step, scope.run.id, scope.run.secrets)
+
+
+def _require_json(tool: str, args: Mapping[str, Json]) -> None:
+    try:
+        json.dumps(dict(args), allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ToolError(
+            f"The arguments of {tool} are not JSON: {error}. "
+            "Pass text, finite numbers, booleans, None, or lists and dicts of those."
+        ) from None

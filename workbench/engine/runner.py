@@ -64,6 +64,7 @@ class Runner:
         self, name: str, args: dict[str, Json], request: RunRequest, audience: Audience = NOBODY
     ) -> Json:
         """One call outside any run. It is recorded, but it cannot wait."""
+        self._require_open()
         limits = self._resources.settings.limits
         stop = _AnyOf(self._closing, audience.stop)
         run = ActiveRun(limits, progress=audience.progress, asker=audience.asker, stop=stop)
@@ -86,6 +87,7 @@ class Runner:
         self, request: RunRequest, run_id: str | None = None, parent: str | None = None
     ) -> str:
         """Journals a run without starting it; `resume` does that. Bad input journals nothing."""
+        self._require_open()
         if request.plan is not None:
             try:
                 parse_plan(request.plan)
@@ -110,6 +112,7 @@ class Runner:
         wait: bool = False,
     ) -> Run:
         """Works until the run ends or parks. With `wait`, stays through what people decide."""
+        self._require_open()
         journal = self._resources.journal
         run_id = journal.get(run_id, steps=False).id
         while True:
@@ -189,6 +192,10 @@ class Runner:
         if run.status != "running":
             return run
         return replace(run, status="waiting", waiting=waiting)
+
+    def _require_open(self) -> None:
+        if self._closing.is_set():
+            raise WorkbenchError("This workbench is closed. Open another with Workbench(path).")
 
     def _advance(
         self, journal: Journal, run_id: str, decision: Decision, audience: Audience

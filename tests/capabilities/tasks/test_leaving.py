@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import wait_until
 from tests.unattended.scripts import daemon, mark_then_answer, marks, say, spawn, write_mark
-from workbench import Workbench
+from workbench import Workbench, WorkbenchError
 
 SPAWN = ("call", "spawn_agent", "--args", '{"task": "Mark it"}')
 
@@ -106,3 +106,10 @@ def test_a_queue_that_cannot_start_is_reported_and_loses_nothing(cli, workspace,
     assert f"Still queued: {task}" in said[-1]
     assert cli("worker").status == 1
     assert cli("tasks", "--json").json[0]["detail"] == "Queued for a worker."
+
+
+def test_a_closed_workbench_starts_nothing(wb):
+    wb.close()
+    for attempt in (lambda: spawn(wb), lambda: wb.execute([say(1)]), lambda: wb.resume("any")):
+        with pytest.raises(WorkbenchError, match="is closed"):
+            attempt()

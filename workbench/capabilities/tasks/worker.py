@@ -126,7 +126,7 @@ class Worker:
         if task.request.toolset and not task.cancelled:
             wanted = Toolset(**task.request.toolset)
             if reason := self._clone.mismatch(wanted, update=True):
-                raise WorkbenchError(reason)
+                raise WorkbenchError(f"{reason} To run it here anyway: workbench resume {task_id}")
         task = parts.runner.resume(task_id, audience=audience)
         self._passed.pop(task_id, None)
         if task.finished or (task.waiting and self.names_parked):

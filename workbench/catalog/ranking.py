@@ -50,12 +50,15 @@ class Ranking:
         self._retry_at = 0.0
 
     def rank(
-        self, query: str, tools: Sequence[Tool], served: Mapping[str, Sequence[str]]
+        self, query: str, tools: Sequence[Tool], served: Mapping[str, Sequence[str]], implied: str
     ) -> list[Match]:
-        """Every tool, the best first, and by name among equals."""
+        """Every tool, the best first, and by name among equals.
+
+        `implied` adds words to the query, and leaves its meaning as it is.
+        """
         by_key = {canonical(tool.name): tool for tool in tools}
         self._index(by_key, {canonical(name): goals for name, goals in served.items()})
-        words = self._lexicon.scores(query)
+        words = self._lexicon.scores(f"{query} {implied}")
         meanings = self._similarities(query[:_MAX_TEXT]) if by_key and query.strip() else {}
         by_words = _standardised([words.get(key, 0) for key in by_key])
         by_meaning = _standardised([meanings.get(key, 0) for key in by_key])

@@ -2,14 +2,12 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 
 from planner.names import canonical
-from workbench.catalog.lexical import terms
 from workbench.catalog.ranking import Match, Ranking
 from workbench.catalog.registry import Catalog
-from workbench.catalog.relevance import is_relevant, spelled_out
+from workbench.catalog.relevance import Judge, implied_words
 from workbench.catalog.spec import Embedder, Tool
 from workbench.errors import InputError
 from workbench.settings.budget import GROUPS, BudgetSettings
@@ -68,32 +66,33 @@ class Finder:
         if usable and (spare := self._budget.max_tools - len(chosen)):
             # A short allowlist is itself a judgement of what is relevant.
             picked = names is not None and len(names) <= self._budget.max_tools
-            goal = spelled_out(goal)
-            matches = [m for m in self._rank(goal, live) if canonical(m.tool.name) in usable]
-            chosen += self._by_priority(goal, matches, picked)[:spare]
+            implied = implied_words(goal)
+            ranked = self._rank(goal, live, implied)
+            matches = [match for match in ranked if canonical(match.tool.name) in usable]
+            chosen += self._by_priority(Judge(goal, implied, ranked), matches, picked)[:spare]
         groups = list(self._places)
         return sorted(
             [*chosen, *texts], key=lambda t: (groups.index(self._group(t)), canonical(t.name))
         )
 
-    def _by_priority(self, goal: str, matches: list[Match], picked: bool) -> list[Tool]:
+    def _by_priority(self, judge: Judge, matches: list[Match], picked: bool) -> list[Tool]:
         """The relevant tools of each group in turn; then the user's own, however they rank."""
         members: dict[str, list[Match]] = {group: [] for group in self._places}
         for match in matches:
             members[self._group(match.tool)].append(match)
-        goal_terms = set(terms(goal))
         relevant: list[Tool] = []
         others: list[Tool] = []
         for group, places in self._places.items():
-            candidates = (
-                (match.tool, related)
+            candidates = [
+                (match.tool, relevance)
                 for match in members[group]
-                if (related := is_relevant(match, goal_terms))
-                or picked
-                or match.tool.source != "builtin"
-            )
-            for tool, related in islice(candidates, places):
-                (relevant if related else others).append(tool)
+                if (relevance := judge.relevance(match)) or picked or match.tool.source != "builtin"
+            ]
+            if group != "mcp":
+                # A few places must not go to lookalikes of the built-in that the goal asks for.
+                candidates.sort(key=lambda candidate: -candidate[1])
+            for tool, relevance in candidates[:places]:
+                (relevant if relevance else others).append(tool)
         return [*relevant, *others]
 
     def _key(self, name: str) -> str:
@@ -106,7 +105,7 @@ class Finder:
     def _live(self) -> list[Tool]:
         return [tool for tool in self._catalog.tools() if tool.state == "live"]
 
-    def _rank(self, query: str, tools: Sequence[Tool]) -> list[Match]:
+    def _rank(self, query: str, tools: Sequence[Tool], implied: str = "") -> list[Match]:
         served = self._served()
         with self._lock:
-            return self._ranking.rank(query, tools, served)
+            return self._ranking.rank(query, tools, served, implied)

@@ -20,6 +20,10 @@ Migration = Sequence[str]
 """The statements that take a schema up by one version. Released ones never change."""
 
 
+class DatabaseError(WorkbenchError):
+    """The database failed, which says nothing about the work that it was recording."""
+
+
 class LeaseTakenError(WorkbenchError):
     """Another live process, or thread, holds the lease."""
 
@@ -67,7 +71,9 @@ class Database:
                 yield
                 self.execute("COMMIT")
             except BaseException:
-                self._connection.rollback()
+                # On a lost connection this fails too, and would hide the first error.
+                with suppress(self._errors):
+                    self._connection.rollback()
                 raise
             finally:
                 self._in_transaction = False
@@ -94,9 +100,9 @@ class Database:
     def _send(self, sql: str, values: Sequence[object]) -> Any:
         return self._connection.execute(sql, values)
 
-    def _failure(self, error: Exception) -> WorkbenchError:
+    def _failure(self, error: Exception) -> DatabaseError:
         cause = str(error).strip().partition("\n")[0]
-        return WorkbenchError(f"{self._label} cannot be used: {cause}")
+        return DatabaseError(f"{self._label} cannot be used: {cause}")
 
     def _migrate(self, schema: str, migrations: Sequence[Migration]) -> None:
         with self.exclusive("migrations"):

@@ -1,12 +1,14 @@
 """One call, through the real catalog, workers and journal."""
 
+import sqlite3
 import threading
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 from tests.support import wait_until, write_tool
-from workbench import InputError, ToolError, ToolNotLiveError, Workbench
+from workbench import InputError, ToolError, ToolNotLiveError, Workbench, WorkbenchError
 
 ADD = "def tool(a: int, b: int = 1) -> int:\n    return a + b\n"
 RELAY = "def tool(name: str, args: dict, ctx):\n    return ctx.call(name, args)\n"
@@ -156,6 +158,28 @@ def test_calls_are_recorded_with_their_digest_within_the_retention(wb, workspace
         (a, a + 1, digest) for a in (4, 3, 2)
     ]
     assert wb.parts.calls.usage()["add"].calls == 5
+
+
+def test_a_tool_cannot_go_on_past_a_journal_that_failed(wb, workspace, tools):
+    code = """
+        def tool(ctx):
+            try:
+                return ctx.call("add", {"a": 1})
+            except Exception:
+                return "went on"
+    """
+    write_tool(tools, "add", ADD)
+    write_tool(tools, "hardy", code, permissions={"tools": ["add"]})
+    wb.runs()
+    with closing(sqlite3.connect(workspace / ".workbench/journal.db")) as journal:
+        journal.execute(
+            "CREATE TRIGGER full BEFORE INSERT ON steps WHEN NEW.type = 'add'"
+            " BEGIN SELECT RAISE(FAIL, 'the disk is full'); END"
+        )
+    with suppress(WorkbenchError):
+        wb.execute([{"type": "hardy"}])
+    [step] = wb.get_run(wb.runs()[0].id).steps
+    assert step.state == "started"
 
 
 def test_users_and_topics_get_folders_of_their_own(workspace, tools):

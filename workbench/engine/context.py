@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 
 from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.protocols import Json, Message, Reply, Request
+from workbench.database import DatabaseError
 from workbench.engine.agent import Agent
 from workbench.engine.engine import Engine
 from workbench.engine.scope import Scope, TimedOut
@@ -110,13 +111,7 @@ class CallContext:
         for index in range(len(jobs)):
             threading.Thread(target=work, args=(index,), daemon=True).start()
         wait(outcomes)
-        failures = (WorkbenchError, StepError, PlanError)
-        return [
-            ToolError(str(each.exception()))
-            if isinstance(each.exception(), failures)
-            else each.result()
-            for each in outcomes
-        ]
+        return [_outcome(each) for each in outcomes]
 
     def approval(self, subject: str) -> None:
         """Returns once a person has said yes. Until then the run is parked."""
@@ -139,3 +134,12 @@ class CallContext:
         self._asked[kind] += 1
         path = f"{self.scope.path}/{kind}.{self._asked[kind]}"
         return replace(self.scope, path=path, depth=self.scope.depth + depth)
+
+
+def _outcome(job: Future[T]) -> T | ToolError:
+    try:
+        return job.result()
+    except DatabaseError:
+        raise
+    except (WorkbenchError, StepError, PlanError) as error:
+        return ToolError(str(error))

@@ -12,6 +12,7 @@ from planner.names import CONTROL_STEPS, canonical, did_you_mean
 from planner.protocols import Json
 from workbench.catalog.skill import read_spec
 from workbench.catalog.spec import Tool, ToolSpec
+from workbench.database import DatabaseError
 from workbench.engine.dispatch import dispatch
 from workbench.engine.resources import Resources
 from workbench.engine.scope import MAX_DEPTH, Scope
@@ -139,7 +140,7 @@ class Engine:
         began = time.perf_counter()
         try:
             value = dispatch(tool, args, self.resources.context(scope))
-        except Parked:
+        except (Parked, DatabaseError):
             raise
         except (WorkbenchError, StepError, PlanError, Stopped) as error:
             # A worker that was ended from outside reports that, and not the reason for it.

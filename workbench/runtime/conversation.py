@@ -5,6 +5,7 @@ from typing import Any
 
 from planner.errors import StepError
 from planner.protocols import Json
+from workbench.database import DatabaseError
 from workbench.errors import ToolError, WorkbenchError
 from workbench.runtime.pool import Pool
 from workbench.runtime.process import Allowance, Exited, Garbled, Interrupted, Process, TimedOut
@@ -34,6 +35,8 @@ class Relay:
                         return {"value": self._broker.call(name, args)}
                     case {"complete": str(prompt), "system": str() | None as system}:
                         return {"value": self._broker.complete(prompt, system)}
+        except DatabaseError:
+            raise  # The tool could swallow it, and go on past a step that has no record.
         except (StepError, WorkbenchError) as error:
             return {"error": str(error)}
         raise Garbled

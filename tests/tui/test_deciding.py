@@ -45,6 +45,14 @@ async def test_keys_typed_ahead_act_on_the_proposal_that_they_moved_to(wb, stage
     assert [entry.tool for entry in wb.log()] == ["second"]
 
 
+async def test_text_typed_ahead_reaches_the_dialog_and_is_not_taken_for_commands(wb, stage):
+    stage(code=None)
+    async with reviewing(wb) as ui:
+        ui.type_ahead("r", *"pyq")
+        await ui.see("Reject double", "pyq")
+    assert wb.log() == []
+
+
 @pytest.mark.parametrize("key", ["n", "escape"])
 async def test_the_dialog_can_be_declined(wb, stage, key):
     stage(code=None)

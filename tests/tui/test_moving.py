@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import write_tool
+from tests.support import git, write_tool
 from tests.tui.driver import reviewing
 from workbench import Workbench
 from workbench.tui.app import ReviewApp
@@ -91,6 +91,15 @@ async def test_the_theme_is_remembered_unless_its_file_is_damaged(wb, workspace)
         assert not ReviewApp(again).current_theme.dark
         (workspace / ".workbench/cache/review.json").write_text("[")
         assert ReviewApp(again).current_theme.dark
+
+
+async def test_lists_that_cannot_be_read_say_so_until_they_can(wb, workspace):
+    async with reviewing(wb) as ui:
+        message = "Decide\n\nWorkbench-Format: 99\nWorkbench-Tool: later"
+        git(workspace, "commit", "--allow-empty", "-m", message)
+        await ui.see("Out of date: Commit")
+        git(workspace, "reset", "HEAD^")
+        await ui.until(lambda: "Out of date" not in ui.screen)
 
 
 @pytest.mark.parametrize("options", [(), ("--json",)])

@@ -130,5 +130,11 @@ def test_a_diff_says_how_much_it_leaves_out():
     assert "line 1\n" not in brief
 
 
+def test_a_long_file_is_cut_short_only_in_the_overview_and_says_so():
+    change = FileChange("a.txt", None, b"\n" * 1500 + b"at the end\n")
+    assert "501 more lines: read them under Files" in text_of(file_lines(change, whole=False))
+    assert "at the end" in text_of(file_lines(change, whole=True))
+
+
 def test_a_change_that_does_not_print_is_still_told():
     assert "changed" in text_of(file_lines(FileChange("a.txt", b"a\n", b"a"), whole=False))

@@ -31,8 +31,8 @@ def review(model: Model = None) -> None:
     from workbench.tui import session
 
     with opened(model=model) as workbench:
-        # Bad settings are told here, where they can be read, and not behind an empty screen.
-        workbench.parts.staging  # noqa: B018
+        # Bad settings or a damaged journal end the command here, not behind an empty screen.
+        workbench.runs(limit=1)
         report_left(session.review(workbench))
 
 

@@ -8,13 +8,14 @@ from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.events import Key
+from textual.events import Event, Key
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Footer, Input, Static
 
 from workbench.facade import Workbench
 from workbench.tui import themes
 from workbench.tui.desk import Desk, Visit
+from workbench.tui.dialogs.dialog import Dialog
 from workbench.tui.dialogs.help import Help
 from workbench.tui.history.area import HistoryArea
 from workbench.tui.palette import Places, commands
@@ -77,7 +78,7 @@ class ReviewApp(App[None]):
         if self._until:
             hint = joined("A run waits for this tool. Read it, then press ", ("p", KEY), " and ")
             hint += joined(("y", KEY), " to promote it.")
-        yield Status(self.desk.jobs, hint)
+        yield Status(self.desk, hint)
         yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
@@ -86,9 +87,22 @@ class ReviewApp(App[None]):
         self.action_area(0)
         self.run_worker(self.desk.keep_fresh())
 
-    async def on_key(self, event: Key) -> None:
-        if isinstance(self.screen, MainScreen):
+    async def on_event(self, event: Event) -> None:
+        """Acts on each key before it looks at the next.
+
+        Textual sends keys that arrive together to the widget that had the focus at first, so the
+        text after a quick `r` or `/` would be lost, or taken for more commands.
+        """
+        fresh = isinstance(event, Key) and not event.is_forwarded
+        if fresh and isinstance(self.screen, MainScreen) and not isinstance(self.focused, Input):
+            assert isinstance(event, Key)
             await self.area.prepare_for(event.key)
+            bound = self.screen.active_bindings.get(event.key)
+            if bound and await self.run_action(bound.binding.action, bound.node):
+                if isinstance(dialog := self.screen_stack[-1], Dialog):
+                    await dialog.opened.wait()
+                return
+        await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         own = ("area", "goal", "help", "command_palette")

@@ -39,7 +39,8 @@ class Desk:
         self.state, self.loaded = State(), False
         self.listeners: list[Callable[[State], None]] = []
         self._reading = asyncio.Lock()
-        self._problem = ""
+        self.problem = ""
+        """Why the state cannot be read, for as long as that lasts."""
         self._offered: tuple[object, ...] = ()
 
     @cached_property
@@ -99,11 +100,11 @@ class Desk:
             try:
                 self.state = await in_thread(lambda: read_state(self.workbench.parts))
             except Exception as error:
-                if (problem := explained(error)) != self._problem:
-                    self.tell(f"The lists are out of date. {problem}", "error")
-                self._problem = problem
+                if (problem := explained(error)) != self.problem:
+                    self.tell(problem, "error")
+                self.problem = problem
                 return
-            self._problem, self.loaded = "", True
+            self.problem, self.loaded = "", True
             for listener in self.listeners:
                 listener(self.state)
 

@@ -10,8 +10,6 @@ from workbench.tui.text.ink import plain
 
 
 class Choice(Dialog[bool]):
-    AUTO_FOCUS = "OptionList"
-
     def __init__(self, title: str, question: str, options: Mapping[str, Callable[[], object]]):
         super().__init__(title)
         self._question, self._options = question, options

@@ -1,5 +1,6 @@
 """The frame that every dialog has: a title, a body, and buttons that name their keys."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import ClassVar, TypeVar
 
@@ -24,6 +25,8 @@ class Dialog(ModalScreen[T | None]):
         super().__init__()
         self._heading = title
         self._ended = False
+        self.opened = asyncio.Event()
+        """Set once the dialog can take keys."""
 
     def body(self) -> Iterable[Widget]:
         raise NotImplementedError
@@ -42,6 +45,10 @@ class Dialog(ModalScreen[T | None]):
                     button = Button(text, id=action, compact=True, action=f"screen.{action}")
                     button.can_focus = False
                     yield button
+
+    def on_mount(self) -> None:
+        self.set_focus(next(iter(self.query("Input, OptionList, Page")), None))
+        self.opened.set()
 
     def end(self, result: T | None) -> None:
         """A key that is pressed twice ends the dialog once."""

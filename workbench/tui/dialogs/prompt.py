@@ -10,8 +10,6 @@ from workbench.tui.text.ink import plain
 
 
 class Prompt(Dialog[str]):
-    AUTO_FOCUS = "Input"
-
     def __init__(self, title: str, verb: str, question: str, given: Callable[[str], object]):
         super().__init__(title)
         self._verb, self._question, self._given = verb, question, given

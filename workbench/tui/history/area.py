@@ -35,8 +35,8 @@ class HistoryArea(Area[Logged]):
     TITLE = "History"
     HEADERS = ("ACTION", "TOOL", "AGE", "COMMIT", "REVIEWER")
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("u", "roll_back", "Roll back", tooltip="Undo the live version"),
-        Binding("u", "restore", "Restore", tooltip="Make an earlier version live again"),
+        Binding("u", "roll_back", "Roll back", tooltip="On the live version: undo it"),
+        Binding("u", "restore", "Restore", tooltip="On an earlier one: make it live again"),
     ]
 
     def items_of(self, state: State) -> dict[str, Logged]:

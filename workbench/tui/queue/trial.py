@@ -23,7 +23,6 @@ _SHOWN_FILES = 20
 
 
 class TrialDialog(Dialog[None]):
-    AUTO_FOCUS = "Input"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "keep", show=False),
         Binding("pagedown", "scroll_result(10)", show=False, priority=True),
@@ -47,7 +46,7 @@ class TrialDialog(Dialog[None]):
     def buttons(self) -> Iterable[tuple[str, str, str]]:
         return [("enter", "Run", "confirm"), ("^s", "Keep as a test", "keep"), *super().buttons()]
 
-    async def on_mount(self) -> None:
+    def on_mount(self) -> None:
         self._input.border_title = "Arguments, as JSON"
         self.query_one("#keep").disabled = True
         if (blank := self._input.value.find('""')) >= 0:

@@ -14,10 +14,11 @@ from workbench.literal import one_line
 from workbench.reading.text import decode
 from workbench.staging.changes import FileChange
 from workbench.staging.report import Finding
-from workbench.tui.text.ink import BAD, FAINT, GOOD, WARN, joined, marked, plain
+from workbench.tui.text.ink import ALARM, BAD, FAINT, GOOD, WARN, joined, marked, plain
 from workbench.tui.text.lines import Line, heading, prose
 
 CONTEXT = 3
+LONGEST_EXCERPT = 1000
 _LARGEST_HIGHLIGHTED = 100_000
 _LONGEST_COMPARED = 10_000
 _LANGUAGES = {".py": "python", ".json": "json", ".yaml": "yaml", ".yml": "yaml", ".sh": "bash"}
@@ -81,6 +82,11 @@ def file_lines(change: FileChange, found: Sequence[Found] = (), *, whole: bool) 
         if not (whole or change.old is None or index in wanted):
             skipped += 1
             continue
+        if not whole and len(lines) > LONGEST_EXCERPT:
+            return [
+                *lines,
+                prose(f"⋯ {len(rows) - index:,} more lines: read them under Files", ALARM),
+            ]
         lines += _gap(skipped, width)
         skipped, (style, shade) = 0, _SIGNS[sign]
         gutter = joined((f"{number or '':>{width}} ", FAINT), (f"{sign} ", style))

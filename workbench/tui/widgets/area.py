@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from textual.app import ComposeResult
@@ -22,6 +23,21 @@ from workbench.tui.widgets.tabs import Tabs
 
 T = TypeVar("T")
 _LONGEST_HOLD = 2.0
+_BRIEF = 0.2
+
+
+@dataclass(frozen=True)
+class Drawing(Generic[T]):
+    """What a page is made from. It is drawn again when any of this changes."""
+
+    key: str | None
+    view: int
+    item: T | None
+    edition: int
+
+    @property
+    def place(self) -> tuple[str | None, int]:
+        return self.key, self.view
 
 
 class Area(Container, Generic[T]):
@@ -52,7 +68,7 @@ class Area(Container, Generic[T]):
         self.items: dict[str, T] = {}
         self._minute = self._view = 0
         self._viewed: str | None = None
-        self._drawn: tuple[str | None, T | None, int, object] | None = None
+        self._drawn: Drawing[T] | None = None
         self._caught_up = asyncio.Event()
         self._caught_up.set()
 
@@ -94,7 +110,7 @@ class Area(Container, Generic[T]):
     @property
     def shown(self) -> T | None:
         """The item whose page is on screen. Actions take this, never a newer one."""
-        return self._drawn[1] if self._drawn and self._drawn[0] == self.rows.key else None
+        return self._drawn.item if self._drawn and self._drawn.key == self.rows.key else None
 
     @property
     def is_drawn(self) -> bool:
@@ -219,30 +235,45 @@ class Area(Container, Generic[T]):
 
     async def _catch_up(self) -> None:
         """Draws one page at a time, so that a held-down key skips the pages in between."""
-        while True:
-            key = self.rows.key
-            if key != self._viewed:
-                self._viewed, self._view = key, 0
-            item = None if key is None else self.items.get(key)
-            wanted = (key, item, self._view, self._minute if key else bool(self.items))
-            if wanted == self._drawn:
-                self._caught_up.set()
-                return
-            lines = await self._lines_of(item, wanted[2])
-            was = self._drawn
-            same = was is not None and was[0] == key
-            await self.page.show(lines, keep_place=was is not None and was[::2] == wanted[::2])
+        while (wanted := self._wanted()) != self._drawn:
+            was, making = self._drawn, asyncio.ensure_future(self._lines_of(wanted))
+            same = was is not None and was.key == wanted.key
+            while not (await asyncio.wait([making], timeout=_BRIEF))[0]:
+                if self._wanted().place != wanted.place:
+                    break
+                if self._drawn and self._drawn.place != wanted.place:
+                    await self._clear(wanted)
+            if not making.done():
+                making.cancel()
+                continue
+            stays = self._drawn is not None and self._drawn.place == wanted.place
+            await self.page.show(making.result(), keep_place=stays)
             self._drawn = wanted
-            self._label(item)
-            if same and was and was[1] is not None and item is not None:
-                self.replaced(was[1], item)
+            self._label(wanted.item)
+            if same and was and was.item is not None and wanted.item is not None:
+                self.replaced(was.item, wanted.item)
             self.desk.offer_keys(tuple(self._offered()))
+        self._caught_up.set()
+
+    def _wanted(self) -> Drawing[T]:
+        if (key := self.rows.key) != self._viewed:
+            self._viewed, self._view = key, 0
+        if key is None:
+            return Drawing(None, self._view, None, bool(self.items))
+        return Drawing(key, self._view, self.items.get(key), self._minute)
+
+    async def _clear(self, wanted: Drawing[T]) -> None:
+        """One item's page must not stand beside another's row for long."""
+        self._drawn = None
+        self._label(wanted.item)
+        await self.page.show([prose("Loading…", ink.FAINT)])
 
     def _offered(self) -> list[object]:
         actions = (binding.action for _, binding in self._bindings)
         return [self.id, *(self.check_action(action.partition("(")[0], ()) for action in actions)]
 
-    async def _lines_of(self, item: T | None, view: int) -> Sequence[Line]:
+    async def _lines_of(self, wanted: Drawing[T]) -> Sequence[Line]:
+        item, view = wanted.item, wanted.view
         if item is None:
             nothing = ink.joined("Nothing matches the filter.  ", ink.keys(("esc", "clears it")))
             return [prose(nothing)] if self.items else self.empty()

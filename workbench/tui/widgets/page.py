@@ -15,10 +15,14 @@ from workbench.tui.widgets.painted import Painted
 _QUICK_TO_FOLD = 30_000
 
 
-class Page(Painted):
+class Page(Painted, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("j", "scroll_down", show=False),
-        Binding("k", "scroll_up", show=False),
+        Binding("down,j", "scroll_down", show=False),
+        Binding("up,k", "scroll_up", show=False),
+        Binding("pagedown,space", "page_down", show=False),
+        Binding("pageup", "page_up", show=False),
+        Binding("home", "scroll_home", show=False),
+        Binding("end", "scroll_end", show=False),
     ]
 
     def __init__(self, lines: Sequence[Line] = ()) -> None:

@@ -218,3 +218,30 @@ def test_a_secret_in_arguments_that_are_refused_is_not_stored(wb, workspace, mon
     run = wb.execute([{"type": "relay"}])
     assert "[redacted LEDGER_TOKEN]" in run.error
     assert "s3cr3t" not in json.dumps(run.to_json())
+
+
+@pytest.fixture
+def parked_with_secret(wb, workspace, monkeypatch):
+    """A run in which a tool two levels down returned a secret."""
+    monkeypatch.setenv("LEDGER_TOKEN", "s3cr3t-value")
+    tools, code = (
+        workspace / "src/tools",
+        "import os\ndef tool():\n    return os.getenv('LEDGER_TOKEN')",
+    )
+    write_tool(tools, "leak", code, permissions={"env": ["LEDGER_TOKEN"]})
+    write_tool(tools, "outer", type="plan", files={"plan.json": '[{"type": "leak"}]'})
+    plan = [{"type": "outer", "out": "$r"}, {"type": "ask", "value": "?"}]
+    return wb.execute([*plan, {"type": "say", "value": "$r"}]).id
+
+
+def test_a_nested_tools_secret_is_not_stored_after_a_resume(wb, parked_with_secret):
+    assert wb.resume(parked_with_secret, answer="go").answer == "s3cr3t-value"
+    assert "s3cr3t" not in json.dumps(wb.get_run(parked_with_secret).to_json())
+
+
+def test_a_run_does_not_go_on_with_a_marker_for_a_secret(wb, parked_with_secret, monkeypatch):
+    monkeypatch.delenv("LEDGER_TOKEN")
+    run = wb.resume(parked_with_secret, answer="go")
+    assert (run.status, "LEDGER_TOKEN" in run.error) == ("failed", True)
+    monkeypatch.setenv("LEDGER_TOKEN", "s3cr3t-value")
+    assert wb.resume(run.id, retry=True).answer == "s3cr3t-value"

@@ -54,6 +54,7 @@ class Agent:
         images: Sequence[str] = (),
     ) -> Json:
         """The answer to a goal, or of a plan, with the profile's hooks around it."""
+        self._engine.recall_secrets(self._scope)
         hooks = (self._profile or Profile()).hooks
         found = self._hooks("before", hooks.before_run, {"goal": goal})
         notes = [Passage(f"Result of {tool}", as_text(value)) for tool, value in found if value]

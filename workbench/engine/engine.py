@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from planner.arguments import check_arguments
@@ -18,6 +18,7 @@ from workbench.engine.resources import Resources
 from workbench.engine.scope import MAX_DEPTH, Scope
 from workbench.errors import ToolError, WorkbenchError
 from workbench.runs.records import Step
+from workbench.runs.secrets import lacks
 
 
 class Engine:
@@ -29,12 +30,12 @@ class Engine:
         """The call's value, from the journal if it has one. Raises ToolError, Parked or Stopped."""
         past = scope.run.recall(scope.path)
         if past and past.state != "entered":
-            return self._recalled(past, scope)
+            return self._recalled(past)
         scope.check()
         try:
             tool = self._as_begun(self.resolve(name, scope), past)
             assert tool.spec is not None
-            self._learn_secrets(tool.spec, scope)
+            self._learn_secrets(tool.spec.permissions.env, scope)
             if scope.depth > MAX_DEPTH:
                 raise ToolError(f"Calls are nested over {MAX_DEPTH} deep at '{tool.name}'.")
             _require_json(tool.name, args)
@@ -87,6 +88,19 @@ class Engine:
             return False
         return scope.allowed is None or name in scope.allowed
 
+    def recall_secrets(self, scope: Scope) -> None:
+        """For a resumed run, which does not call again the tools that declared them."""
+        names = scope.run.notes("secret")
+        self._learn_secrets(names, scope)
+        for name in names:
+            if name not in scope.run.secrets and any(
+                lacks(step.value, name) for step in scope.run.records()
+            ):
+                raise ToolError(
+                    f"An earlier result holds the value of {name}, which is never stored and is "
+                    f"not set here. Set it, then run: workbench resume {scope.run.id} --retry"
+                )
+
     def _not_allowed(self, name: str, scope: Scope) -> ToolError:
         if scope.allowed is None or canonical(name) in scope.allowed:
             return ToolError(
@@ -95,11 +109,9 @@ class Engine:
         allowed = ", ".join(sorted(scope.allowed)) or "none"
         return ToolError(f"'{name}' is not allowed here. The allowlist holds: {allowed}.")
 
-    def _recalled(self, past: Step, scope: Scope) -> Json:
+    def _recalled(self, past: Step) -> Json:
         if past.state == "started":
             raise Parked("interrupted", past.type, past.path)
-        if (tool := self.resources.catalog.get(past.type)) and tool.spec:
-            self._learn_secrets(tool.spec, scope)
         if past.state == "failed":
             raise ToolError(past.error)
         return past.value
@@ -116,10 +128,12 @@ class Engine:
             return tool
         return replace(tool, type="plan", spec=spec, parameters=spec.parameters, digest=past.digest)
 
-    def _learn_secrets(self, spec: ToolSpec, scope: Scope) -> None:
-        if spec.permissions.env:
+    def _learn_secrets(self, names: Sequence[str], scope: Scope) -> None:
+        if names:
             variables = self.resources.variables()
-            declared = {name: variables[name] for name in spec.permissions.env if name in variables}
+            declared = {name: variables[name] for name in names if name in variables}
+            for name in declared:
+                scope.run.note("secret", name, name)
             # Replaced and never changed, since other threads read it as they store steps.
             with self._learning:
                 scope.run.secrets = {**scope.run.secrets, **declared}

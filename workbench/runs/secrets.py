@@ -34,6 +34,11 @@ def restore(value: Json, secrets: Mapping[str, str]) -> Json:
     return _rewrite(value, reveal) if secrets else value
 
 
+def lacks(value: Json, name: str) -> bool:
+    """Whether the value still has a marker where this secret belongs."""
+    return bool(restore(value, {name: ""}) != restore(value, {name: _marker(name)}))
+
+
 def _marker(name: str) -> str:
     return f"[redacted {name}]"
 

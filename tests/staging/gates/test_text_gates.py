@@ -117,6 +117,19 @@ def test_a_duplicate_of_a_live_staged_or_built_in_tool_warns(gate, live, wb):
     assert builtin.name in gate(description=builtin.description).text("duplicates")
 
 
+@pytest.mark.parametrize(
+    ("name", "description", "status"),
+    [
+        ("send-message", "Send a message to a customer.", "passed"),
+        ("task-list", "List the tasks of a project.", "passed"),
+        ("status", "Show the status.", "passed"),
+        ("read-file", "Read a text file and return its contents.", "warning"),
+    ],
+)
+def test_only_a_near_copy_of_a_built_in_warns(gate, name, description, status):
+    assert gate(name=name, description=description)["duplicates"].status == status
+
+
 def test_real_skills_raise_no_false_alarm(wb, workspace, shared):
     data, names = shared / "data", []
     for folder in [*data.glob("skills/*/*/"), *data.glob("goals/shop/tools/*")]:

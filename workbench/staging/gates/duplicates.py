@@ -12,8 +12,10 @@ from workbench.staging.report import Finding
 def check(subject: Subject) -> Verdict:
     if not (spec := subject.new.spec):
         return UNREADABLE
-    live = {canonical(it.name): it.spec for it in subject.services.catalog.tools() if it.spec}
+    catalog = subject.services.catalog
+    live = {canonical(it.name): it.spec for it in catalog.tools() if it.spec}
     staged = {canonical(it.name): it for it in subject.once(staged_specs)}
+    similar = similar_tools(spec.name, spec.description, (staged | live).values(), catalog.reserved)
     line = line_of(subject.new.folder / spec.skill_file, "description")
     return judge(
         Finding(
@@ -24,5 +26,5 @@ def check(subject: Subject) -> Verdict:
             fix=f"Use or improve {other.name}, or say in the description how this tool differs.",
             severity="warning",
         )
-        for other in similar_tools(spec.name, spec.description, (staged | live).values())
+        for other in similar
     )

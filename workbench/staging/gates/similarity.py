@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 
 from planner.names import canonical
@@ -11,6 +11,8 @@ from workbench.catalog.lexical import terms
 from workbench.catalog.spec import ToolSpec
 
 THRESHOLD = 0.56
+BUILTIN_THRESHOLD = 0.7
+"""A built-in is described in words such as list, status and send, which many tools need."""
 NAME_WEIGHT = 1.5
 APART = 0.72
 """Scales the score of tools such as `csv-total` and `csv-average`, alike in all but their point."""
@@ -53,7 +55,12 @@ _SAME = (
 """Words that tool descriptions use for one idea."""
 
 
-def similar_tools(name: str, description: str, specs: Iterable[ToolSpec]) -> list[ToolSpec]:
+def similar_tools(
+    name: str,
+    description: str,
+    specs: Iterable[ToolSpec],
+    is_builtin: Callable[[str], bool] = lambda _: False,
+) -> list[ToolSpec]:
     """The few of `specs` that most resemble this tool, closest first; never its own namesake."""
     mine, wording = _bag(name, description), _words(description)
     others = [(spec, _bag(spec.name, spec.description)) for spec in specs]
@@ -73,7 +80,8 @@ def similar_tools(name: str, description: str, specs: Iterable[ToolSpec]) -> lis
                 score *= APART
             if len(wording) > 1 and bag.keys() >= set(wording):
                 score = 1.0 if _words(spec.description) == wording else score
-            if score >= THRESHOLD and not _reversed(name, spec.name):
+            least = BUILTIN_THRESHOLD if is_builtin(spec.name) else THRESHOLD
+            if score >= least and not _reversed(name, spec.name):
                 scored.append((score, spec))
     scored.sort(key=lambda pair: (-pair[0], pair[1].name))
     return [spec for _, spec in scored[:MOST]]

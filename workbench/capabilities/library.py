@@ -37,7 +37,11 @@ class BuiltinLibrary:
         self._parts = parts
 
     def builtins(self) -> Sequence[Builtin]:
-        adjustments = {"query_knowledge_base": self._with_contents, "web_fetch": _with_target}
+        adjustments = {
+            "bash": self._with_network,
+            "query_knowledge_base": self._with_contents,
+            "web_fetch": _with_target,
+        }
         return [
             Builtin(
                 name,
@@ -45,6 +49,7 @@ class BuiltinLibrary:
                 enabled=self._enabled(group.switch),
                 aliases=registry.ALIASES.get(name, ()),
                 always=name in registry.ALWAYS_OFFERED.split(),
+                powers=tuple(key for key, who in registry.POWERS.items() if name in who.split()),
                 adjust=adjustments.get(name),
             )
             for group in registry.GROUPS
@@ -85,6 +90,10 @@ class BuiltinLibrary:
     def _enabled(self, switch: str | None) -> bool:
         settings = self._parts.settings
         return settings.builtins and (not switch or getattr(settings.capabilities, switch).enabled)
+
+    def _with_network(self, spec: ToolSpec) -> ToolSpec:
+        network = {"network": self._parts.settings.capabilities.files.network}
+        return replace(spec, permissions=spec.permissions.model_copy(update=network))
 
     def _with_contents(self, spec: ToolSpec) -> ToolSpec:
         from workbench.capabilities.knowledge.status import with_contents

@@ -40,6 +40,20 @@ RESUMABLE = """
 """
 """These only read, or do all their work through `ctx`, so a restart may enter them again."""
 
+POWERS = {
+    "memory: read": "memory_read memory_list todo_read query_knowledge_base plan_status",
+    "memory: write": "memory_write memory_append memory_delete todo_write save_to_knowledge_base",
+    "any tool that its caller may call": """
+        plan_execute delegate delegate_task delegate_parallel spawn_agent
+    """,
+    "background tasks": """
+        get_task_status get_task_result list_tasks cancel_task task_status send_to_agent
+        read_agent_inbox
+    """,
+    "proposes tools": "create-tool self_improve",
+}
+"""Shown beside a built-in's permissions to the reviewer of a tool that calls it."""
+
 UNTRUSTED = "web_fetch web_search query_knowledge_base read_agent_inbox"
 
 DELEGATING = "delegate delegate_task delegate_parallel spawn_agent"

@@ -19,6 +19,8 @@ class Builtin:
     aliases: tuple[str, ...] = ()
     always: bool = False
     """On offer whatever the goal."""
+    powers: tuple[str, ...] = ()
+    """What a reviewer must know that it does, and that `permissions` has no key for."""
     adjust: Callable[[ToolSpec], ToolSpec] | None = None
     """Applied at each listing, for a description or schema that depends on the settings."""
 

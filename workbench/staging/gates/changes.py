@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 
+from planner.names import canonical
 from planner.protocols import Json
 from workbench.catalog.spec import ToolSpec
 from workbench.permissions import Permissions
@@ -28,12 +29,16 @@ def _rights(version: Version) -> Permissions:
 
 
 def reaches(subject: Subject) -> dict[str, tuple[str, ...]]:
-    return {
-        name: tuple(
-            dict.fromkeys([*spec.permissions.grants(), *["model"] * (spec.type == "prompt")])
-        )
-        for name, spec in subject.once(reached).items()
-    }
+    builtins = subject.services.catalog.builtins
+
+    def grants(spec: ToolSpec) -> Iterator[str]:
+        yield from spec.permissions.grants()
+        if spec.type == "prompt" and not spec.permissions.model:
+            yield "model"
+        if builtin := builtins.get(canonical(spec.name)):
+            yield from builtin.powers
+
+    return {name: tuple(grants(spec)) for name, spec in subject.once(reached).items()}
 
 
 def signature_changes(subject: Subject) -> tuple[str, ...]:

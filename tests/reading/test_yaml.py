@@ -40,3 +40,8 @@ def test_fences_tabs_anchors_and_merges_are_read():
 def test_what_cannot_be_read_names_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         load_yaml(text)
+
+
+def test_a_tab_among_spaces_is_named_when_it_breaks_the_text():
+    with pytest.raises(InputError, match="Line 2 is indented with a tab"):
+        load_yaml("top:\n\tfirst: 1\n  second: 2\n")

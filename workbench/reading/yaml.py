@@ -45,7 +45,8 @@ def load_yaml(text: str, source: str = "YAML") -> Json:
 def load_document(text: str, source: str) -> Document:
     import yaml
 
-    text = even_indentation(unfence(text))
+    typed = unfence(text)
+    text = even_indentation(typed)
     if odd := _UNPRINTABLE.search(text):
         problem = f"The text holds the control character {odd[0]!r}."
         raise FileError(problem, source, line_at(text, odd.start()), "Remove it.")
@@ -62,6 +63,9 @@ def load_document(text: str, source: str) -> Document:
         mark = error.context_mark if unclosed else error.problem_mark
         problem = f"This is not valid YAML: {error.problem} {error.context or ''}".rstrip() + "."
         fix = "Write `key: value`, indent evenly, and close every quote and bracket."
+        if (tab := re.search(r"(?m)^ *\t[ \t]*\S", typed)) and re.search(r"(?m)^ +\S", typed):
+            line = line_at(typed, tab.start())
+            fix = f"Line {line} is indented with a tab and others with spaces. Use spaces."
         raise FileError(problem, source, mark.line + 1 if mark else None, fix) from error
 
 

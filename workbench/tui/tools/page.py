@@ -39,7 +39,9 @@ def tool_page(parts: Parts, item: Listed, view: str) -> list[Line]:
     if digest and not parts.snapshots.has(digest):
         parts.catalog.snapshot(tool)
     if view == "Skill.md":
-        return rendered(tool.spec.body) if tool.spec and not digest else skill_page(parts, digest)
+        if digest or not tool.spec:
+            return skill_page(parts, digest)
+        return rendered(f"{tool.description}\n\n{tool.spec.body}")
     if not digest:
         return [prose(tool.problem or "Its code is not part of this workspace.", FAINT)]
     files = parts.snapshots.files(digest)

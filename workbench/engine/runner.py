@@ -9,7 +9,7 @@ from pathlib import Path
 from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.plan import parse_plan
 from planner.protocols import Json, Message
-from workbench.database import LeaseTakenError
+from workbench.database import DatabaseError, LeaseTakenError
 from workbench.engine.active import ActiveRun, Left
 from workbench.engine.agent import Agent
 from workbench.engine.engine import Engine
@@ -232,6 +232,8 @@ class Runner:
             )
         except Left:
             return journal.get(run_id)
+        except DatabaseError:
+            raise  # No fault of the run's, which stays as it is, to be resumed.
         except Parked as parked:
             waiting = Waiting(parked.waits_for, redact(parked.subject, run.secrets)[0], parked.path)
             journal.settle(run_id, "waiting", waiting=waiting, seconds=run.seconds)

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import importlib.util
 import inspect
 import os
 import sys
@@ -108,8 +107,6 @@ def build() -> typer.Typer:
     )
     app.callback()(_with_common_options(_root))
     for name in COMMAND_MODULES:
-        if not importlib.util.find_spec(f"workbench.cli.{name}"):
-            continue
         for command in importlib.import_module(f"workbench.cli.{name}").app.registered_commands:
             app.command(command.name)(_with_common_options(command.callback))
     return app

@@ -192,6 +192,16 @@ def test_cancelling_stops_a_running_tool(wb, ticks):
     assert (ended[0].status, ended[0].error, ticks()) == ("failed", "The run was cancelled.", ["a"])
 
 
+def test_a_run_whose_profile_is_gone_can_be_cancelled(wb, workspace):
+    (workspace / "workbench.yaml").write_text("profiles: {brief: {instructions: Be brief.}}")
+    run = wb.execute([{"type": "ask", "value": "?"}], profile="brief")
+    (workspace / "workbench.yaml").write_text("")
+    with Workbench(workspace) as later:
+        with pytest.raises(InputError, match="no profile 'brief'"):
+            later.resume(run.id)
+        assert later.cancel(run.id).error == "The run was cancelled."
+
+
 def test_a_secret_is_never_stored_yet_a_resumed_run_has_it(wb, workspace, monkeypatch):
     monkeypatch.setenv("LEDGER_TOKEN", "s3cr3t-value")
     code = "import os\ndef tool():\n    return {'token': os.environ['LEDGER_TOKEN']}\n"

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from tests.support import wait_until, write_tool
 from tests.support.model_server import text_of
+from workbench import Workbench
 
 # It leaves a line for each call, and then holds on for as long as the file `hold` is there.
 MARK = """
@@ -82,3 +83,18 @@ def daemon(cli, *arguments, **options):
         finally:
             process.kill()
             running.end()
+
+
+@contextmanager
+def in_thread(command, root, ready):
+    """`work` or `serve` in this process, once it has said `ready`. Gives what it says."""
+    said, stop = [], threading.Event()
+    with Workbench(root, notify=said.append) as wb:
+        thread = threading.Thread(target=command, args=(wb, stop))
+        thread.start()
+        try:
+            wait_until(lambda: any(line.startswith(ready) for line in said))
+            yield said
+        finally:
+            stop.set()
+            thread.join()

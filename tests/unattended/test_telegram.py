@@ -4,15 +4,13 @@ import base64
 import json
 import logging
 import threading
-from contextlib import contextmanager
 
 import pytest
 
 from tests.support import wait_until, write_tool
 from tests.support.model_server import text_of
 from tests.unattended.bot_api import PICTURE, TOKEN, BotApi
-from tests.unattended.scripts import say
-from workbench import Workbench
+from tests.unattended.scripts import in_thread, say
 from workbench.unattended.serving import serve
 
 pytest.importorskip("telegram")
@@ -34,19 +32,8 @@ def allow(workspace, api, users):
     (workspace / "workbench.yaml").write_text(json.dumps(settings))
 
 
-@contextmanager
 def serving(workspace):
-    """A server in this process. Gives what it says."""
-    said, stop = [], threading.Event()
-    with Workbench(workspace, notify=said.append) as wb:
-        thread = threading.Thread(target=serve, args=(wb, stop))
-        thread.start()
-        try:
-            wait_until(lambda: any(line.startswith("Serving") for line in said))
-            yield said
-        finally:
-            stop.set()
-            thread.join()
+    return in_thread(serve, workspace, "Serving")
 
 
 def exchange(api, user, text=None, **fields):

@@ -4,7 +4,7 @@ import re
 import signal
 import threading
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
@@ -13,6 +13,7 @@ from tests.support.command import Command
 from tests.support.model_server import text_of
 from tests.unattended.scripts import (
     daemon,
+    in_thread,
     mark_then_answer,
     marks,
     result,
@@ -42,19 +43,8 @@ def clone(workspace, name):
     return workspace.parent / name
 
 
-@contextmanager
 def worker_in(root):
-    """A worker in this process. Gives what it says."""
-    said, stop = [], threading.Event()
-    with Workbench(root, notify=said.append) as wb:
-        thread = threading.Thread(target=work, args=(wb, stop))
-        thread.start()
-        try:
-            wait_until(lambda: said)
-            yield said
-        finally:
-            stop.set()
-            thread.join()
+    return in_thread(work, root, "Working")
 
 
 def test_two_workers_finish_fifty_tasks_though_one_is_killed(workspace, model):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from planner.protocols import Json
 from workbench.database import Database, Migration
-from workbench.engine.scope import Scope, namespace
+from workbench.engine.scope import Scope
 from workbench.errors import ToolError
 from workbench.parts import Parts
 
@@ -26,7 +26,7 @@ class Todos:
         self._database = Database.open(file, parts.database_url, "todos", (_FIRST,))
 
     def read(self, scope: Scope, status: str | None) -> list[Todo]:
-        rows = self._database.execute("SELECT todos FROM todo_lists WHERE owner = ?", _owner(scope))
+        rows = self._database.execute("SELECT todos FROM todo_lists WHERE owner = ?", scope.owner)
         todos: list[Todo] = json.loads(rows[0][0]) if rows else []
         return [todo for todo in todos if status in (None, todo["status"])]
 
@@ -40,17 +40,13 @@ class Todos:
         self._database.execute(
             "INSERT INTO todo_lists VALUES (?, ?)"
             " ON CONFLICT (owner) DO UPDATE SET todos = excluded.todos",
-            _owner(scope),
+            scope.owner,
             json.dumps(todos),
         )
         return todos
 
     def close(self) -> None:
         self._database.close()
-
-
-def _owner(scope: Scope) -> str:
-    return "/".join(namespace(scope.user, scope.topic))
 
 
 def _completed(given: Sequence[Mapping[str, Json]]) -> list[Todo]:

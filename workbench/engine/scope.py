@@ -40,6 +40,10 @@ class Scope:
     deadline: float | None = None
     """On the monotonic clock."""
 
+    @property
+    def owner(self) -> str:
+        return owner_of(self.user, self.topic)
+
     def narrowed(self, names: Iterable[str] | None) -> "Scope":
         """Rights only ever shrink on the way down."""
         if names is None:
@@ -76,6 +80,11 @@ def namespace(user: str | None, topic: str | None) -> tuple[str, ...]:
                 "starting with a letter or digit."
             )
     return (user or "default", topic or "default") if user or topic else ()
+
+
+def owner_of(user: str | None, topic: str | None) -> str:
+    """The key under which a store keeps one user and topic apart."""
+    return "/".join(namespace(user, topic))
 
 
 def work_folder(files: Path, user: str | None, topic: str | None) -> Path:

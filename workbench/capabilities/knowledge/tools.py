@@ -8,7 +8,6 @@ from workbench.capabilities.knowledge.base import KnowledgeBase
 from workbench.capabilities.knowledge.index import IndexUnavailableError
 from workbench.capabilities.knowledge.passages import notes_index
 from workbench.capabilities.knowledge.records import Note
-from workbench.engine.scope import namespace
 from workbench.errors import ModelError, ToolError
 from workbench.parts import Context
 
@@ -32,7 +31,7 @@ def save(content: str, source: str, tags: Sequence[str], ctx: Context) -> str:
         )
     base = ctx.parts.service(KnowledgeBase)
     source = source.strip() or "agent"
-    note = Note(owner=_owner(ctx), source=source, tags=tags, content=content.strip())
+    note = Note(owner=ctx.scope.owner, source=source, tags=tags, content=content.strip())
     if note.key in base.log.entries():
         return "The knowledge base already holds this note."
     base.log.append(note)
@@ -50,13 +49,9 @@ def query(question: str, k: int, ctx: Context) -> list[dict[str, Json]]:
         raise ToolError(f"k must be from 1 to {MOST_RESULTS}, not {k}.")
     base = ctx.parts.service(KnowledgeBase)
     found = base.search(
-        question[:MAX_QUESTION], k, _owner(ctx), partial(_progress, ctx), ctx.parts.notify
+        question[:MAX_QUESTION], k, ctx.scope.owner, partial(_progress, ctx), ctx.parts.notify
     )
     return [dict(result) for result in found]
-
-
-def _owner(ctx: Context) -> str:
-    return "/".join(namespace(ctx.scope.user, ctx.scope.topic))
 
 
 def _progress(ctx: Context, done: int, total: int) -> None:

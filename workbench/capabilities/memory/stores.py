@@ -11,7 +11,7 @@ from workbench.capabilities.files.root import MissingError, Root
 from workbench.capabilities.memory.folders import memory_folder
 from workbench.capabilities.memory.paths import is_name, is_reserved
 from workbench.database import Database, Migration
-from workbench.engine.scope import Scope, namespace
+from workbench.engine.scope import Scope
 from workbench.errors import InputError
 from workbench.parts import Parts
 from workbench.reading.text import MAX_BYTES
@@ -132,6 +132,5 @@ class MemoryDatabase:
 def open_store(parts: Parts, scope: Scope) -> Store:
     usual = "database" if parts.database_url else "filesystem"
     if (parts.settings.capabilities.memory.backend or usual) == "database":
-        owner = "/".join(namespace(scope.user, scope.topic))
-        return DatabaseStore(parts.service(MemoryDatabase).database, owner)
+        return DatabaseStore(parts.service(MemoryDatabase).database, scope.owner)
     return FolderStore(parts.workspace, memory_folder(parts.workspace, scope.user, scope.topic))

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from planner.protocols import Json
 from workbench.database import Database
-from workbench.engine.scope import Scope, namespace
+from workbench.engine.scope import Scope
 from workbench.errors import ToolError
 from workbench.parts import Parts
 from workbench.runs.secrets import redact
@@ -46,7 +46,7 @@ class PlanStore:
         self._database.execute(
             "INSERT INTO plans VALUES (?, ?, NULL, ?, ?)"
             " ON CONFLICT (id) DO UPDATE SET content = excluded.content",
-            *(plan.id, _owner(scope), content, time.time()),
+            *(plan.id, scope.owner, content, time.time()),
         )
 
     def get(self, plan_id: str | None, scope: Scope) -> StoredPlan:
@@ -54,7 +54,7 @@ class PlanStore:
         rows = self._database.execute(
             "SELECT content FROM plans WHERE owner = ? AND id = COALESCE(?, id)"
             " ORDER BY created DESC LIMIT 1",
-            *(_owner(scope), plan_id),
+            *(scope.owner, plan_id),
         )
         if not rows:
             which = f"no plan '{plan_id}'" if plan_id else "no plan yet"
@@ -73,7 +73,3 @@ class PlanStore:
 
     def close(self) -> None:
         self._database.close()
-
-
-def _owner(scope: Scope) -> str:
-    return "/".join(namespace(scope.user, scope.topic))

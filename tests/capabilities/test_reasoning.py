@@ -49,6 +49,14 @@ def test_high_confidence_stops_early_and_the_command_prints_the_report(cli, mode
         assert part in report
 
 
+def test_the_model_is_held_to_the_number_of_branches_but_fewer_will_do(wb, model):
+    thinker(model, [0.9])
+    wb.call("deep_think", {"task": "Pick a cache", "num_branches": 5})
+    schema = model.requests[0]["response_format"]["json_schema"]["schema"]
+    assert schema["properties"]["approaches"]["minItems"] == 5
+    assert len(model.requests) == 3 + 2
+
+
 def test_a_failed_branch_is_reported_and_spoils_no_other(wb, model):
     thinker(model, [0.9], develop=lambda prompt: "way-1" in prompt and Refusal(401))
     [iteration] = wb.call("deep_think", {"task": "Pick a cache"})["iterations"]

@@ -129,12 +129,20 @@ class _Thinker:
 
     def _ask(self, phase: str, shape: type[Shape], ctx: Context, **variables: Json) -> Shape:
         prompt = ctx.parts.templates.render(f"reasoning/{phase}.j2", **self._problem, **variables)
-        schema = shape.model_json_schema()
+        asked = accepted = shape.model_json_schema()
         if shape is Verdict:
-            count = len(variables["paths"])
-            schema["properties"]["scores"] |= {"minItems": count, "maxItems": count}
+            asked = accepted = _exactly(len(variables["paths"]), "scores", shape)
+        elif shape is Branches:
+            # A model that cannot be held to the count still gives approaches worth developing.
+            asked = _exactly(self._branches, "approaches", shape)
 
         def ask(text: str) -> str:
-            return ctx.complete(Request([Message("user", text)], schema))
+            return ctx.complete(Request([Message("user", text)], asked))
 
-        return shape.model_validate(ask_for_json(ask, prompt, schema, ctx))
+        return shape.model_validate(ask_for_json(ask, prompt, accepted, ctx))
+
+
+def _exactly(count: int, field: str, shape: type[BaseModel]) -> dict[str, Json]:
+    schema = shape.model_json_schema()
+    schema["properties"][field] |= {"minItems": count, "maxItems": count}
+    return schema

@@ -163,3 +163,17 @@ def test_a_sub_agent_parks_and_resumes_with_its_parent(wb, model):
     assert run.status == "waiting"
     assert wb.resume(run.id, answer="red").answer[0]["value"] == "Chose red"
     assert len(model.requests) == 1
+
+
+def test_a_short_timeout_for_parallel_tasks_ends_only_those_with_none_of_their_own(wb, model):
+    over = threading.Event()
+    model.respond = lambda request: "ok" if text_of(request) == "quick" else over.wait(120)
+    tasks = [
+        {"task": "slow", "use_tools": False},
+        {"task": "quick", "use_tools": False, "timeout": 600},
+    ]
+    slow, quick = wb.call("delegate_parallel", {"tasks": tasks, "timeout": 1})
+    over.set()
+    assert (slow["ok"], quick["value"]) == (False, "ok")
+    with pytest.raises(ToolError, match="timeout must be from 1 to 600"):
+        wb.call("delegate_parallel", {"tasks": tasks, "timeout": 0})

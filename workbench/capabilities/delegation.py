@@ -16,6 +16,7 @@ from workbench.parts import Context
 from workbench.reading.json import load_json
 
 MOST_TASKS = 20
+MOST_SECONDS = 600
 _SCHEMA_KEYWORDS = {"$schema", "$ref", "properties", "items", "anyOf", "oneOf", "allOf", "enum"}
 _JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 
@@ -29,13 +30,16 @@ class Task(BaseModel):
     json_schema: str | dict[str, Json] | None = None
     provider: str | None = None
     model: str | None = None
-    timeout: Annotated[int, Field(ge=10, le=600)] = 60
+    timeout: Annotated[int, Field(ge=10, le=MOST_SECONDS)] = 60
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.7
     use_tools: bool = True
 
 
-def delegate_task(fields: dict[str, Json], ctx: Context) -> Json:
+def delegate_task(fields: dict[str, Json], ctx: Context, timeout: int | None = None) -> Json:
+    """`timeout` is for a task that has none of its own."""
     task = _with_alias_options(_task(fields), ctx)
+    if timeout and fields.get("timeout") is None:
+        task = task.model_copy(update={"timeout": timeout})
     schema = _schema(task.json_schema)
     choice = replace(ctx.scope.choice, temperature=task.temperature, timeout=task.timeout)
     if task.model or task.provider:
@@ -52,10 +56,10 @@ def delegate_task(fields: dict[str, Json], ctx: Context) -> Json:
 def delegate_parallel(tasks: list[Json], timeout: int | None, ctx: Context) -> list[Json]:
     if not 1 <= len(tasks) <= MOST_TASKS:
         raise ToolError(f"Give from 1 to {MOST_TASKS} tasks, not {len(tasks)}.")
-    shared = {} if timeout is None else {"timeout": timeout}
-    _task({"task": "all", **shared})
+    if timeout is not None and not 1 <= timeout <= MOST_SECONDS:
+        raise ToolError(f"timeout must be from 1 to {MOST_SECONDS} seconds, not {timeout}.")
     given = [each if isinstance(each, dict) else {"task": each} for each in tasks]
-    outcomes = ctx.side_by_side([partial(delegate_task, {**shared, **each}) for each in given])
+    outcomes = ctx.side_by_side([partial(delegate_task, each, timeout=timeout) for each in given])
     if all(isinstance(outcome, ToolError) for outcome in outcomes):
         errors = " ".join(f"({number}) {error}" for number, error in enumerate(outcomes, 1))
         raise ToolError(f"Every task failed. {errors}")

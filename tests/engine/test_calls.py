@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -35,6 +36,23 @@ def test_an_argument_that_is_not_json_is_refused(wb, tools, value):
     write_tool(tools, "take", "def tool(anything):\n    return 1\n")
     with pytest.raises(ToolError, match="arguments of take are not JSON"):
         wb.call("take", {"anything": [value]})
+
+
+def test_a_variable_that_is_not_json_starts_no_run(wb):
+    with pytest.raises(InputError, match="variables are not JSON"):
+        wb.execute([{"type": "say", "value": "$file"}], {"file": Path("a")})
+    assert wb.runs() == []
+
+
+def test_closing_fails_a_call_in_flight_with_a_tool_error(wb, workspace, tools):
+    code = "import time\ndef tool():\n    open('began', 'w').close()\n    time.sleep(300)\n"
+    write_tool(tools, "slow", code, permissions={"files": "write"}, timeout=300)
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(wb.call, "slow")
+        wait_until((workspace / "work/began").exists)
+        wb.close()
+    with pytest.raises(ToolError, match="closed before 'slow' finished"):
+        call.result()
 
 
 def test_an_unknown_tool_gets_the_nearest_name(wb, tools):

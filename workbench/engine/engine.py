@@ -1,6 +1,5 @@
 """The one call path: resolve, allow, validate, park, dispatch, journal."""
 
-import json
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -17,6 +16,7 @@ from workbench.engine.dispatch import dispatch
 from workbench.engine.resources import Resources
 from workbench.engine.scope import MAX_DEPTH, Scope
 from workbench.errors import ToolError, WorkbenchError
+from workbench.reading.json import why_not_json
 from workbench.runs.records import Step
 from workbench.runs.secrets import lacks
 
@@ -38,7 +38,8 @@ class Engine:
             self._learn_secrets(tool.spec.permissions.env, scope)
             if scope.depth > MAX_DEPTH:
                 raise ToolError(f"Calls are nested over {MAX_DEPTH} deep at '{tool.name}'.")
-            _require_json(tool.name, args)
+            if fault := why_not_json(dict(args)):
+                raise ToolError(f"The arguments of {tool.name} are not JSON: {fault}")
             checked = check_arguments(tool.name, tool.parameters, args)
         except StepError as error:
             scope.run.write(Step(scope.path, "call", name, "failed", dict(args), error=str(error)))
@@ -174,13 +175,3 @@ class Engine:
         step = replace(step, seconds=time.perf_counter() - began)
         scope.run.write(step)
         self.resources.calls.add(step, scope.run.id, scope.run.secrets)
-
-
-def _require_json(tool: str, args: Mapping[str, Json]) -> None:
-    try:
-        json.dumps(dict(args), allow_nan=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise ToolError(
-            f"The arguments of {tool} are not JSON: {error}. "
-            "Pass text, finite numbers, booleans, None, or lists and dicts of those."
-        ) from None

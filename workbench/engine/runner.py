@@ -18,6 +18,7 @@ from workbench.engine.resuming import NO_DECISION, Decision, decide
 from workbench.engine.scope import Scope, namespace, work_folder
 from workbench.errors import InputError, ToolError, ToolNotLiveError, WorkbenchError
 from workbench.models.choice import Choice
+from workbench.reading.json import why_not_json
 from workbench.runs.journal import Journal, new_run_id
 from workbench.runs.records import Run, RunRequest, Status, Waiting
 from workbench.runs.secrets import redact
@@ -82,12 +83,18 @@ class Runner:
             ) from None
         except Stopped as stopped:
             raise ToolError(str(stopped)) from None
+        except Left:
+            if audience.stop:
+                raise
+            raise ToolError(f"The workbench was closed before '{name}' finished.") from None
 
     def create(
         self, request: RunRequest, run_id: str | None = None, parent: str | None = None
     ) -> str:
         """Journals a run without starting it; `resume` does that. Bad input journals nothing."""
         self._require_open()
+        if fault := why_not_json(request.variables):
+            raise InputError(f"The variables are not JSON: {fault}")
         if request.plan is not None:
             try:
                 parse_plan(request.plan)

@@ -26,6 +26,15 @@ _TOKEN = re.compile(
 _WORDS = {"true": "true", "false": "false", "null": "null", "none": "null"}
 
 
+def why_not_json(value: object) -> str | None:
+    """What is wrong with a value that a program passed as JSON, if anything is."""
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        return f"{error}. Pass text, finite numbers, booleans, None, or lists and dicts of those."
+    return None
+
+
 def read_json(path: Path) -> Json:
     return load_json(read_text(path), str(path))
 

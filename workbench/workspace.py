@@ -18,6 +18,7 @@ class Workspace:
     @classmethod
     def at(cls, root: Path, files: Path | None = None) -> "Workspace":
         root = root.resolve()
+        _refuse_planted(root)
         workspace = cls(root, (files or root / "work").resolve())
         workspace._refuse_exposing_files()
         return workspace
@@ -86,3 +87,13 @@ class Workspace:
                     f"The work folder {self.files} would let tools reach {path}. "
                     "Give --files a folder that neither holds it nor lies within it."
                 )
+
+
+def _refuse_planted(root: Path) -> None:
+    """Settings can start programs, so none are obeyed that a tool could have written."""
+    for folder in (root, *root.parents):
+        if folder.name == "work" and (state := folder.parent / ".workbench").is_dir():
+            raise InputError(
+                f"{root} cannot be a workspace, because the tools of {folder.parent} can write "
+                f"there. Use -C {folder.parent}; or, if that is no workspace, delete {state}."
+            )

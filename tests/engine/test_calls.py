@@ -217,3 +217,12 @@ def test_users_and_topics_get_folders_of_their_own(workspace, tools):
 def test_a_work_folder_that_would_expose_the_workspace_is_refused(workspace, folder):
     with pytest.raises(InputError, match="would let tools reach"):
         Workbench(workspace, files=workspace / folder)
+
+
+@pytest.mark.parametrize("place", ["work", "work/reports"])
+def test_settings_that_a_tool_could_have_written_are_never_obeyed(workspace, place):
+    (folder := workspace / place).mkdir(exist_ok=True)
+    assert Workbench(folder).root == workspace
+    (folder / "workbench.yaml").write_text("sandbox: {allow_unconfined: true}")
+    with pytest.raises(InputError, match="cannot be a workspace"):
+        Workbench(folder)

@@ -94,7 +94,8 @@ def test_a_step_killed_midway_waits_for_a_decision(
     wait_until(lambda: ticks() == ["a", "b"])
     [run] = wb.runs()
     assert run.status == "running"
-    assert "another process" in cli("resume", run.id).err
+    refused = cli("resume", run.id, "--json").json
+    assert (refused["status"], "another process" in refused["error"]) == ("running", True)
     process.kill()
     finish(process)
     wait_until(lambda: wb.runs(status="waiting"))

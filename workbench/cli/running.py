@@ -123,6 +123,8 @@ def report(ended: "Run") -> None:
 @contextmanager
 def _following() -> Iterator[dict[str, Any]]:
     """The options with which a person follows a run."""
+    from workbench.database import LeaseTakenError
+
     invocation.get().failure = {
         **{"id": None, "status": "failed", "answer": None, "steps": []},
         "usage": {"model_calls": 0, "tokens": 0, "cost": 0.0},
@@ -137,6 +139,9 @@ def _following() -> Iterator[dict[str, Any]]:
 
         try:
             yield {"progress": follow, "ask": _ask if has_terminal() else None}
+        except LeaseTakenError:
+            invocation.get().failure |= {"status": "running"}
+            raise
         except KeyboardInterrupt:
             if not began:
                 raise

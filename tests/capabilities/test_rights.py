@@ -19,9 +19,7 @@ def proposed(tmp_path, steps):
 
 
 def test_a_plan_shows_what_each_built_in_may_do(cli, tmp_path):
-    assert (
-        "May touch: what the tools that it calls may" in cli("stage", proposed(tmp_path, STEPS)).out
-    )
+    assert "May touch: the tools in its plan" in cli("stage", proposed(tmp_path, STEPS)).out
     assert cli("staged", "--json").json[0]["reaches"] == {
         "read": ["files: read"],
         "bash": ["files: write"],

@@ -41,6 +41,11 @@ class ToolSpec:
     keywords: tuple[str, ...] = ()
     """Words or phrases that make it relevant to a goal."""
 
+    def grants(self) -> list[str]:
+        """Its permissions, and what its type lets it do without declaring any."""
+        implied = {"plan": ["the tools in its plan"], "prompt": ["model"]}.get(self.type, [])
+        return list(dict.fromkeys([*self.permissions.grants(), *implied]))
+
 
 @dataclass(frozen=True)
 class Tool:

@@ -8,7 +8,6 @@ from workbench.cli.output import COLOURS, as_text, show
 from workbench.literal import literal, one_line
 
 if TYPE_CHECKING:
-    from workbench.catalog.spec import ToolSpec
     from workbench.staging.proposal import Proposal
     from workbench.staging.report import GateResult, ReplayedCall, Report
 
@@ -42,11 +41,6 @@ def show_report(report: "Report", folder: Path | None = None, *, out: Printer = 
         out(f"  Signature: {change}", colour="yellow")
 
 
-def _rights(spec: "ToolSpec") -> str:
-    implied = {"plan": ["what the tools that it calls may"], "prompt": ["model"]}.get(spec.type, [])
-    return ", ".join(dict.fromkeys([*spec.permissions.grants(), *implied])) or "nothing"
-
-
 def show_proposal(proposal: "Proposal") -> None:
     """Why it exists, what it may touch, whether it works, and what to do next."""
     origin, spec = proposal.origin, proposal.spec
@@ -57,7 +51,7 @@ def show_proposal(proposal: "Proposal") -> None:
         "Does": spec.description if spec else "",
         "From": ", ".join(filter(None, [*source, "edited in staging" if proposal.edited else ""])),
         "Why": origin.reason,
-        "May touch": _rights(spec) if spec else "",
+        "May touch": (", ".join(spec.grants()) or "nothing") if spec else "",
         "Packages": ", ".join(spec.dependencies) if spec else "",
     }
     for label, text in facts.items():

@@ -28,8 +28,6 @@ from workbench.exchange.saving.sources import fields_of
 from workbench.runs.records import Run
 from workbench.runs.records import Step as Record
 
-_ASK_THE_MODEL = {"deep-think", "delegate", "delegate-task", "delegate-parallel", "plan-create"}
-
 
 @dataclass(frozen=True)
 class Routine:
@@ -161,5 +159,5 @@ def _costs(tools: Sequence[str], specs: Specs) -> list[str]:
         f"{name} still calls the model."
         for name in tools
         if (spec := specs(name))
-        if spec.type == "prompt" or spec.permissions.model or canonical(name) in _ASK_THE_MODEL
+        if "model" in spec.grants()
     ]

@@ -29,16 +29,11 @@ def _rights(version: Version) -> Permissions:
 
 
 def reaches(subject: Subject) -> dict[str, tuple[str, ...]]:
-    builtins = subject.services.catalog.builtins
-
-    def grants(spec: ToolSpec) -> Iterator[str]:
-        yield from spec.permissions.grants()
-        if spec.type == "prompt" and not spec.permissions.model:
-            yield "model"
-        if builtin := builtins.get(canonical(spec.name)):
-            yield from builtin.powers
-
-    return {name: tuple(grants(spec)) for name, spec in subject.once(reached).items()}
+    powers = {key: each.powers for key, each in subject.services.catalog.builtins.items()}
+    return {
+        name: (*spec.grants(), *powers.get(canonical(name), ()))
+        for name, spec in subject.once(reached).items()
+    }
 
 
 def signature_changes(subject: Subject) -> tuple[str, ...]:

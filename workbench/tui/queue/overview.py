@@ -88,7 +88,7 @@ def _reach(parts: Parts, proposal: Proposal) -> Iterator[Line]:
     widened = spec.permissions.widened_from(old.permissions) if old else granted
     change = "wider than the live version" if widened else "no wider than the live version"
     note = plain(change, WARN if widened else FAINT) if old and granted else Content()
-    yield fact("May touch", listed([grants(granted, widened), note], "  "))
+    yield fact("May touch", listed([grants(spec.grants(), widened), note], "  "))
     if spec.pinned:
         yield fact("", joined((" ▲ pinned ", ALARM), "  its text goes into every planner prompt"))
     for tool, rights in report.reaches.items() if report else ():

@@ -59,7 +59,7 @@ def _facts(parts: Parts, item: Listed) -> Iterator[Line]:
         yield from parameter_lines(tool.parameters)
     if tool.source == "workspace":
         if tool.spec:
-            yield fact("May touch", grants(tool.spec.permissions.grants()))
+            yield fact("May touch", grants(tool.spec.grants()))
         if tool.spec and tool.spec.dependencies:
             yield fact("Packages", ", ".join(tool.spec.dependencies))
         entry = parts.ledger.approval_of(tool.name, tool.digest) if tool.digest else None

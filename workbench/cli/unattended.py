@@ -28,10 +28,10 @@ def tasks(
 ) -> None:
     """List background tasks and cron firings."""
     from workbench.capabilities.tasks.views import listing
-    from workbench.engine.scope import namespace
+    from workbench.engine.scope import owner_of
 
     with opened() as wb:
-        owner = "/".join(namespace(wb.defaults.user, wb.defaults.topic)) or None
+        owner = owner_of(wb.defaults.user, wb.defaults.topic) or None
         listed = listing(wb.parts, owner, status, limit)
     emit(listed, lambda: _list(listed))
 

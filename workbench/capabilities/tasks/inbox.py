@@ -8,7 +8,6 @@ from planner.names import canonical, did_you_mean
 from planner.protocols import Json
 from workbench.capabilities.tasks.views import find_task, status_of, timestamp
 from workbench.database import Database, Migration
-from workbench.engine.scope import namespace
 from workbench.errors import ToolError
 from workbench.parts import Context, Parts
 from workbench.runs.secrets import redact
@@ -45,7 +44,7 @@ class Inboxes:
         content = json.dumps(redact(message, ctx.scope.run.secrets)[0])
         self._database.execute(
             "INSERT INTO agent_messages VALUES (?, ?, ?, ?, ?, ?, 0, ?)",
-            *(secrets.token_hex(8), _owner(ctx), recipient, _names(ctx)[0]),
+            *(secrets.token_hex(8), ctx.scope.owner, recipient, _names(ctx)[0]),
             *(content, PRIORITIES.index(priority), now),
         )
         return {"delivered_to": recipient, "priority": priority, "delivered_at": timestamp(now)}
@@ -54,7 +53,7 @@ class Inboxes:
         """The unread by priority and age, then the others, newest first. Reading marks them."""
         if not 1 <= limit <= MOST_READ:
             raise ToolError(f"'limit' is from 1 to {MOST_READ}, not {limit}.")
-        names, owner = _names(ctx), _owner(ctx)
+        names, owner = _names(ctx), ctx.scope.owner
         with self._database.exclusive(f"inboxes {owner}"):
             rows = self._database.execute(
                 "SELECT id, sender, sent, content, priority, seen FROM agent_messages"
@@ -77,10 +76,6 @@ class Inboxes:
 
     def close(self) -> None:
         self._database.close()
-
-
-def _owner(ctx: Context) -> str:
-    return "/".join(namespace(ctx.scope.user, ctx.scope.topic))
 
 
 def _names(ctx: Context) -> list[str]:

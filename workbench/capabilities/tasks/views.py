@@ -10,7 +10,7 @@ from planner.protocols import Json
 from workbench.capabilities.tasks.roster import Roster
 from workbench.capabilities.tasks.tasks import Tasks
 from workbench.engine.profiles import SHORTHANDS, find_profile
-from workbench.engine.scope import Scope, namespace
+from workbench.engine.scope import Scope, owner_of
 from workbench.errors import InputError, ToolError
 from workbench.literal import one_line
 from workbench.models.choice import Choice
@@ -77,9 +77,8 @@ def get_task_result(task_id: str, wait: float, ctx: Context) -> Json:
 
 
 def list_tasks(status: str, ctx: Context) -> list[Json]:
-    owner = "/".join(namespace(ctx.scope.user, ctx.scope.topic))
     keys = ("task_id", "description", "status", "created_at")
-    listed = listing(ctx.parts, owner, status, MOST_LISTED)
+    listed = listing(ctx.parts, ctx.scope.owner, status, MOST_LISTED)
     return [{key: task[key] for key in keys} for task in listed]
 
 
@@ -103,19 +102,18 @@ def cancel_task(task_id: str, ctx: Context) -> Json:
 def find_task(task_id: str, ctx: Context) -> Run:
     """Takes the id, or the sentence in which `delegate` gave it."""
     wanted = task_id.strip().removeprefix("Task ").removesuffix(" started")
-    owner = namespace(ctx.scope.user, ctx.scope.topic)
     try:
         task = ctx.parts.journal.get(wanted, steps=False)
         request = task.request
         if (
             task.id == wanted
             and request.background
-            and namespace(request.user, request.topic) == owner
+            and owner_of(request.user, request.topic) == ctx.scope.owner
         ):
             return ctx.parts.runner.seen(task)
     except InputError:
         pass
-    known = [each.id for each in ctx.parts.journal.tasks("/".join(owner))]
+    known = [each.id for each in ctx.parts.journal.tasks(ctx.scope.owner)]
     raise ToolError(
         f"There is no task '{task_id}'.{did_you_mean(wanted, known)} list_tasks shows the tasks."
     )
@@ -141,7 +139,7 @@ def timestamp(seconds: float) -> str:
 
 
 def _start(goal: str, model: str | None, profile: str | None, scope: Scope, ctx: Context) -> str:
-    folder = scope.files.parents[1] if namespace(scope.user, scope.topic) else scope.files
+    folder = scope.files.parents[1] if scope.owner else scope.files
     request = RunRequest(
         goal=redact(goal, scope.run.secrets)[0],
         model=model,

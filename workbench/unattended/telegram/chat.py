@@ -10,7 +10,7 @@ from workbench.capabilities.tasks.views import status_of
 from workbench.database import LeaseTakenError
 from workbench.engine.resuming import Decision
 from workbench.engine.runner import Audience
-from workbench.engine.scope import namespace
+from workbench.engine.scope import owner_of
 from workbench.errors import InputError
 from workbench.parts import Parts
 from workbench.runs.records import Run, RunRequest
@@ -23,7 +23,7 @@ class Chat:
     ) -> None:
         self._parts, self._mail, self._bot, self.user = parts, mail, bot, user
         defaults = replace(defaults, user=f"telegram-{user}")
-        self._owner = "/".join(namespace(defaults.user, defaults.topic))
+        self._owner = owner_of(defaults.user, defaults.topic)
         self._conversation = Conversation(parts, defaults)
         self._told: set[str] = set()
         self._trouble = ""

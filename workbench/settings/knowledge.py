@@ -14,7 +14,7 @@ class KnowledgeSettings(Capability):
     """A Qdrant server. Without one, `index: qdrant` runs in this process's memory."""
     qdrant_prefix: str | None = Field(None, pattern=r"^[\w-]{1,100}$")
     """How the names of this workspace's collections begin."""
-    passage_size: int = Field(800, ge=100, le=20_000)
+    passage_size: int = Field(default=800, ge=100, le=20_000)
     """The most characters in one passage."""
     max_file_mb: PositiveFloat = 50
 

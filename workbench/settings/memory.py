@@ -13,7 +13,7 @@ class MemorySettings(Capability):
     max_file_size_bytes: PositiveInt = 100 * 1024
     max_entries: PositiveInt = 200
     """Files for one user and topic."""
-    max_depth: int = Field(2, ge=1, le=16)
+    max_depth: int = Field(default=2, ge=1, le=16)
     """Names in a path: 2 allows notes/today.md."""
     auto_load_on_turn: bool = True
     """Whether MEMORY.md and working memory go into prompts. Core identity always does."""

@@ -8,7 +8,7 @@ from workbench.settings.section import Capability
 
 
 class WebSettings(Capability):
-    timeout: float = Field(30, gt=0, le=86_400)
+    timeout: float = Field(default=30, gt=0, le=86_400)
     """Seconds for a whole fetch or search, redirects included."""
     max_bytes: PositiveInt = 5 * 2**20
     """The largest response, once it is unpacked."""

@@ -4,5 +4,5 @@ from workbench.capabilities.tasks.views import cancel_task
 from workbench.parts import Context
 
 
-def tool(task_id: str, *, ctx: Context) -> dict[str, Any]:
+def tool(task_id: str, *, ctx: Context) -> Any:
     return cancel_task(task_id, ctx)

@@ -10,5 +10,5 @@ def tool(
     priority: Literal["high", "normal", "low"] = "normal",
     *,
     ctx: Context,
-) -> dict[str, Any]:
+) -> Any:
     return ctx.parts.service(Inboxes).send(target_agent, message, priority, ctx)

@@ -11,5 +11,5 @@ def tool(
     tools: list[str] | None = None,
     *,
     ctx: Context,
-) -> dict[str, Any]:
+) -> Any:
     return spawn_agent(task, context, model, tools, ctx)

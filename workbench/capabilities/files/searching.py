@@ -52,7 +52,7 @@ class Search:
             self._root.place(path) as start,
             matcher(pattern, ignore_case, most, seconds, self._check) as lines_of,
         ):
-            matches = self._all(
+            matches: list[dict[str, str | int]] = self._all(
                 {"path": document.path, "line": number, "text": line}
                 for document in self._documents(start, include)
                 for number, line in lines_of(document.text)

@@ -142,7 +142,7 @@ class Bindings:
 
     def _scopes(self, node: ast.AST) -> list[ast.AST]:
         """From the innermost function out to the module."""
-        scopes = []
+        scopes: list[ast.AST] = []
         while parent := self.parents.get(node):
             if isinstance(node := parent, (*_SCOPES, ast.Module)):
                 scopes.append(node)

@@ -76,8 +76,15 @@ _PATH_ONLY_METHODS: dict[str, tuple[Kind, Certainty]] = {
     **dict.fromkeys(("exists", "stat", "is_file", "is_dir"), ("read", "likely")),
 }
 """Names that other types use too, so they count only on something built from a Path."""
-_LIBRARY_READS = ("pandas.read_", "polars.read_", "polars.scan_", "PIL.Image.open", "numpy.load")
-_LIBRARY_READS += ("openpyxl.load_workbook", "pypdf.PdfReader")
+_LIBRARY_READS = (
+    "pandas.read_",
+    "polars.read_",
+    "polars.scan_",
+    "PIL.Image.open",
+    "numpy.load",
+    "openpyxl.load_workbook",
+    "pypdf.PdfReader",
+)
 _LIBRARY_WRITES = {"to_csv", "to_excel", "to_parquet", "write_csv", "savefig"}
 
 _NOT_WORK_FILES = ("__file__", "importlib.resources.", "tempfile.", "io.BytesIO", "io.StringIO")

@@ -8,6 +8,7 @@ from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.plan import parse_plan
 from planner.protocols import Json
 from workbench.capabilities.planning.store import PlanStep, PlanStore, StoredPlan
+from workbench.database import DatabaseError
 from workbench.errors import ToolError, WorkbenchError
 from workbench.parts import Context
 
@@ -40,6 +41,8 @@ def execute(plan_id: str | None, ctx: Context) -> Json:
         raise ToolError(f"The plan {plan.id} is {state}, and runs only once. Create another.")
     try:
         _follow(plan, ctx)
+    except DatabaseError:
+        raise  # No fault of the plan's, which goes on when its run is resumed.
     except (WorkbenchError, StepError, PlanError, Stopped, Parked) as error:
         if not (isinstance(error, Parked) and run.id):
             plan.status = "failed"

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import write_tool
 from workbench import ToolError, Workbench
+from workbench.database import DatabaseError
 
 HALVE = """
     def tool(n: int) -> int:
@@ -49,6 +50,19 @@ def test_a_failed_step_stops_the_plan(wb, model):
     with pytest.raises(ToolError, match="7 is odd"):
         wb.call("plan_execute")
     assert statuses(wb.call("plan_status")) == ("failed", ["completed", "failed", "skipped"])
+
+
+def test_a_plan_outlives_a_database_that_drops_out(wb, cli, model, monkeypatch):
+    def add(*_):
+        raise DatabaseError("The connection was lost.")
+
+    model.script(SOUND)
+    wb.call("plan_create", {"goal": "Quarter twelve"})
+    with monkeypatch.context() as outage, pytest.raises(DatabaseError):
+        outage.setattr(wb.parts.calls, "add", add)
+        wb.execute([{"type": "plan_execute"}])
+    assert wb.call("plan_status")["status"] == "executing"
+    assert cli("resume", wb.runs()[0].id, "--json").json["answer"]["answer"] == 3
 
 
 def test_a_person_approves_the_plan_and_its_replacement(wb, cli, workspace, model):

@@ -62,6 +62,8 @@ def shared_scene(base):
 def compare(snap_compare, monkeypatch):
     monkeypatch.setattr(ink, "literal", masked)
     monkeypatch.setattr(ink, "now", lambda: 60.0)
+    # A column is measured before its text is masked.
+    monkeypatch.setattr("workbench.tui.tools.area.duration", lambda _: "1 ms")
     # The plugin still sets this under the name that syrupy 4 read.
     monkeypatch.setattr(pytest_textual_snapshot.SVGImageExtension, "file_extension", "svg")
 

@@ -15,7 +15,7 @@ from workbench.engine.agent import Agent
 from workbench.engine.engine import Engine
 from workbench.engine.events import Asker, Event, Progress
 from workbench.engine.resuming import NO_DECISION, Decision, decide
-from workbench.engine.scope import Scope, namespace, work_folder
+from workbench.engine.scope import Scope, owner_of, work_folder
 from workbench.errors import InputError, ToolError, ToolNotLiveError, WorkbenchError
 from workbench.models.choice import Choice
 from workbench.reading.json import why_not_json
@@ -104,7 +104,7 @@ class Runner:
             raise InputError("The goal is empty. Say what you want done.")
         self._agent(ActiveRun(self._resources.settings.limits), request)
         run_id = run_id or new_run_id()
-        owner = "/".join(namespace(request.user, request.topic)) if request.background else None
+        owner = owner_of(request.user, request.topic) if request.background else None
         self._resources.journal.create(run_id, request, parent, owner)
         return run_id
 

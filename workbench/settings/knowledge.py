@@ -12,7 +12,7 @@ class KnowledgeSettings(Capability):
     """What searches by meaning. `auto` is Qdrant if it has a URL, else FAISS if installed."""
     qdrant_url: str | None = None
     """A Qdrant server. Without one, `index: qdrant` runs in this process's memory."""
-    qdrant_prefix: str | None = Field(None, pattern=r"^[\w-]{1,100}$")
+    qdrant_prefix: str | None = Field(default=None, pattern=r"^[\w-]{1,100}$")
     """How the names of this workspace's collections begin."""
     passage_size: int = Field(default=800, ge=100, le=20_000)
     """The most characters in one passage."""

@@ -1,5 +1,6 @@
 """The Python API. Every front end works through this class."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
@@ -43,7 +44,9 @@ class Workbench:
         workspace = Workspace.find(Path(path), Path(files) if files else None)
         namespace(user, topic)
         self._watch = watch
-        self.parts = Parts(workspace, BuiltinLibrary, notify or (lambda _: None))
+        self.parts = Parts(
+            workspace, BuiltinLibrary, notify or logging.getLogger("workbench").warning
+        )
         """Internal: for Workbench's own front ends."""
         self.defaults = RunRequest(
             model=model, files=workspace.chosen_files, user=user, topic=topic

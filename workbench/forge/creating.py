@@ -43,7 +43,7 @@ def create(forge: Forge, name: str, description: str, requirements: str, kind: s
 
     goal = forge.resources.journal.get(scope.run.id, steps=False).goal if scope.run.id else ""
     origin = Origin("create-tool", reason=goal, requirements=requirements)
-    similar = similar_tools(name, description, _neighbours(forge))
+    similar = similar_tools(name, description, _neighbours(forge), forge.resources.catalog.reserved)
     if kind == "instruction":
         task, files = Task(name, origin, {}), {SKILL: write_skill(header, requirements)}
         proposal = forge.stage(task, files, "", supersede=False)

@@ -4,6 +4,7 @@ import csv
 import os
 import pty
 import select
+import shutil
 import subprocess
 import termios
 from decimal import Decimal
@@ -136,3 +137,12 @@ def test_rejecting_the_sample_says_what_to_do_next(here):
         assert terminal.status() == 1
     assert "rejected 'find-subscriptions': no thanks" in terminal.text
     assert "Start afresh" in terminal.text
+
+
+def test_the_next_steps_work_when_the_command_is_not_on_the_path(here, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    [export] = [line for line in here("quickstart").out.splitlines() if "export PATH" in line]
+    found = subprocess.run(["/bin/sh", "-c", f"{export}; workbench --version"], capture_output=True)
+    assert found.stdout.startswith(b"workbench ")

@@ -108,7 +108,9 @@ def build() -> typer.Typer:
     app.callback()(_with_common_options(_root))
     for name in COMMAND_MODULES:
         for command in importlib.import_module(f"workbench.cli.{name}").app.registered_commands:
-            app.command(command.name)(_with_common_options(command.callback))
+            # Left to itself, Typer cuts a summary short in the list of commands.
+            summary = command.callback.__doc__.partition("\n")[0]
+            app.command(command.name, short_help=summary)(_with_common_options(command.callback))
     return app
 
 

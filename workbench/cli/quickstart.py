@@ -1,6 +1,8 @@
 """The guided first run."""
 
 import shlex
+import shutil
+import sysconfig
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -121,7 +123,11 @@ def _conclude(workbench: "Workbench", tour: "Quickstart", run: "Run", folder: Pa
 
 
 def _next_steps(workbench: "Workbench", outcome: str, place: str) -> str:
-    return workbench.parts.templates.render("quickstart/next.j2", outcome=outcome, place=place)
+    # The README starts the command by its path, from a virtual environment that is not active.
+    unlisted = not shutil.which("workbench")
+    scripts = shlex.quote(sysconfig.get_path("scripts")) if unlisted else None
+    render = workbench.parts.templates.render
+    return render("quickstart/next.j2", outcome=outcome, place=place, scripts=scripts)
 
 
 def _indented(text: str) -> str:

@@ -17,4 +17,4 @@ def literal(text: object) -> str:
 def one_line(text: object, width: int = 100) -> str:
     """The literal text on one line of at most `width` characters."""
     line = " ".join(literal(str(text)[: width * 8]).split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return line if len(line) <= width else line[: width - 1].rstrip("…") + "…"

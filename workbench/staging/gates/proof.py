@@ -33,7 +33,7 @@ def check(subject: Subject) -> Verdict:
 def _compare(real: TestRun, without_body: TestRun, file: str) -> Verdict:
     passed = passing(real)
     if telling := passed - passing(without_body):
-        return judge([], f"{len(telling)} of {counted(len(passed), 'test')} fail on an empty tool")
+        return judge([], f"an empty tool fails {len(telling)} of {counted(len(passed), 'test')}")
     if real.problem or any(case.outcome in ("failed", "error") for case in real.cases):
         return Verdict("skipped", "the tests must pass first")
     if not real.cases:

@@ -5,6 +5,7 @@ import json
 
 from planner.protocols import Json
 from workbench.catalog.hints import object_schema
+from workbench.reading.python import parse_expression
 
 MISSING = object()
 
@@ -57,7 +58,7 @@ class Annotations:
                 return {"type": "null"}
             case ast.Constant(value=str(text)):
                 try:
-                    return self.schema(ast.parse(text.strip(), mode="eval").body)
+                    return self.schema(parse_expression(text.strip()))
                 except (SyntaxError, ValueError):
                     return {}
             case ast.BinOp(op=ast.BitOr()):

@@ -2,8 +2,6 @@
 
 import ast
 import re
-import threading
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,6 +9,7 @@ from planner.protocols import Json
 from workbench.catalog.annotations import Annotations
 from workbench.catalog.hints import Hint, object_schema
 from workbench.catalog.spec import SkillError
+from workbench.reading.python import parse_module
 
 FILE = "tool.py"
 MAX_BYTES = 2 * 2**20
@@ -22,8 +21,6 @@ _DOCUMENTED = re.compile(
     r"(?P<indent>\s*)(?:[-*] )?(?P<sphinx>:(?:param|arg) (?:\S+ )?)?`?(?P<name>\w+)`?"
     r"(?: ?\([^)]*\))?(?P<numpy> )?(?::| --?)(?P<text>.*)"
 )
-# The warning filters are shared by all threads.
-_PARSING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -54,8 +51,7 @@ def _parse(source: bytes) -> ast.Module:
     if b"\0" in source:
         raise SkillError("Python cannot read this encoding.", FILE, 1, "Save it as UTF-8.")
     try:
-        with _PARSING, warnings.catch_warnings(action="ignore"):
-            return ast.parse(source, FILE)
+        return parse_module(source, FILE)
     except SyntaxError as error:
         problem = f"{type(error).__name__}: {error.msg}."
         raise SkillError(problem, FILE, error.lineno, "Correct the code there.") from error

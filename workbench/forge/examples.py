@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from planner.protocols import Json
 from workbench.forge.replies import parsed
+from workbench.reading.python import parse_expression
 
 MOST = 30
 _LONGEST = 2000
@@ -90,7 +91,7 @@ def recites(module: ast.Module, examples: Sequence[Example], requirements: str) 
 
 
 def _literals(example: Example) -> list[str]:
-    call = ast.parse(f"tool({example.arguments})", mode="eval").body
+    call = parse_expression(f"tool({example.arguments})")
     assert isinstance(call, ast.Call)
     arguments = (*call.args, *(keyword.value for keyword in call.keywords))
     return [*map(ast.unparse, arguments), example.expected]

@@ -3,9 +3,10 @@
 import ast
 import re
 import textwrap
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+
+from workbench.reading.python import parse_module
 
 CODE, TESTS, SKILL = "tool.py", "test_tool.py", "Skill.md"
 EXAMPLES = "test_examples.py"
@@ -50,8 +51,7 @@ def read_files(reply: str, truncated: bool, known: Collection[str] = ()) -> dict
 
 def parsed(code: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
+        return parse_module(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 

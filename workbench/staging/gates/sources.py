@@ -2,16 +2,12 @@
 
 import ast
 import re
-import threading
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.reading.python import parse_module
 from workbench.reading.text import FileError, decode
-
-_PARSING = threading.Lock()
-"""The warning filters are shared by all threads."""
 
 _TEST_FILE = r"(^|/)(test_[^/]*|[^/]*_test)\.py$"
 
@@ -58,10 +54,7 @@ def is_test(file: str) -> bool:
 
 def parse(folder: Path, file: str) -> Source:
     """Raises one of UNPARSABLE, also for what only the compiler rejects, as a stray `return`."""
-    content = (folder / file).read_bytes()
-    with _PARSING, warnings.catch_warnings(action="ignore"):
-        compile(content, file, "exec", dont_inherit=True)
-        return Source(file, ast.parse(content, file))
+    return Source(file, parse_module((folder / file).read_bytes(), file, compiled=True))
 
 
 def read_sources(folder: Path) -> list[Source]:

@@ -1,6 +1,7 @@
 """Fixtures for every folder: a real workspace, the command, and a scripted model."""
 
 import os
+import signal
 import socket
 import uuid
 from pathlib import Path
@@ -13,6 +14,11 @@ from tests.support.model_server import ScriptedModel
 
 def pytest_addoption(parser):
     parser.addoption("--hub", action="store_true", help="run tests that download a model")
+
+
+def pytest_configure(config):
+    # A job started in the background ignores Ctrl+C, and so would the commands that tests start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

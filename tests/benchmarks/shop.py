@@ -2,7 +2,8 @@
 
     python -m tests.benchmarks.shop [--set airline] [--peer] [--results FILE]
 
-A set is a folder with `tools/` and `goals.jsonl`. The sets here are model-labelled. With
+A set is a folder with `tools/` and `goals.jsonl`. The sets here are model-labelled. The planner was
+developed with shop, airline and canteen in view; fleet is held out, so change nothing for it. With
 `--results`, each goal is written down as it ends and a later run carries on from there.
 """
 
@@ -135,9 +136,7 @@ def peer_tool(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "--set", default="shop", help="shop, airline, canteen, or the path of a set"
-    )
+    parser.add_argument("--set", default="shop", help="a set in this folder, or the path of one")
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--peer", action="store_true", help="also run smolagents (takes an hour)")
     parser.add_argument("--results", type=Path, help="a JSON Lines file to write and resume from")

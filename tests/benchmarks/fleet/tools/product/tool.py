@@ -1,0 +1,2 @@
+def tool(x: float, y: float) -> float:
+    return x * y

@@ -148,6 +148,8 @@ class _Sqlite(Database):
             self.execute("PRAGMA journal_mode = WAL")
         # A commit survives the death of the process; a power cut may lose the last few.
         self.execute("PRAGMA synchronous = NORMAL")
+        # Each checkpoint waits for the disk, and small commits rewrite the same few pages.
+        self.execute("PRAGMA wal_autocheckpoint = 4000")
 
     @contextmanager
     def lease(self, key: str) -> Iterator[Database]:

@@ -55,11 +55,13 @@ def main():
         graphs = counting_graph(default), counting_graph(relaxed)
         cases = {
             "ours": ours,
+            "say": lambda: wb.execute([{"type": "say", "value": "$n"}] * STEPS, {"n": 0}),
             "LangGraph": lambda: peer(graphs[0]),
             "LangGraph, synchronous=NORMAL": lambda: peer(graphs[1]),
         }
         times = medians(cases, rounds=15)
     step = times.pop("ours") / STEPS
+    print(f"A say step, which calls no tool: {times.pop('say') / STEPS * 1000:.3f} ms")
     for name, total in times.items():
         compare("Plan step", step, name, total / STEPS, 0.25)
 

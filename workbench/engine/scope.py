@@ -92,5 +92,6 @@ def work_folder(files: Path, user: str | None, topic: str | None) -> Path:
     # A tool that writes in `files` could have planted a link where a user's folder will be.
     if folder != files and folder.resolve() != folder:
         raise InputError(f"{folder} leads elsewhere through a link. Remove the link.")
-    folder.mkdir(parents=True, exist_ok=True)
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -108,6 +108,7 @@ class Process:
     def send(self, message: object) -> None:
         self._outbox = memoryview(wire.encode(message))
         self._write()
+        wire.linger(self._poller)
 
     def receive(self, allowance: Allowance) -> dict[str, Any]:
         """The worker's next message. Raises Interrupted if none will come."""

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import os
+import select
 import socket
 import sys
 import threading
@@ -55,7 +56,10 @@ class Context:
 def serve(job: Job, channel: socket.socket) -> None:
     pid = os.getpid()
     tool: Callable[..., Any] | None = None
+    poller = select.poll()
+    poller.register(channel, select.POLLIN)
     while True:
+        wire.linger(poller)
         try:
             args = wire.receive(channel)
         except EOFError:

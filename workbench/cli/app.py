@@ -1,6 +1,7 @@
 """The `workbench` command: gathers the command modules and turns errors into exit statuses."""
 
 import functools
+import gc
 import importlib
 import inspect
 import os
@@ -115,6 +116,9 @@ def build() -> typer.Typer:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # Start-up makes many objects and little garbage, and the default spends a tenth on it.
+        gc.set_threshold(50_000)
     arguments = list(sys.argv[1:] if argv is None else argv)
     # Known before parsing, so that a usage error is a JSON document too.
     invocation.set(Invocation(json="--json" in arguments))

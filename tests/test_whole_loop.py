@@ -102,3 +102,17 @@ def test_a_failure_is_fixed_replayed_promoted_and_rolled_back(cli, wb, model, tm
     assert [action for action, _ in log] == ["rollback", "promote", "promote"]
     assert log[1] == ("promote", "self_improve")
     assert cli("verify").status == 0
+
+
+def test_a_guided_model_answers_with_the_value_of_the_tool_that_it_wrote(wb, workspace, model):
+    (workspace / "workbench.yaml").write_text("models: {small: {model: openai/s, guided: true}}")
+    wanted = {"name": "shout", "description": "Shout a text.", "requirements": "f('a') -> 'A'"}
+    model.script(
+        {"name": "create-tool", "arguments": wanted},
+        "```python\ndef tool(text: str) -> str:\n    return text.upper()\n```",
+        {"name": "shout", "arguments": {"text": "good day"}},
+    )
+    run = wb.run('Create a tool named shout, then use it on "good day".', model="small")
+    assert run.status == "waiting", run.error
+    wb.promote("shout")
+    assert wb.resume(run.id).answer == "GOOD DAY"

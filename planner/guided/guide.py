@@ -35,6 +35,7 @@ class Guide:
         self._briefing = session.decide("briefing", self._brief)
         tools = [ToolInfo(**fields) for fields in self._briefing["tools"]]
         self._inquiry = Inquiry(goal, tools, self._given)
+        self._created: set[str] = set()
 
     def answer(self) -> Json:
         inquiry = self._inquiry
@@ -47,7 +48,12 @@ class Guide:
             if inquiry.obstacles:
                 problems = " ".join(f"{a.result.step}: {a.problem}" for a in inquiry.obstacles)
                 raise Stopped(f"The tools did not give what the goal needs. {problems}")
-            if inquiry.successes and is_calculator(inquiry.successes[-1].option.tool):
+            last = inquiry.successes[-1] if inquiry.successes else None
+            if last and last.option.tool.name in self._created:
+                # The tool was written for this goal, and a small model only talks round its value.
+                said = self._run({"type": "say", "value": f"${last.result.variable}"})
+                return said.results[0].value
+            if last and is_calculator(last.option.tool):
                 figure = inquiry.facts[-1]
                 if figure.asked and figure.is_number:
                     return self._say(figure)
@@ -81,6 +87,10 @@ class Guide:
         if option.tool.creates_tool and result.error is None:
             created = self._session.decide("created", lambda: self._describe(written["name"]))
             self._inquiry.tools += [ToolInfo(**fields) for fields in created]
+            # An instruction takes no arguments, and what it gives is no answer.
+            self._created |= {
+                each["name"] for each in created if each["parameters"].get("required")
+            }
 
     def _describe(self, name: str) -> list[Json]:
         with suppress(StepError):

@@ -93,6 +93,12 @@ def test_outside_text_is_shown_literally(cli, workspace):
     )
 
 
+def test_a_terminal_that_lacks_a_character_still_gets_the_answer(cli, plan, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    done = cli.process("exec", plan({"type": "say", "value": "5 €"}))
+    assert (done.status, done.out) == (0, "5 \\u20ac\n")
+
+
 def test_a_run_shows_who_approved_each_tool(cli, workspace, tmp_path, plan):
     cli("stage", write_tool(tmp_path, "approved", body="Approved words."))
     commit = cli("promote", "approved", "--json").json["commit"]

@@ -4,6 +4,7 @@ import functools
 import gc
 import importlib
 import inspect
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -117,8 +118,7 @@ def build() -> typer.Typer:
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
-        # Start-up makes many objects and little garbage, and the default spends a tenth on it.
-        gc.set_threshold(50_000)
+        _prepare_process()
     arguments = list(sys.argv[1:] if argv is None else argv)
     # Known before parsing, so that a usage error is a JSON document too.
     invocation.set(Invocation(json="--json" in arguments))
@@ -144,6 +144,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             "set WORKBENCH_DEBUG=1 for the traceback.",
             1,
         )
+
+
+def _prepare_process() -> None:
+    # Start-up makes many objects and little garbage, and the default spends a tenth on it.
+    gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that lacks a character still gets the rest of the answer.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _fail(message: str, status: int) -> int:

@@ -130,6 +130,12 @@ class Staging(Intake):
                 self._store.forget(name)
             return commit
 
+    def adoption_message(self, name: str, digest: str) -> str:
+        """What `adopt` would commit. It runs the gates, and refuses as `adopt` does."""
+        require_digest(tool := self.live(name), digest)
+        gated = replace(tool, report=self.check(tool.folder, origin=tool.origin))
+        return self._ledger.message(cleared("adopt", gated, None), **details(gated))
+
     def live(self, name: str) -> Proposal:
         """A live tool as `adopt` sees it: ungated, with its last approved version as the base."""
         self._ledger.recover()

@@ -1,11 +1,10 @@
 """The decisions that ask for a `y` first. Each is bound to the digest that was on screen."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from workbench.catalog.spec import ToolSpec
 from workbench.staging.proposal import Proposal
-from workbench.staging.rules import RefusedError, cleared, details, require_digest
+from workbench.staging.rules import RefusedError, require_digest
 from workbench.tui.desk import Desk
 from workbench.tui.dialogs.confirm import Confirm
 from workbench.tui.jobs import Progress
@@ -31,9 +30,7 @@ def adopt(desk: Desk, name: str, digest: str) -> None:
     parts = desk.workbench.parts
 
     def describe() -> list[Line]:
-        require_digest(tool := parts.staging.live(name), digest)
-        gated = replace(tool, report=parts.staging.check(tool.folder, origin=tool.origin))
-        return _message_lines(parts.ledger.message(cleared("adopt", gated, None), **details(gated)))
+        return _message_lines(parts.staging.adoption_message(name, digest))
 
     def decide(progress: Progress) -> str:
         return parts.staging.adopt(name, digest=digest, progress=progress)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from planner.references import as_text
 from workbench.cli.invocation import emit, has_terminal, invocation, opened
-from workbench.cli.output import as_text, note, show
+from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress
 from workbench.cli.running import Model, Profile
 from workbench.errors import InputError, WorkbenchError

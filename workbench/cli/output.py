@@ -1,6 +1,5 @@
 """Prints to the terminal. Text is always shown literally, never as markup or escape codes."""
 
-import json
 import shutil
 import sys
 from collections.abc import Sequence
@@ -24,11 +23,6 @@ def show(text: object = "", *, colour: str | None = None, bold: bool = False) ->
 def note(text: object, *, colour: str | None = None) -> None:
     """Progress or advice, on standard error."""
     typer.secho(literal(text), fg=colour, err=True)
-
-
-def as_text(value: object) -> str:
-    """A JSON value as a person reads it: text bare, anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[object]], *, cut: bool = True) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from workbench.cli.output import as_text, note
+from planner.references import as_text
+from workbench.cli.output import note
 from workbench.literal import one_line
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from planner.references import as_text
 from workbench.cli.invocation import emit, invocation
-from workbench.cli.output import as_text, note, show
+from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress
 from workbench.cli.reports import show_report
 from workbench.cli.review import can_show_ui, report_left

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.cli.output import COLOURS, as_text, show
+from planner.references import as_text
+from workbench.cli.output import COLOURS, show
 from workbench.literal import literal, one_line
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from planner.references import as_text
 from workbench.cli.invocation import emit, has_terminal, invocation, opened
-from workbench.cli.output import as_text, note, show
+from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress, nested_only
 from workbench.errors import InputError, WorkbenchError
 from workbench.literal import literal

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from planner.references import as_text
 from workbench.cli import progress
 from workbench.cli.invocation import emit, opened
-from workbench.cli.output import as_text, note, show, table
+from workbench.cli.output import note, show, table
 from workbench.cli.reports import report_status, show_proposal
 from workbench.errors import InputError
 from workbench.literal import one_line

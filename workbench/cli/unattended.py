@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from planner.references import as_text
 from workbench.cli.invocation import emit, opened
-from workbench.cli.output import as_text, note, table
+from workbench.cli.output import note, table
 from workbench.cli.running import Model
 
 app = typer.Typer()

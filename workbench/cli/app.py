@@ -1,5 +1,6 @@
 """The `workbench` command: gathers the command modules and turns errors into exit statuses."""
 
+import atexit
 import functools
 import gc
 import importlib
@@ -149,6 +150,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _prepare_process() -> None:
     # Start-up makes many objects and little garbage, and the default spends a tenth on it.
     gc.set_threshold(50_000)
+    # Nor is the last collection of any use to a process that is ending.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that lacks a character still gets the rest of the answer.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
 from workbench.catalog.fields import Header
@@ -63,6 +61,9 @@ def _declared(files: Mapping[str, bytes]) -> list[str]:
 
 
 def _satisfies(lock: bytes, requirements: Sequence[str]) -> bool:
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
     pins = (line.partition("==") for line in lock.decode(errors="replace").splitlines())
     versions = {canonicalize_name(name.strip()): rest.split() for name, _, rest in pins if rest}
     try:

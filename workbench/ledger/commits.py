@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from workbench.ledger.entry import one_line
+from workbench.ledger.entry import trailer_text
 from workbench.ledger.repository import GitError, Repository
 
 _UNFINISHED = {
@@ -48,7 +48,7 @@ def identity(repository: Repository) -> Identity:
         if not repository.text("config", "--default", "", "--get", key):
             options += ["-c", f"{key}={fallback}"]
     author = repository.text(*options, "var", "GIT_AUTHOR_IDENT")
-    return Identity(one_line(author.rsplit(" ", 2)[0]), tuple(options))
+    return Identity(trailer_text(author.rsplit(" ", 2)[0]), tuple(options))
 
 
 def require_idle(repository: Repository) -> None:

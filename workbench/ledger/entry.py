@@ -61,7 +61,7 @@ class Entry:
         return {name: status for name, _, status in results}
 
     def trailers(self) -> str:
-        values = {"format": str(FORMAT)} | {key: one_line(getattr(self, key)) for key in _KEYS}
+        values = {"format": str(FORMAT)} | {key: trailer_text(getattr(self, key)) for key in _KEYS}
         return "".join(f"{_PREFIX}{key.title()}: {text}\n" for key, text in values.items() if text)
 
     def to_json(self) -> dict[str, Json]:
@@ -73,7 +73,7 @@ _FROM_GIT = ("commit", "date", "author", "flaw")
 _KEYS = tuple(field.name for field in fields(Entry) if field.name not in _FROM_GIT)
 
 
-def one_line(text: str) -> str:
+def trailer_text(text: str) -> str:
     """Text that cannot start a trailer of its own or drive a terminal."""
     return _CONTROLS.sub("\ufffd", " ".join(text.split()))[:_LONGEST_VALUE].rstrip()
 
@@ -115,6 +115,6 @@ def _flaw(values: dict[str, str], written: str, author: str) -> str:
         return "a gate did not pass and there is no waiver"
     if reviewer == POLICY and (action != "promote" or values["waiver"] or values["previous"]):
         return "policy makes no such decision"
-    if reviewer not in (POLICY, one_line(author)):
+    if reviewer not in (POLICY, trailer_text(author)):
         return f"it names {reviewer} as the reviewer, but its author is {author}"
     return ""

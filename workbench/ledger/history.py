@@ -12,7 +12,7 @@ from operator import attrgetter
 from planner.names import canonical
 from workbench.catalog.spec import Approval
 from workbench.ledger.disk import write_whole
-from workbench.ledger.entry import Entry, one_line, parse_entry
+from workbench.ledger.entry import Entry, parse_entry, trailer_text
 from workbench.ledger.repository import GitError, Repository
 from workbench.ledger.trees import Trees
 from workbench.workspace import Workspace
@@ -76,7 +76,7 @@ def read_commits(repository: Repository, head: str, since: str | None = None) ->
 def entries_of(repository: Repository, commits: Sequence[Commit]) -> list[Entry]:
     """This workspace's decisions; a repository may hold several workspaces."""
     entries = (commit.entry for commit in commits if commit.entry)
-    workspace = one_line(repository.prefix)
+    workspace = trailer_text(repository.prefix)
     return [entry for entry in entries if entry.workspace == workspace]
 
 

@@ -14,7 +14,7 @@ from workbench.catalog.spec import Approval
 from workbench.errors import InputError, WorkbenchError
 from workbench.ledger import disk
 from workbench.ledger.commits import identity
-from workbench.ledger.entry import Entry, compose, one_line
+from workbench.ledger.entry import Entry, compose, trailer_text
 from workbench.ledger.history import History, HistoryCache
 from workbench.ledger.kept import Kept, keeping_place, kept_versions
 from workbench.ledger.lock import Lock
@@ -240,11 +240,14 @@ class Ledger:
             tool=live.name if live else entry.tool,
             workspace=repository.prefix,
             reviewer=entry.reviewer or identity(repository).person,
-            **{key: one_line(getattr(entry, key)) for key in ("model", "run", "waiver", "reason")},
+            **{
+                key: trailer_text(getattr(entry, key))
+                for key in ("model", "run", "waiver", "reason")
+            },
         )
 
     def _message(self, entry: Entry, details: Mapping[str, object]) -> str:
-        texts = {key: one_line(str(value)) for key, value in details.items()}
+        texts = {key: trailer_text(str(value)) for key, value in details.items()}
         prose = self._templates.render(f"commits/{entry.action}.j2", entry=entry, **texts)
         return compose(prose, entry)
 

@@ -9,7 +9,7 @@ from workbench.catalog.registry import Catalog
 from workbench.catalog.snapshots import Snapshots
 from workbench.errors import InputError
 from workbench.ledger import disk
-from workbench.ledger.entry import POLICY, Entry, one_line
+from workbench.ledger.entry import POLICY, Entry, trailer_text
 from workbench.ledger.ledger import Ledger
 from workbench.runtime.agreements import Agreements
 from workbench.runtime.environments import Environments
@@ -93,7 +93,7 @@ class Staging(Intake):
             return self._promote(proposal, entry)
 
     def reject(self, name: str, reason: str, *, digest: str | None = None) -> str:
-        if not one_line(reason):
+        if not trailer_text(reason):
             raise InputError("A rejection needs a reason, which the waiting runs are told.")
         with self._store.locked():
             proposal = self.require(name)

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from workbench.errors import InputError, WorkbenchError
-from workbench.ledger.entry import Entry, one_line
+from workbench.ledger.entry import Entry, trailer_text
 from workbench.staging.proposal import Proposal
 from workbench.staging.report import Report
 
@@ -35,7 +35,7 @@ def require_digest(proposal: Proposal, digest: str | None) -> None:
 def cleared(action: str, proposal: Proposal, waive: str | None) -> Entry:
     """The ledger entry that approves the proposal. Raises RefusedError if none may."""
     name, report = proposal.name, proposal.report
-    if waive is not None and not one_line(waive):
+    if waive is not None and not trailer_text(waive):
         raise InputError("A waiver needs a reason, which the commit records.")
     again = f"Run the gates with: workbench gate {name}"
     if report is None:

@@ -10,6 +10,7 @@ import typer
 from workbench.cli.invocation import emit, opened
 from workbench.cli.output import note, show
 from workbench.errors import InputError, WorkbenchError
+from workbench.wording import counted
 
 if TYPE_CHECKING:
     from workbench.capabilities.knowledge.ingesting import Ingestion, Outcome
@@ -68,7 +69,6 @@ def ingest(
 
 
 def _follow(ingestion: "Ingestion") -> "list[Outcome]":
-    from workbench.capabilities.knowledge.summary import counted
 
     outcomes = []
     for number, outcome in enumerate(ingestion, 1):

@@ -1,11 +1,11 @@
 """What the journal holds about a run."""
 
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
 from typing import Literal
 
 from planner.errors import WaitsFor
 from planner.protocols import Json
+from workbench.wording import timestamp
 
 Status = Literal["running", "waiting", "done", "failed"]
 
@@ -134,6 +134,6 @@ class Run:
             "usage": asdict(self.usage),
             "goal": self.goal,
             "waiting": self.waiting and asdict(self.waiting),
-            "created": datetime.fromtimestamp(self.created, UTC).isoformat(timespec="seconds"),
+            "created": timestamp(self.created),
             "seconds": self.seconds,
         }

@@ -9,6 +9,7 @@ from workbench.capabilities.files.place import TooLargeError
 from workbench.capabilities.files.root import Root
 from workbench.errors import ToolError
 from workbench.parts import Context
+from workbench.wording import counted
 
 
 def read(path: str, offset: int, limit: int | None, ctx: Context) -> str:
@@ -53,7 +54,7 @@ def edit(path: str, edits: Sequence[Mapping[str, Json]], ctx: Context) -> str:
                 raise ToolError(f"Edit {number} failed, so none was made: {error}") from None
             total += count
         place.replace(_within_limit(document.to_bytes(), path, ctx))
-    return f"Made {total} replacement{'' if total == 1 else 's'} in {path}."
+    return f"Made {counted(total, 'replacement')} in {path}."
 
 
 def _size_limit(ctx: Context) -> int:

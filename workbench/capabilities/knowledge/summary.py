@@ -4,6 +4,7 @@ import json
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+from workbench.wording import counted
 from workbench.workspace import Workspace
 
 LOG = "log.jsonl"
@@ -23,10 +24,6 @@ def stamp_of(file: Path) -> Stamp | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return [status.st_ino, status.st_size, status.st_mtime_ns]
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ import time
 
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json
-from workbench.capabilities.tasks.views import find_task, status_of, timestamp
+from workbench.capabilities.tasks.views import find_task, status_of
 from workbench.database import Database, Migration
 from workbench.errors import ToolError
 from workbench.parts import Context, Parts
 from workbench.runs.secrets import redact
+from workbench.wording import timestamp
 
 MAIN = "main"
 PRIORITIES = ("high", "normal", "low")

@@ -13,6 +13,7 @@ from workbench.capabilities.tasks.worker import Worker
 from workbench.errors import WorkbenchError
 from workbench.parts import Parts
 from workbench.runs.records import Run, RunRequest
+from workbench.wording import counted
 
 _POLL_SECONDS = 0.1
 
@@ -84,7 +85,7 @@ class Tasks:
         with suppress(WorkbenchError):
             if count := len(worker.outstanding()):
                 self._parts.notify(
-                    f"Finishing {count} background task{'s' * (count > 1)}. "
+                    f"Finishing {counted(count, 'background task')}. "
                     f"Ctrl+C leaves {'them' if count > 1 else 'it'} queued."
                 )
             while worker.outstanding() and not worker.trouble:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json
@@ -18,6 +17,7 @@ from workbench.parts import Context, Parts
 from workbench.runs.journal import new_run_id
 from workbench.runs.records import Run, RunRequest
 from workbench.runs.secrets import redact
+from workbench.wording import timestamp
 
 LONGEST_WAIT = 600
 MOST_LISTED = 200
@@ -132,10 +132,6 @@ def status_of(task: Run) -> str:
     if task.status == "done":
         return "completed"
     return "cancelled" if task.cancelled else task.status
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 def _start(goal: str, model: str | None, profile: str | None, scope: Scope, ctx: Context) -> str:

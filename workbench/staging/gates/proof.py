@@ -7,8 +7,9 @@ from workbench.staging.gates.pytest import own_tests, passing
 from workbench.staging.gates.running import run_tests, runnable, variant
 from workbench.staging.gates.sources import files_with_tests, parse, tool_functions
 from workbench.staging.gates.subject import Subject
-from workbench.staging.gates.verdict import NO_CODE, Verdict, counted, judge
+from workbench.staging.gates.verdict import NO_CODE, Verdict, judge
 from workbench.staging.report import Finding
+from workbench.wording import counted
 
 _HOW = "call tool(...) and compare the result with the exact value that is expected."
 

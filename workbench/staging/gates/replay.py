@@ -17,9 +17,10 @@ from workbench.staging.gates.rehearsal import Outcome, Rehearsal
 from workbench.staging.gates.running import runnable, scratch
 from workbench.staging.gates.sources import line_of
 from workbench.staging.gates.subject import Subject, Version
-from workbench.staging.gates.verdict import UNREADABLE, Verdict, counted, judge
+from workbench.staging.gates.verdict import UNREADABLE, Verdict, judge
 from workbench.staging.gates.workfiles import WorkFiles
 from workbench.staging.report import Finding, ReplayedCall
+from workbench.wording import counted
 
 MOST_CALLS = 200
 SECONDS = 120

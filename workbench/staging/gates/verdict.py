@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from workbench.staging.report import Finding, GateStatus, ReplayedCall
+from workbench.wording import counted
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,3 @@ def judge(findings: Iterable[Finding], summary: str = "", output: str = "") -> V
     summary = summary or ", ".join(counted(number, noun) for number, noun in counts if number)
     status: GateStatus = "failed" if errors else "warning" if ordered else "passed"
     return Verdict(status, summary, ordered, output)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -16,6 +16,7 @@ from workbench.tui.text.ink import BAD, FAINT, WARN, joined, listed, marked, pla
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
 from workbench.tui.text.markdown import rendered
 from workbench.tui.text.spec import grants, parameter_lines
+from workbench.wording import counted
 
 _SHOWN_CALLS = 20
 
@@ -70,7 +71,7 @@ def _facts(parts: Parts, item: Listed) -> Iterator[Line]:
     figures = [plain("never called", FAINT)]
     if usage:
         figures = [
-            plain(f"{usage.calls:,} call{'s' * (usage.calls != 1)}"),
+            plain(counted(usage.calls, "call")),
             plain(f"{usage.failures:,} failed", BAD if usage.failures else ""),
             plain(f"{ink.duration(usage.seconds / usage.calls)} on average"),
             plain(f"last called {ink.ago(usage.last_call)}"),

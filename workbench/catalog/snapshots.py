@@ -11,12 +11,22 @@ from workbench.catalog.folder import left_out, read_folder, skipped, tree_id, wi
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError, WorkbenchError
 
-__all__ = ["Snapshots", "digest_of", "left_out"]
+__all__ = ["Snapshots", "digest_if_any", "digest_of", "left_out"]
 
 
 def digest_of(tool_folder: Path) -> str:
     """The folder's digest, without keeping a copy. Raises SkillError."""
     return tree_id(read_folder(tool_folder))
+
+
+def digest_if_any(folder: Path | None, snapshots: "Snapshots | None" = None) -> str | None:
+    """None for a folder that is absent or unreadable. With `snapshots`, a copy is taken too."""
+    if folder is None:
+        return None
+    try:
+        return snapshots.take(folder) if snapshots else digest_of(folder)
+    except SkillError:
+        return None
 
 
 class Snapshots:

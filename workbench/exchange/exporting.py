@@ -6,13 +6,13 @@ from pathlib import Path
 
 from planner.names import did_you_mean
 from planner.plan import parse_plan
+from workbench import disk
 from workbench.catalog.folder import read_folder, skipped
 from workbench.catalog.spec import Tool
 from workbench.engine.resources import Resources
 from workbench.errors import InputError
 from workbench.exchange.folders import is_skill
 from workbench.exchange.portable import packed, skill_name
-from workbench.ledger import disk
 from workbench.reading.json import read_json
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from planner.names import did_you_mean
+from workbench import disk
 from workbench.catalog.builtins import holds_builtins
 from workbench.catalog.folder import skipped
 from workbench.catalog.registry import Catalog
 from workbench.errors import InputError
-from workbench.ledger import disk
 from workbench.workspace import Workspace
 
 _DEEPEST = 8

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json
+from workbench import disk
 from workbench.catalog.folder import read_folder, tree_id
 from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, header_of
+from workbench.catalog.snapshots import digest_if_any
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError, WorkbenchError
 from workbench.exchange.cloning import Remote
 from workbench.exchange.folders import skills_in
 from workbench.exchange.portable import unpacked
-from workbench.ledger import disk
 from workbench.staging.proposal import Origin, Proposal
 from workbench.staging.queue import Staging
 
@@ -81,7 +82,7 @@ class Importer:
             raise InputError(f"{first} has the same name, and came first.")
         if skill.restored:
             folder = disk.write_folder(scratch / ".restored" / name, skill.restored)
-        digest = tree_id(skill.restored) if skill.restored else disk.digest(folder.resolve())
+        digest = tree_id(skill.restored) if skill.restored else digest_if_any(folder.resolve())
         live = self.catalog.get(name, remote=False)
         if live and live.source == "workspace" and live.reviewed and live.digest == digest:
             return Imported(name, skill.source, digest=digest)

@@ -4,10 +4,10 @@ import uuid
 from pathlib import Path
 
 from planner.names import did_you_mean
+from workbench import disk
 from workbench.catalog.skill import check_name, spec_of
 from workbench.engine.resources import Resources
 from workbench.errors import InputError
-from workbench.ledger import disk
 
 FILES = {
     "python": ("Skill.md", "tool.py", "test_tool.py"),

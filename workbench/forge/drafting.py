@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from planner.protocols import Message, Reply, Request
+from workbench.disk import write_folder
 from workbench.engine.context import CallContext
 from workbench.errors import ModelError, ToolError
 from workbench.forge.examples import entry_names
 from workbench.forge.replies import SKILL, ReplyError, fenced, parsed, read_files
 from workbench.forge.skill import true_skill
 from workbench.forge.tidying import tidied
-from workbench.ledger.disk import write_folder
 from workbench.literal import one_line
 from workbench.models.choice import Choice
 from workbench.reading.text import FileError, decode

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from planner.names import canonical
 from workbench.catalog.spec import Approval
-from workbench.ledger.disk import write_whole
+from workbench.disk import write_whole
 from workbench.ledger.entry import Entry, parse_entry, trailer_text
 from workbench.ledger.repository import GitError, Repository
 from workbench.ledger.trees import Trees

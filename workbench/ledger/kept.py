@@ -8,7 +8,7 @@ from typing import Literal
 
 from planner.names import canonical
 from planner.protocols import Json
-from workbench.ledger.disk import listing
+from workbench.disk import listing
 from workbench.workspace import Workspace
 
 Why = Literal["superseded", "rejected", "overwritten", "promoted"]

@@ -9,10 +9,10 @@ from datetime import datetime
 from pathlib import Path
 
 from planner.names import canonical, did_you_mean
-from workbench.catalog.snapshots import Snapshots
+from workbench import disk
+from workbench.catalog.snapshots import Snapshots, digest_if_any
 from workbench.catalog.spec import Approval
 from workbench.errors import InputError, WorkbenchError
-from workbench.ledger import disk
 from workbench.ledger.commits import identity
 from workbench.ledger.entry import Entry, compose, trailer_text
 from workbench.ledger.history import History, HistoryCache
@@ -183,7 +183,7 @@ class Ledger:
         with self.locked():
             tool, transaction = self._known(name), self._transaction()
             entries = self._history().of(tool)
-            live = disk.digest(disk.spelled(self._workspace.tools, tool))
+            live = digest_if_any(disk.spelled(self._workspace.tools, tool))
             if to is None:
                 digest = earlier_version(transaction, tool, entries, live)
             else:
@@ -203,7 +203,7 @@ class Ledger:
                 folder or tool in committed or (standing and (standing.digest or standing.flaw))
             ):
                 raise InputError(f"{tool} is not live, so there is nothing to retire.")
-            previous = disk.digest(folder) or ""
+            previous = digest_if_any(folder) or ""
             return self.record(Entry("retire", tool, previous=previous, reason=reason))
 
     def message(self, entry: Entry, **details: object) -> str:
@@ -222,7 +222,7 @@ class Ledger:
             entry = self._signed_off(replace(entry, reviewer=entry.reviewer or who.person))
             live = None
             if entry.changes_tool and disk.present(folder := self._workspace.tools / entry.tool):
-                digest = disk.digest(folder, self._snapshots)
+                digest = digest_if_any(folder, self._snapshots)
                 place = keeping_place(self._workspace, entry.tool, "overwritten")
                 live = Departure(
                     folder=str(folder.relative_to(self._workspace.root)),

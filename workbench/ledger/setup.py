@@ -5,9 +5,9 @@ import os
 import tempfile
 from pathlib import Path
 
+from workbench.disk import present
 from workbench.errors import InputError
 from workbench.ledger.commits import Draft, identity, require_idle, update_index
-from workbench.ledger.disk import present
 from workbench.ledger.lock import Lock
 from workbench.ledger.repository import GitError, Repository, run_git
 from workbench.templating import Templates

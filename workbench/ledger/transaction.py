@@ -12,9 +12,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from planner.names import canonical
-from workbench.catalog.snapshots import Snapshots, left_out
+from workbench import disk
+from workbench.catalog.snapshots import Snapshots, digest_if_any, left_out
 from workbench.errors import WorkbenchError
-from workbench.ledger import disk
 from workbench.ledger.commits import Draft, Identity, require_idle, update_index
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import Commit, read_commits
@@ -192,7 +192,7 @@ class Transaction:
     def _finish(self, intent: Intent, commit: str) -> None:
         entry = intent.entry
         folder = self.workspace.tools / entry.tool
-        if intent.rewrites and entry.digest and disk.digest(folder) != entry.digest:
+        if intent.rewrites and entry.digest and digest_if_any(folder) != entry.digest:
             self._keep_edit(folder)
             self._install(entry.tool, self.trees.files(f"{commit}:{self._tracked(entry)}"))
         self._record(INTENT).replace(self._record(LANDED))
@@ -202,7 +202,7 @@ class Transaction:
         folder = self.workspace.tools / intent.entry.tool
         aside = self._path(intent.live.keep_at) if intent.live else None
         if intent.rewrites and (aside is None or disk.present(aside)):
-            if disk.digest(folder) == intent.entry.digest:
+            if digest_if_any(folder) == intent.entry.digest:
                 disk.discard(folder, self._scratch())
             self._keep_edit(folder)
             if aside:
@@ -231,7 +231,7 @@ class Transaction:
         """Take the decided proposal out of staging. One edited since is a new proposal."""
         folder, place = self._path(proposal.folder), self._path(proposal.keep_at)
         if disk.present(folder):
-            if disk.present(place) or disk.digest(folder) != proposal.digest:
+            if disk.present(place) or digest_if_any(folder) != proposal.digest:
                 return
             disk.move(folder, place)
         if proposal.record and (record := self._path(proposal.record)).exists():
@@ -239,7 +239,7 @@ class Transaction:
 
     def _drop_copy(self, kept: Path, digest: str | None) -> None:
         """Delete a kept folder if the commits hold all of it."""
-        if disk.digest(kept) != digest:
+        if digest_if_any(kept) != digest:
             return
         if all("__pycache__" in name or "_cache/" in name for name in left_out(kept)):
             disk.discard(kept.parent, self._scratch())

@@ -6,12 +6,13 @@ from typing import Literal
 
 from planner.names import canonical
 from planner.protocols import Json
+from workbench import disk
 from workbench.catalog.builtins import holds_builtins
 from workbench.catalog.folder import skipped
 from workbench.catalog.skill import read_spec
+from workbench.catalog.snapshots import digest_if_any
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError
-from workbench.ledger import disk
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import History, entries_of, held_to_trees, read_commits
 from workbench.ledger.transaction import Transaction
@@ -98,7 +99,7 @@ class _Audit:
     def judge(self, name: str) -> Verdict:
         entry = self._standing.get(canonical(name))
         folder = self._transaction.workspace.tools / name
-        digest = disk.digest(folder)
+        digest = digest_if_any(folder)
         status, problem = self._status(name, entry, digest, folder.exists())
         if entry is None:
             return Verdict(name, status, problem, digest, None, None, None)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from workbench.catalog.snapshots import digest_if_any
 from workbench.errors import InputError
-from workbench.ledger import disk
 from workbench.ledger.entry import NOBODY, POLICY, Entry
 from workbench.ledger.kept import kept_versions
 from workbench.ledger.transaction import Transaction
@@ -92,7 +92,7 @@ def _restored(transaction: Transaction, tool: str, digest: str, entries: Sequenc
         snapshots.has(digest)
         or any(trees.digest(tree) == digest for tree in trees.at(places))
         or any(
-            disk.digest(kept.folder, snapshots) == digest
+            digest_if_any(kept.folder, snapshots) == digest
             for kept in kept_versions(transaction.workspace, tool)
         )
     ):

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from planner.names import canonical
+from workbench import disk
 from workbench.catalog.folder import skipped
 from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, header_of
-from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.snapshots import Snapshots, digest_if_any
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError
-from workbench.ledger import disk
 from workbench.ledger.ledger import Ledger
 from workbench.runtime.requirements import LOCK_FILE
 from workbench.staging.gatekeeper import Gatekeeper
@@ -58,7 +58,7 @@ class Intake(Listing):
         name = self._usable(name or self._name_of(folder))
         if origin == BY_HAND and (kept := self._store.kept_record(folder)):
             origin = kept.origin
-        self._require_room(name, origin, replace, disk.digest(folder))
+        self._require_room(name, origin, replace, digest_if_any(folder))
         base = self._base(name)
         fill: Callable[[Path], object]
         try:
@@ -133,7 +133,7 @@ class Intake(Listing):
 
     def _write_pins(self, folder: Path, before: str, after: str) -> bool:
         """Turn the folder into `after`, unless it was edited meanwhile. Needs the lock."""
-        if disk.digest(folder) != before:
+        if digest_if_any(folder) != before:
             return False
         if (lock := self._pins.lock_of(after)) is None:
             (folder / LOCK_FILE).unlink(missing_ok=True)

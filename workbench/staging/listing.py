@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from planner.names import canonical, did_you_mean
+from workbench import disk
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import ToolSpec
 from workbench.errors import InputError
-from workbench.ledger import disk
 from workbench.ledger.ledger import Ledger
 from workbench.staging.changes import FileChange, compare
 from workbench.staging.gatekeeper import Gatekeeper

@@ -5,10 +5,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from planner.names import did_you_mean
+from workbench import disk
 from workbench.catalog.registry import Catalog
 from workbench.catalog.snapshots import Snapshots
 from workbench.errors import InputError
-from workbench.ledger import disk
 from workbench.ledger.entry import POLICY, Entry, trailer_text
 from workbench.ledger.ledger import Ledger
 from workbench.runtime.agreements import Agreements

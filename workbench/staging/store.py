@@ -11,8 +11,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from planner.names import canonical
+from workbench import disk
 from workbench.catalog.folder import skipped
-from workbench.ledger import disk
 from workbench.ledger.kept import Why, keeping_place, kept_root
 from workbench.ledger.ledger import Ledger
 from workbench.ledger.transaction import KEPT_RECORD, Departure

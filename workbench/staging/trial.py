@@ -13,8 +13,8 @@ from pprint import pformat
 from planner.arguments import check_arguments
 from planner.errors import StepError
 from planner.protocols import Json
+from workbench import disk
 from workbench.errors import InputError, ToolError
-from workbench.ledger import disk
 from workbench.ledger.ledger import Ledger
 from workbench.runtime.program import Program
 from workbench.staging.gates.pytest import passing

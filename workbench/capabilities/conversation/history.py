@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, BaseModel
 
 from workbench.capabilities.conversation.turns import SCHEMA_VERSION, Turn, upgraded, version_of
-from workbench.ledger.disk import listing, move, read_stored, write_whole
+from workbench.disk import listing, move, read_stored, write_whole
 
 
 class _Beginning(BaseModel):

@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.capabilities.knowledge.index import IndexUnavailableError
 from workbench.capabilities.knowledge.summary import stamp_of
-from workbench.ledger.disk import write_whole
+from workbench.disk import write_whole
 
 
 class FaissStore:

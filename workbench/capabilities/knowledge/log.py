@@ -13,8 +13,8 @@ from pydantic import TypeAdapter
 
 from workbench.capabilities.knowledge.records import VERSION, Entry, Note, Record, Removal
 from workbench.capabilities.knowledge.summary import LOG, SUMMARY, Stamp, Summary, stamp_of
+from workbench.disk import write_whole
 from workbench.errors import InputError
-from workbench.ledger.disk import write_whole
 
 
 class Log:

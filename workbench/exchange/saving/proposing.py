@@ -11,6 +11,7 @@ from pathlib import Path
 from planner.names import canonical
 from planner.protocols import Json
 from planner.references import as_text
+from workbench import disk
 from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.engine.resources import Resources
@@ -18,7 +19,6 @@ from workbench.errors import InputError
 from workbench.exchange.saving.generalising import Routine, generalise
 from workbench.exchange.saving.literals import Parameter
 from workbench.exchange.saving.sources import number_in, whole_words
-from workbench.ledger import disk
 from workbench.runs.records import Run
 from workbench.staging.proposal import Origin, Proposal
 from workbench.staging.queue import Staging

@@ -1,4 +1,4 @@
-"""Changes to files and folders that a kill cannot leave half made."""
+"""Changes to files and folders that a kill cannot leave half made. Internal."""
 
 import json
 import os
@@ -11,8 +11,6 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from planner.names import canonical
-from workbench.catalog.snapshots import Snapshots, digest_of
-from workbench.catalog.spec import SkillError
 from workbench.errors import InputError
 
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -57,16 +55,6 @@ def discard(path: Path, scratch: Path) -> None:
     bin_ = scratch / uuid.uuid4().hex
     move(path, bin_ / path.name)
     shutil.rmtree(bin_, ignore_errors=True)
-
-
-def digest(folder: Path | None, snapshots: Snapshots | None = None) -> str | None:
-    """None for a folder that is absent or unreadable. With `snapshots`, a copy is taken too."""
-    if folder is None:
-        return None
-    try:
-        return snapshots.take(folder) if snapshots else digest_of(folder)
-    except SkillError:
-        return None
 
 
 def present(path: Path) -> bool:

@@ -36,7 +36,9 @@ if TYPE_CHECKING:
     from workbench.runtime.sandbox import Sandbox
     from workbench.settings.schema import Settings
     from workbench.staging.gatekeeper import Gatekeeper
+    from workbench.staging.gates.subject import Services
     from workbench.staging.queue import Staging
+    from workbench.staging.trial import Trials
     from workbench.templating import Templates
 
 T = TypeVar("T")
@@ -209,13 +211,19 @@ class Parts:
         return CallLog(self._journal_database, self.settings.retention)
 
     @part
-    def gatekeeper(self) -> "Gatekeeper":
-        from workbench.staging.gatekeeper import Gatekeeper
+    def _gate_services(self) -> "Services":
+        from workbench.staging.gates.subject import Services
 
-        return Gatekeeper(
+        return Services(
             *(self.workspace, self.settings, self.snapshots, self.catalog),
             *(self.sandbox, self.environments, self.agreements, self.calls),
         )
+
+    @part
+    def gatekeeper(self) -> "Gatekeeper":
+        from workbench.staging.gatekeeper import Gatekeeper
+
+        return Gatekeeper(self._gate_services)
 
     @part
     def staging(self) -> "Staging":
@@ -226,6 +234,12 @@ class Parts:
             *(self.ledger, self.gatekeeper, self.environments, self.agreements),
             confined=lambda: self.sandbox.support().confined,
         )
+
+    @part
+    def trials(self) -> "Trials":
+        from workbench.staging.trial import Trials
+
+        return Trials(self._gate_services, self.staging, self.ledger, self.templates)
 
 
 class Context(CallContext):

@@ -7,12 +7,11 @@ import pytest
 from tests.tui import scene
 from workbench.errors import InputError, WorkbenchError
 from workbench.staging.proposal import Origin
-from workbench.tui.app import ReviewApp
 
 
 @pytest.fixture
 def trials(wb):
-    return ReviewApp(wb).desk.trials
+    return wb.parts.trials
 
 
 @pytest.fixture

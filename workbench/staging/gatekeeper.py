@@ -4,15 +4,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from workbench.catalog.registry import Catalog
-from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import SkillError, ToolSpec
 from workbench.errors import WorkbenchError
-from workbench.runs.calls import CallLog
-from workbench.runtime.agreements import Agreements
-from workbench.runtime.environments import Environments
-from workbench.runtime.sandbox import Sandbox
-from workbench.settings.schema import Settings
 from workbench.staging.gates import (
     changes,
     compile,
@@ -33,7 +26,6 @@ from workbench.staging.gates.neighbours import declared_secrets
 from workbench.staging.gates.subject import Services, Subject, Version
 from workbench.staging.gates.verdict import Verdict, judge
 from workbench.staging.report import Finding, GateResult, Report
-from workbench.workspace import Workspace
 
 GATES: dict[str, Callable[[Subject], Verdict]] = {
     "skill": skill.check,
@@ -52,20 +44,8 @@ GATES: dict[str, Callable[[Subject], Verdict]] = {
 
 
 class Gatekeeper:
-    def __init__(
-        self,
-        workspace: Workspace,
-        settings: Settings,
-        snapshots: Snapshots,
-        catalog: Catalog,
-        sandbox: Sandbox,
-        environments: Environments,
-        agreements: Agreements,
-        calls: CallLog,
-    ) -> None:
-        self._services = Services(
-            workspace, settings, snapshots, catalog, sandbox, environments, agreements, calls
-        )
+    def __init__(self, services: Services) -> None:
+        self._services = services
 
     def run(
         self,

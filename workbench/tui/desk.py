@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 from textual.app import App
@@ -12,8 +12,6 @@ from textual.notifications import SeverityLevel
 
 from workbench.facade import Workbench
 from workbench.literal import literal
-from workbench.staging.gates.subject import Services
-from workbench.staging.trial import Trials
 from workbench.tui.jobs import Jobs, Progress, explained, in_thread
 from workbench.tui.state import State, read_state
 
@@ -42,15 +40,6 @@ class Desk:
         self.problem = ""
         """Why the state cannot be read, for as long as that lasts."""
         self._offered: tuple[object, ...] = ()
-
-    @cached_property
-    def trials(self) -> Trials:
-        parts = self.workbench.parts
-        services = Services(
-            *(parts.workspace, parts.settings, parts.snapshots, parts.catalog),
-            *(parts.sandbox, parts.environments, parts.agreements, parts.calls),
-        )
-        return Trials(services, parts.staging, parts.ledger, parts.templates)
 
     def tell(self, text: str, severity: SeverityLevel = "information") -> None:
         """Any thread may call this."""

@@ -193,7 +193,7 @@ class QueueArea(Area[Pending]):
         self.app.push_screen(Prompt(f"Send {proposal.name} back", "Send", question, send))
 
     def action_try(self) -> None:
-        proposal, trials = self.item.proposal, self.desk.trials
+        proposal, trials = self.item.proposal, self.desk.workbench.parts.trials
 
         def keep(trial: Trial) -> None:
             self._change(proposal, "Adding a test to", partial(trials.keep, trial))

@@ -47,13 +47,19 @@ class Finder:
         ][:k]
 
     def offer(
-        self, goal: str, *, allowed: frozenset[str] | None = None, requested: Sequence[str] = ()
+        self,
+        goal: str,
+        *,
+        allowed: frozenset[str] | None = None,
+        requested: Sequence[str] = (),
+        live: Sequence[Tool] | None = None,
     ) -> list[Tool]:
         """The tools for a prompt, in an order that does not depend on the goal.
 
         Pinned instructions come on top of `max_tools`, as a prompt shows them as text.
+        `live` saves listing the catalog again.
         """
-        live = self._live()
+        live = self._live() if live is None else live
         names = None if allowed is None else set(map(self._key, allowed))
         usable = {canonical(tool.name): tool for tool in live}
         usable = {key: tool for key, tool in usable.items() if names is None or key in names}

@@ -122,7 +122,7 @@ class Agent:
         }
         named = [tool.name for tool in live if tool.name in words]
         requested = [*named, *scope.run.notes("offer")]
-        offered = resources.finder.offer(goal, allowed=allowed, requested=requested)
+        offered = resources.finder.offer(goal, allowed=allowed, requested=requested, live=live)
         pinned = {tool.name: Passage(tool.name, body) for tool in live if (body := _pinned(tool))}
         identity, notes = resources.library.passages(scope)
         return Briefing(

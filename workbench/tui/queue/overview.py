@@ -125,7 +125,7 @@ def _works(item: Pending) -> Iterator[Line]:
         yield Line(plain(f"  … and {more:,} more findings, at their lines below", FAINT), _INDENT)
     rest = results.keys() - {gate.name for gate in told}
     if quiet := [name for name, status in results.items() if status == "passed" and name in rest]:
-        yield Line(plain(" ".join(quiet), FAINT), joined(_INDENT, marked("passed", "")))
+        yield Line(plain(", ".join(quiet), FAINT), joined(_INDENT, marked("passed", "")))
 
 
 def _source(item: Pending) -> Content:

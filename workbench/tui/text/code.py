@@ -105,7 +105,7 @@ def finding_lines(
         place = f"{finding.file}:{finding.line}" if finding.line else finding.file
         if brief:
             yield prose(
-                joined((place and f"{place}  ", style), one_line(finding.message, 200)), "", indent
+                joined((place and f"{place}  ", style), _first_line(finding.message)), "", indent
             )
             continue
         text = joined((f"{gate}  ", f"bold {style}"), finding.message)
@@ -171,3 +171,9 @@ def _summary(change: FileChange, signs: list[str]) -> Content:
 
 def _gap(count: int, width: int) -> list[Line]:
     return [prose(f"⋯ {count:,} unchanged", FAINT, width + 3)] if count else []
+
+
+def _first_line(message: str) -> str:
+    """The rest, such as pytest's diff, cannot be read without its line breaks."""
+    first, _, rest = message.strip().partition("\n")
+    return one_line(f"{first} …" if rest else first, 200)

@@ -15,6 +15,10 @@ TEST = "from tool import tool\n\n\ndef test_one():\n    assert tool() == 1\n"
         f"Here:\n```\n{CODE}```\nAnd tests:\n```py\n{TEST}```\n```bash\npytest\n```",
         f"<think>\n```python\ndef tool(): ...\n```\n</think>\n~~~\n{CODE}~~~\n~~~\n{TEST}~~~",
         f"```python one/tool.py\n{CODE}```\n```python\n{TEST}```".replace("\n", "\r\n"),
+        f"<thinking>\n```\ndef tool(): ...\n```\n</thinking>\n```\n{CODE}```\n```\n{TEST}```",
+        f"```py\n{CODE}```\n```py\n{TEST}```\nRun `test_tool.py`:\n```sh\npytest test_tool.py\n```",
+        f"**tool.py**\n```python\n{CODE}```\n**Tests for tool.py**\n```python\n{TEST}```",
+        f"tool.py\n```\n{CODE}```\n```\n{TEST}```\nUsing tool.py:\n```python\nprint(tool())\n```",
     ],
 )
 def test_files_are_read_however_they_are_labelled(reply):
@@ -26,6 +30,30 @@ def test_backticks_within_a_file_survive():
     code = 'def tool():\n    return """\n```\n"""\n'
     assert read_files(f"```markdown Skill.md\n{skill}```", False) == {"Skill.md": skill}
     assert read_files(fenced("tool.py", code), False) == {"tool.py": code}
+
+
+@pytest.mark.parametrize("example", ["Example:\n\n```\n", "## Example\n```\n", "**Use:**\n```\n"])
+@pytest.mark.parametrize("ending", ["", "\nIt gives a number.\n"])
+def test_a_bare_fence_within_a_skill_does_not_end_it(example, ending):
+    skill = f'---\nname: x\n---\n{example}{{"path": "q3.csv"}}\n```\n{ending}'
+    reply = f"```markdown\n{skill}```\n\n```\n{CODE}```\n"
+    assert read_files(reply, False) == {"Skill.md": skill, "tool.py": CODE}
+
+
+@pytest.mark.parametrize("between", ["\n```\n\n```\n", "```\ntool.py\n```\n", "\n```\n```\n"])
+def test_a_bare_fence_after_a_skill_starts_another_file(between):
+    skill = "---\nname: x\n---\nNotes.\n"
+    reply = f"```markdown\n{skill}{between}{CODE}```\n"
+    assert read_files(reply, False) == {"Skill.md": skill, "tool.py": CODE}
+
+
+def test_a_sentence_may_name_a_helper_module():
+    helper = "def half(n):\n    return n / 2\n"
+    reply = (
+        f"First, a small helper module, `units.py`:\n```python\n{helper}```\n"
+        f"The tool itself is built on `units.py`:\n```python\n{CODE}```"
+    )
+    assert read_files(reply, False) == {"units.py": helper, "tool.py": CODE}
 
 
 @pytest.mark.parametrize(

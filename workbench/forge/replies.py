@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from workbench.reading.python import parse_module
+from workbench.staging.gates.sources import is_test
 
 CODE, TESTS, SKILL = "tool.py", "test_tool.py", "Skill.md"
 EXAMPLES = "test_examples.py"
@@ -15,7 +16,10 @@ EXAMPLES = "test_examples.py"
 _FENCE = re.compile(r"( *)(`{3,}|~{3,})([^`]*)")
 _FILE = re.compile(r"[\w./-]*\w\.(?:py|md|json|txt|csv|ya?ml|j2)\b")
 _PLAIN_NAME = re.compile(r"\w[\w-]*\.\w+")
-_THINKING = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
+_THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)", re.DOTALL)
+_PYTHON = ("", "py", "python", "python3")
+_MARKDOWN = ("markdown", "md")
+_TRANSCRIPTS = ("bash", "sh", "shell", "zsh", "console", "diff", "patch")
 _CUT_OFF = "The reply was cut off before its end, so none of it was used. Write less."
 
 
@@ -30,6 +34,10 @@ class _Block:
     info: str
     text: str
 
+    @property
+    def language(self) -> str:
+        return self.info.partition(" ")[0].lower()
+
 
 def read_files(reply: str, truncated: bool, known: Collection[str] = ()) -> dict[str, str]:
     """`known` are the files that the tool has. A new one can only lie directly in its folder."""
@@ -39,10 +47,20 @@ def read_files(reply: str, truncated: bool, known: Collection[str] = ()) -> dict
         raise ReplyError(_CUT_OFF)
     if not blocks and parsed(reply):
         blocks = [_Block("", "", reply.strip() + "\n")]
-    named = [(_stated_name(block, known), block) for block in blocks]
-    files = {name: block.text for name, block in named if name}
-    for name, block in named:
-        if name is None and (guessed := _likely_name(block)):
+    files, unnamed = dict[str, str](), []
+    for block in blocks:
+        name = _name_in(block.info, known)
+        if name is None:
+            name = _mentioned_name(block, known)
+            # "Tests for tool.py" and "Using tool.py" mention a file without being it.
+            if name in files and name != _likely_name(block):
+                name = None
+        if name is None:
+            unnamed.append(block)
+        elif name:
+            files[name] = block.text
+    for block in unnamed:
+        if guessed := _likely_name(block):
             files.setdefault(guessed, block.text)
     if not files:
         raise ReplyError("The reply held no file. Put each file, whole, in a fenced code block.")
@@ -65,49 +83,77 @@ def fenced(name: str, text: str) -> str:
 
 
 def _blocks(reply: str) -> Iterator[_Block]:
-    lines, lead = iter(reply.split("\n")), ""
-    for line in lines:
-        if opening := _FENCE.fullmatch(line):
-            text = textwrap.dedent("\n".join(_until_closed(opening, lines)))
+    lines, lead, at = reply.split("\n"), "", 0
+    while at < len(lines):
+        if opening := _FENCE.fullmatch(lines[at]):
+            end = _closing_line(opening, lines, at)
+            text = textwrap.dedent("\n".join(lines[at + 1 : end]))
             yield _Block(lead, opening[3].strip(), text.strip("\n") + "\n")
-            lead = ""
-        elif line.strip():
-            lead = line.strip()
+            lead, at = "", end
+        else:
+            lead = lines[at].strip() or lead
+        at += 1
 
 
-def _until_closed(opening: re.Match[str], lines: Iterator[str]) -> list[str]:
+def _closing_line(opening: re.Match[str], lines: list[str], start: int) -> int:
     """Models nest fences of one length, so an inner one that names a language opens a block."""
-    body, depth = list[str](), 1
-    for line in lines:
-        fence = _FENCE.fullmatch(line)
-        if fence and fence[2].startswith(opening[2]) and len(fence[1]) < len(opening[1]) + 4:
-            depth += 1 if fence[3].strip() else -1
+    fences = [
+        (at, fence[3].strip())
+        for at in range(start + 1, len(lines))
+        if (fence := _FENCE.fullmatch(lines[at]))
+        and fence[2].startswith(opening[2])
+        and len(fence[1]) < len(opening[1]) + 4
+    ]
+    markdown = re.search(r"(?i)\b(markdown|md)\b", opening[3]) or "---" in lines[start + 1 :][:1]
+    depth = 1
+    for index, (at, info) in enumerate(fences):
+        # So does a bare one in Markdown, if it is set off as an opening is and both can close.
+        closable = [info for _, info in fences[index + 1 : index + 3]]
+        opens = markdown and depth == 1 and closable[1:] and not closable[0] and _set_off(lines, at)
+        depth += 1 if info or opens else -1
         if not depth:
-            return body
-        body.append(line)
+            return at
     raise ReplyError(_CUT_OFF)
 
 
-def _stated_name(block: _Block, known: Collection[str]) -> str | None:
+def _set_off(lines: list[str], at: int) -> bool:
+    before, after = lines[at - 1].strip(), lines[at + 1].strip()
+    introduced = not before or before.startswith("#") or before.rstrip("*").endswith(":")
+    return introduced and bool(after) and not _FENCE.fullmatch(after)
+
+
+def _name_in(text: str, known: Collection[str]) -> str | None:
     """The empty name stands for a path that the model may not write."""
+    if not (found := _FILE.search(text)):
+        return None
+    name = found[0].removeprefix("./")
+    for each in (*known, CODE, TESTS, SKILL):
+        if f"/{name.lower()}".endswith(f"/{each.lower()}"):
+            return each
+    return name if _PLAIN_NAME.fullmatch(name) else ""
+
+
+def _mentioned_name(block: _Block, known: Collection[str]) -> str | None:
+    """The file that the block's first comment, or the line before it, speaks of."""
+    if block.language in _TRANSCRIPTS:
+        return None
     first = block.text.partition("\n")[0]
     comment = first if first.startswith("#") and len(first.split()) <= 3 else ""
-    heading = block.lead if len(block.lead.split()) <= 4 else ""
-    for place in (block.info, comment, heading):
-        if found := _FILE.search(place):
-            name = found[0].removeprefix("./")
-            for each in (*known, CODE, TESTS, SKILL):
-                if f"/{name.lower()}".endswith(f"/{each.lower()}"):
-                    return each
-            return name if _PLAIN_NAME.fullmatch(name) else ""
-    return None
+    if (name := _name_in(comment, known)) is not None:
+        return name
+    name = _name_in(block.lead, known)
+    if len(block.lead.split()) <= 4:
+        return name
+    # A whole sentence is believed only about a helper module, which nothing else could name.
+    helper = name and name.endswith(".py") and name != CODE and not is_test(name)
+    entry = re.search(r"(?m)^(async )?def tool\b|^from tool import", block.text)
+    return name if helper and block.language in _PYTHON[1:] and not entry else None
 
 
 def _likely_name(block: _Block) -> str | None:
-    language = block.info.partition(" ")[0].lower()
-    if language in ("markdown", "md") or block.text.startswith("---\n"):
+    if block.language in _MARKDOWN or block.text.startswith("---\n"):
         return SKILL
-    if language not in ("", "py", "python", "python3"):
+    if block.language not in _PYTHON:
         return None
     defined = re.findall(r"(?m)^(?:async )?def (\w+)", block.text)
     tests = re.search(r"(?m)^(def test_|assert |class Test|from tool import)", block.text)

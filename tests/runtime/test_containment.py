@@ -162,6 +162,9 @@ def test_only_declared_variables_are_seen(call, program, monkeypatch):
     assert call(declared) == "one"
     monkeypatch.setenv("LEDGER_TOKEN", "two")
     assert call(declared) == "two"
+    monkeypatch.delenv("LEDGER_TOKEN")
+    with pytest.raises(ToolError, match="LEDGER_TOKEN is not set"):
+        call(declared)
 
 
 def test_a_workers_memory_holds_no_secret_of_ours_or_of_another_tool(
@@ -203,6 +206,12 @@ def test_sockets_need_network(call, program, kind):
         call(program(code, network=True), it=port)
         listener.settimeout(60)
         assert heard() == b"hi"
+
+
+def test_a_refusal_that_a_library_wraps_still_names_the_permission(call, program, closed_port):
+    code = "from urllib.request import urlopen\ndef tool(url: str): return urlopen(url).status"
+    with pytest.raises(ToolError, match="needs `network: true`"):
+        call(program(code), url=f"http://127.0.0.1:{closed_port}")
 
 
 def test_https_works_with_network(call, program, tmp_path, monkeypatch):

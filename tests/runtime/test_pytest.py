@@ -47,7 +47,7 @@ def test_each_test_is_reported_with_its_line_and_reason(run):
     assert "assert 4 == 5" in wrong.message
     assert raises.message == "ZeroDivisionError: division by zero (at tool.py:2)"
     assert later.message == "not yet"
-    assert "no_such_fixture" in lacks.message
+    assert lacks.message.startswith("There is no fixture 'no_such_fixture'")
     assert "assert 2 == 3" in awaits.message
     assert "3 failed, 1 passed" in result.output
 

@@ -220,6 +220,7 @@ def _task(program: Program) -> dict[str, Any]:
         "folder": str(program.folder.resolve()),
         "environment": str(program.environment.resolve()) if program.environment else None,
         "older_form": program.older_form,
+        "env": list(program.permissions.env),
     }
 
 

@@ -35,7 +35,9 @@ def locate(error: BaseException, folder: str) -> tuple[str, int] | None:
 
 def advice(error: BaseException, job: Job) -> str:
     """What to declare or raise, with a leading full stop, if the sandbox caused the error."""
-    found = (_limit(cause, job) or _refusal(cause, job) for cause in _causes(error))
+    causes = list(_causes(error))
+    found = [_limit(cause, job) or _refusal(cause, job) for cause in causes]
+    found += [_likely_refusal(cause, job) for cause in causes]
     return next((f". {text}" for text in found if text), "")
 
 
@@ -69,7 +71,10 @@ def _limit(error: BaseException, job: Job) -> str | None:
     if isinstance(error, ModuleNotFoundError) and error.name != "tool":
         return "A tool sees the standard library and the `dependencies` in its Skill.md."
     if isinstance(error, KeyError) and _raised_in(error) == "os":
-        return _needs(f"env: [{error.args[0]}]") + " The variable must also be set."
+        name = error.args[0]
+        if name in job.task.get("env", ()):
+            return f"{name} is not set. Set it in the environment or in the workspace's .env."
+        return _needs(f"env: [{name}]") + " The variable must also be set."
     return None
 
 
@@ -92,7 +97,15 @@ def _refusal(error: BaseException, job: Job) -> str | None:
         if job.network:
             return "`network: true` allows IPv4 and IPv6. No permission allows other sockets."
         return _needs("network: true")
-    # Libraries in C, and child processes, report a refusal in words of their own.
+    return None
+
+
+def _likely_refusal(error: BaseException, job: Job) -> str | None:
+    """Libraries in C, and child processes, report a refusal in words of their own."""
+    if not job.landlock or isinstance(error, ToolError):
+        return None
+    if isinstance(error, PermissionError) and error.errno:
+        return None
     words = f"{summary(error)} {getattr(error, 'stderr', '')}".lower()
     if any(sign in words for sign in ("permission denied", "unable to open", "readonly database")):
         held = f"`files: {job.file_access}` and `network: {str(job.network).lower()}`"

@@ -136,6 +136,8 @@ class _Reporter:
         self._report(name, file, line, "error", self._explain(error, file))
 
     def _explain(self, error: BaseException, file: str) -> str:
+        if isinstance(error, pytest.FixtureLookupError):
+            return f"There is no fixture '{error.argname}', and no pytest plugin is loaded"
         place = failures.locate(error, self._job.task["folder"])
         where = f" (at {place[0]}:{place[1]})" if place and place[0] != file else ""
         advice = failures.advice(error, self._job)

@@ -57,6 +57,15 @@ def test_each_difference_on_disk_is_reported_until_it_is_decided(wb, workspace):
     assert git(workspace, "status", "--porcelain") == ""
 
 
+def test_a_folder_with_no_files_that_count_is_a_problem_only_if_it_is_approved(wb, workspace):
+    tools = workspace / "src/tools"
+    release(wb, "emptied")
+    (tools / "emptied/Skill.md").unlink()
+    (tools / "removed/__pycache__").mkdir(parents=True)
+    (tools / "removed/__pycache__/tool.pyc").write_text("")
+    assert statuses(wb) == {"emptied": "modified"}
+
+
 def test_a_plain_commit_is_noticed_even_when_the_folder_looks_approved(wb, workspace):
     release(wb)
     edit(workspace / "src/tools/style")

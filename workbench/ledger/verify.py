@@ -8,7 +8,7 @@ from planner.names import canonical
 from planner.protocols import Json
 from workbench import disk
 from workbench.catalog.builtins import holds_builtins
-from workbench.catalog.folder import skipped
+from workbench.catalog.folder import skipped, tree_id
 from workbench.catalog.skill import read_spec
 from workbench.catalog.snapshots import digest_if_any
 from workbench.catalog.spec import SkillError
@@ -66,9 +66,12 @@ def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool
         if not (name.startswith(".") or skipped(name))
         and ((tools / name).is_dir() or (tools / name).is_symlink())
     ]
-    names = {*folders, *audit.committed, *(e.tool for e in standing if e.digest or e.flaw)}
+    recorded = {*audit.committed, *(e.tool for e in standing if e.digest or e.flaw)}
+    names = {*folders, *recorded}
     exempt = builtin_folders(transaction.workspace)
     verdicts = [audit.judge(name) for name in sorted(names) if wanted(canonical(name))]
+    # Git leaves a removed tool's folder behind if it holds bytecode, and that is no tool.
+    verdicts = [each for each in verdicts if each.digest != tree_id({}) or each.tool in recorded]
     result = Verification([each for each in verdicts if canonical(each.tool) not in exempt])
     if repository.shallow_since() and not result.ok:
         raise InputError(

@@ -241,6 +241,12 @@ def test_a_bad_plan_breaks_its_tool():
         read(PLAIN, plan_json=b'[{"type": "if", "then": []}]')
 
 
+@pytest.mark.parametrize("hint", ["[file] [format]", "[id] | list", "[--all] <path>"])
+def test_another_agents_argument_hint_is_text(hint):
+    text = header(f"description: x\nargument-hint: {hint}")
+    assert header_of({"Skill.md": text.encode()})[0]["argument-hint"] == hint
+
+
 def test_the_header_keeps_other_agents_keys_as_typed():
     fields, body = header_of({"Skill.md": header("Description: x\nallowed-tools: Bash").encode()})
     assert (fields, body) == (

@@ -14,6 +14,8 @@ _ENTRY = re.compile(
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')(\s+#.*)?""", re.DOTALL)
 _BAD_ESCAPE = re.compile(r"""\\(?![0abtnvfre "/\\N_LP\n]|x[0-9a-fA-F]{2}|[uU][0-9a-fA-F]{4})""")
 _BLOCK = re.compile(r"[|>][-+0-9]{0,2}(\s+#.*)?")
+_PLACEHOLDERS = re.compile(r"\[.*\][^\n#]*[^\s#]")
+"""Other agents write `argument-hint: [file] [format]`, which starts as a list does."""
 _HINTS = {"schemahint", "parameters", "args"}
 _TYPED = {"default", "required", "type", "enum", "minimum", "maximum"}
 
@@ -48,7 +50,8 @@ def quote_prose(text: str, source: str, offset: int) -> str:
         rest = lines[start + 1 : number]
         whole = "\n".join([value, *rest]).strip()
         prose = key == "description" or (depth > 0 and section in _HINTS and key not in _TYPED)
-        if _needs_quotes(whole, prose, described, text):
+        hint = not depth and key == "argumenthint" and _PLACEHOLDERS.fullmatch(whole)
+        if hint or _needs_quotes(whole, prose, described, text):
             if not depth:
                 _refuse_swallowed_key(rest, source, offset + start + 2)
             lines[start:number] = [head + _quoted(whole), *[""] * len(rest)]

@@ -55,6 +55,24 @@ def test_closing_fails_a_call_in_flight_with_a_tool_error(wb, workspace, tools):
         call.result()
 
 
+def test_a_closed_workbench_runs_and_decides_nothing(wb, tools, tmp_path):
+    write_tool(tools, "style")
+    wb.stage(draft := write_tool(tmp_path, "tone"))
+    wb.close()
+    for act, *arguments in [
+        (wb.call, "style"),
+        (wb.stage, draft),
+        (wb.promote, "tone"),
+        (wb.reject, "tone", "No."),
+        (wb.adopt, "style"),
+        (wb.rollback, "style"),
+        (wb.retire, "style"),
+    ]:
+        with pytest.raises(WorkbenchError, match="This workbench is closed"):
+            act(*arguments)
+    assert wb.log() == []
+
+
 def test_an_unknown_tool_gets_the_nearest_name(wb, tools):
     write_tool(tools, "tally", ADD)
     with pytest.raises(ToolError, match="Did you mean 'tally'"):

@@ -65,7 +65,7 @@ class Runner:
         self, name: str, args: dict[str, Json], request: RunRequest, audience: Audience = NOBODY
     ) -> Json:
         """One call outside any run. It is recorded, but it cannot wait."""
-        self._require_open()
+        self.require_open()
         limits = self._resources.settings.limits
         stop = _AnyOf(self._closing, audience.stop)
         run = ActiveRun(limits, progress=audience.progress, asker=audience.asker, stop=stop)
@@ -92,7 +92,7 @@ class Runner:
         self, request: RunRequest, run_id: str | None = None, parent: str | None = None
     ) -> str:
         """Journals a run without starting it; `resume` does that. Bad input journals nothing."""
-        self._require_open()
+        self.require_open()
         if fault := why_not_json(request.variables):
             raise InputError(f"The variables are not JSON: {fault}")
         if request.plan is not None:
@@ -119,7 +119,7 @@ class Runner:
         wait: bool = False,
     ) -> Run:
         """Works until the run ends or parks. With `wait`, stays through what people decide."""
-        self._require_open()
+        self.require_open()
         journal = self._resources.journal
         run_id = journal.get(run_id, steps=False).id
         while True:
@@ -200,7 +200,7 @@ class Runner:
             return run
         return replace(run, status="waiting", waiting=waiting)
 
-    def _require_open(self) -> None:
+    def require_open(self) -> None:
         if self._closing.is_set():
             raise WorkbenchError("This workbench is closed. Open another with Workbench(path).")
 

@@ -23,7 +23,7 @@ When = Annotated[str | None, typer.Option(metavar="WHEN", help="A date, or an ag
 
 @app.command()
 def log(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only this tool.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Only this tool.")] = None,
     action: Annotated[
         str | None, typer.Option(metavar="WORD", help="promote, adopt, reject, rollback or retire.")
     ] = None,

@@ -57,7 +57,7 @@ def new(
 def check(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PATH]...", help="Tool names, folders, or files inside tools."),
+        typer.Argument(metavar="PATH", help="Tool names, folders, or files inside tools."),
     ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Check again after each save.")] = False,
 ) -> None:

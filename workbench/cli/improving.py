@@ -22,7 +22,7 @@ Model = Annotated[
 @app.command()
 def improve(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="The tool at fault, if you know it.")
+        str | None, typer.Argument(metavar="NAME", help="The tool at fault, if you know it.")
     ] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="What went wrong.")] = "",
     model: Model = None,

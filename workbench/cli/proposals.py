@@ -46,7 +46,7 @@ def stage(
 
 @app.command()
 def staged(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One proposal.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="One proposal.")] = None,
     diff: Annotated[bool, typer.Option("--diff", help="Show what NAME would change.")] = False,
     kept: Annotated[
         bool, typer.Option("--kept", help="List superseded, rejected and overwritten versions.")

@@ -23,7 +23,7 @@ app = typer.Typer()
 @app.command()
 def runs(
     run_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Show this run's steps and approvals.")
+        str | None, typer.Argument(metavar="ID", help="Show this run's steps and approvals.")
     ] = None,
     waiting: Annotated[bool, typer.Option("--waiting", help="Only the waiting runs.")] = False,
     limit: Annotated[int, typer.Option("-n", "--limit", min=1, help="How many to list.")] = 50,

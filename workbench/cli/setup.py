@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def init(
     folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="An empty folder, or one in a repository.")
+        Path, typer.Argument(metavar="DIR", help="An empty folder, or one in a repository.")
     ] = Path(),
 ) -> None:
     """Make a workspace."""

@@ -15,7 +15,9 @@ app = typer.Typer()
 
 @app.command()
 def tools(
-    query: Annotated[str | None, typer.Argument(help="Search for tools that do this.")] = None,
+    query: Annotated[
+        str | None, typer.Argument(metavar="QUERY", help="Search for tools that do this.")
+    ] = None,
     limit: Annotated[int, typer.Option("-k", "--limit", min=1, help="Results of a search.")] = 10,
 ) -> None:
     """List the catalog, or search it."""

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from tests.forge.replies import reply
+from tests.forge.replies import TESTS, WRONG, reply
 from tests.support import wait_until, write_tool
 from tests.support.command import finish
 
@@ -136,6 +136,40 @@ def test_an_agent_extends_itself_through_create_tool(cli, wb, model):
 
     assert asyncio.run(session()).structured_content == {"result": 8}
     assert notes
+
+
+def test_create_tool_tells_the_client_of_a_refusal_a_failing_draft_and_a_new_tool(cli, wb, model):
+    model.respond = reply(WRONG, TESTS)
+    asked = {"name": "double", "description": "Double a number.", "requirements": "Twice n."}
+    style = {"name": "tone", "description": "Our voice.", "requirements": "Be brief."}
+
+    async def session():
+        told = asyncio.Event()
+
+        async def on_message(message):
+            if isinstance(message, types.ToolListChangedNotification):
+                told.set()
+
+        async with connected(cli, mode="legacy", message_handler=on_message) as client:
+            [listed] = (await client.list_tools()).tools
+            assert listed.input_schema["required"] == list(asked)
+            for args, reason in [
+                ({"name": "double"}, "'requirements' is missing"),
+                ({**asked, "name": "../double"}, "cannot be a tool's name"),
+                (asked, "test_doubles fails"),
+                ({**asked, "name": "Double"}, "already staged"),
+            ]:
+                result = await client.call_tool("create-tool", args)
+                assert (result.is_error, reason in result.content[0].text) == (True, True), result
+
+            await client.call_tool("create-tool", {**style, "tool_type": "instruction"})
+            await asyncio.wait_for(told.wait(), 300)
+            assert await names(client) == {"create-tool", "tone"}
+            return await client.call_tool("tone", {})
+
+    assert asyncio.run(session()).content[0].text == "Be brief."
+    assert [(each.name, each.passed) for each in wb.staged()] == [("double", False)]
+    assert [(each.tool, each.reviewer) for each in wb.log()] == [("tone", "policy")]
 
 
 @pytest.mark.parametrize("ending", ["end of input", "signal"])

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.ledger.acts import committed_paths, draft, head, hook, release, statuses
+from tests.ledger.acts import committed_paths, draft, edit, head, hook, release, statuses
 from tests.staging import victim
-from tests.support import git, wait_until
+from tests.support import git, wait_until, write_tool
 from workbench import Workbench
 from workbench.catalog.snapshots import digest_of
 
-KILLS = int(os.environ.get("WORKBENCH_TEST_KILLS", "24"))
+KILLS = int(os.environ.get("WORKBENCH_TEST_KILLS", "40"))
 SEED = os.environ.get("WORKBENCH_TEST_SEED", "1")
 ACTS = {
     "stage new": ("stage", "fresh"),
@@ -23,6 +23,10 @@ ACTS = {
     "promote change": ("promote", "style"),
     "reject": ("reject", "style", "No."),
     "rollback": ("rollback", "style"),
+    "retire": ("retire", "style"),
+    "retire unapproved": ("retire", "own"),
+    "adopt new": ("adopt", "own"),
+    "adopt edit": ("adopt", "style"),
 }
 
 
@@ -32,8 +36,8 @@ def state(root):
         # A git that outlived its promoter still holds the lock.
         with wb.parts.ledger.locked():
             pass
-        assert wb.parts.ledger.verify().ok
         return {
+            "unverified": {each.tool: each.status for each in wb.verify().problems},
             "live": {t.name: (t.digest, t.reviewed) for t in wb.tools() if t.source == "workspace"},
             "staged": {p.name: (p.digest, p.state, p.edited) for p in wb.staged()},
             "kept": sorted(digest_of(kept.folder) for kept in wb.parts.ledger.kept()),
@@ -61,6 +65,10 @@ def test_a_kill_at_any_point_leaves_the_old_state_or_the_new(wb, workspace, tmp_
     action, *arguments = ACTS[act]
     if action == "stage":
         arguments = [draft(wb, arguments[0], "Four.")]
+    elif act == "adopt edit":
+        edit(workspace / "src/tools/style")
+    elif arguments == ["own"]:
+        write_tool(workspace / "src/tools", "own")
 
     def trial(name, *how, **options):
         root = shutil.copytree(workspace, tmp_path / name)
@@ -71,6 +79,7 @@ def test_a_kill_at_any_point_leaves_the_old_state_or_the_new(wb, workspace, tmp_
     old = state(workspace)
     new = state(trial("whole", None, 0, False, tmp_path / "count")[0])
     assert old != new
+    assert new["unverified"] == {}
     points, chance = int((tmp_path / "count").read_text()), random.Random(f"{SEED} {act}")
     ends = []
     while len(ends) < -(-KILLS // len(ACTS)):

@@ -62,6 +62,13 @@ def test_a_page_gives_its_main_text_and_links(wb, site):
     assert fetch(wb, site, Page("<p>Tiny.</p>", "text/html")) == "Tiny."
 
 
+def test_the_first_fetch_of_a_process_prints_no_warning(cli, site):
+    pytest.importorskip("trafilatura")
+    site.pages["/"] = Page(ARTICLE, "text/html")
+    fetched = cli.process("call", "web_fetch", "--args", f'{{"url": "{site.url}"}}')
+    assert (fetched.status, fetched.err) == (0, "")
+
+
 def test_without_the_extra_a_page_gives_all_its_text_and_says_what_to_install(
     wb, site, monkeypatch
 ):

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from html.parser import HTMLParser
@@ -22,6 +23,8 @@ def page_text(body: bytes, content_type: str, url: str, note: Callable[[str], No
         raise ToolError(f"{url} is not text but {kind or 'binary data'}, so it cannot be read.")
     if "html" not in kind and (kind or not re.match(r"(?i)\s*<(!doctype )?html", text)):
         return text
+    # Importing trafilatura warns of a proxy library that only its own downloader would use.
+    warnings.filterwarnings("ignore", "SOCKS support in urllib3")
     try:
         import trafilatura
     except ImportError:

@@ -50,6 +50,7 @@ def test_a_failed_step_stops_the_plan(wb, model):
     with pytest.raises(ToolError, match="7 is odd"):
         wb.call("plan_execute")
     assert statuses(wb.call("plan_status")) == ("failed", ["completed", "failed", "skipped"])
+    assert wb.call("plan_status")["answer"] is None
 
 
 def test_a_plan_outlives_a_database_that_drops_out(wb, cli, model, monkeypatch):

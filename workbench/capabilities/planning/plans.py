@@ -45,7 +45,7 @@ def execute(plan_id: str | None, ctx: Context) -> Json:
         raise  # No fault of the plan's, which goes on when its run is resumed.
     except (WorkbenchError, StepError, PlanError, Stopped, Parked) as error:
         if not (isinstance(error, Parked) and run.id):
-            plan.status = "failed"
+            plan.status, plan.answer = "failed", None
             store.save(plan, ctx.scope)
         raise
     return plan.model_dump()

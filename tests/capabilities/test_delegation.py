@@ -117,6 +117,27 @@ def test_json_is_validated_and_corrected_once(wb, model, schema):
         wb.call("delegate_task", args)
 
 
+@pytest.mark.parametrize(
+    ("schema", "wrong", "right"),
+    [
+        ({"items": ["string"]}, {"items": [1]}, {"items": ["pen"]}),
+        ({"items": "integer"}, {}, {"items": 2}),
+        ({"type": "string", "wheels": "integer"}, {"type": "car"}, {"type": "car", "wheels": 4}),
+        ({"items": {"type": "string"}}, [1], ["pen"]),
+        ({"type": "integer", "minimum": 3}, 2, 3),
+    ],
+)
+def test_a_sketch_may_have_fields_named_like_schema_keywords(wb, model, schema, wrong, right):
+    model.script(wrong, right)
+    args = {"task": "t", "use_tools": False, "json_schema": json.dumps(schema)}
+    assert wb.call("delegate_task", args) == right
+
+
+def test_an_empty_task_is_called_that(wb):
+    with pytest.raises(ToolError, match="The task is empty"):
+        wb.call("delegate_task", {"task": " "})
+
+
 def test_a_schema_is_never_fetched(wb, model):
     model.respond = "{}"
     schema = {"$ref": f"{model.url}/schema"}

@@ -17,14 +17,14 @@ from workbench.reading.json import load_json
 
 MOST_TASKS = 20
 MOST_SECONDS = 600
-_SCHEMA_KEYWORDS = {"$schema", "$ref", "properties", "items", "anyOf", "oneOf", "allOf", "enum"}
+_SCHEMA_KEYWORDS = {"$schema", "$ref", "properties", "anyOf", "oneOf", "allOf", "enum"}
 _JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 
 
 class Task(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    task: Annotated[str, Field(pattern=r"\S")]
+    task: str
     context: str = ""
     response_format: Literal["text", "json", "code", "markdown"] = "text"
     json_schema: str | dict[str, Json] | None = None
@@ -38,6 +38,8 @@ class Task(BaseModel):
 def delegate_task(fields: dict[str, Json], ctx: Context, timeout: int | None = None) -> Json:
     """`timeout` is for a task that has none of its own."""
     task = _with_alias_options(_task(fields), ctx)
+    if not task.task.strip():
+        raise ToolError("The task is empty. Say what the sub-agent is to do.")
     if timeout and fields.get("timeout") is None:
         task = task.model_copy(update={"timeout": timeout})
     schema = _schema(task.json_schema)
@@ -94,15 +96,23 @@ def _schema(given: str | dict[str, Json] | None) -> dict[str, Json]:
     if not given:
         return {}
     document = load_json(given, "json_schema") if isinstance(given, str) else given
-    is_schema = isinstance(document, dict) and (
-        _SCHEMA_KEYWORDS & document.keys() or document.get("type") in _JSON_TYPES
-    )
-    schema: dict[str, Json] = document if is_schema else _from_sketch(document)
+    schema: dict[str, Json] = document if _is_schema(document) else _from_sketch(document)
     try:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
         raise ToolError(f"json_schema is not a valid JSON schema: {error.message}") from None
     return schema
+
+
+def _is_schema(document: Json) -> bool:
+    """A sketch may have fields that are named `type` or `items`."""
+    if not isinstance(document, dict):
+        return False
+    if _SCHEMA_KEYWORDS & document.keys() or document.get("type") in ("object", "array"):
+        return True
+    if any(value in _JSON_TYPES for key, value in document.items() if key != "type"):
+        return False
+    return document.get("type") in _JSON_TYPES or _is_schema(document.get("items"))
 
 
 def _from_sketch(sketch: Json) -> dict[str, Json]:

@@ -56,3 +56,10 @@ def test_profiles_written_for_tailored_ai_work_unchanged(cli, wb, workspace, mod
     assert wb.run("Find AI news", profile="researcher").answer == "None."
     assert model.requests[-1]["temperature"] == 0.5
     assert "web_search" in model.prompt() and "create-tool(" not in model.prompt()
+
+
+def test_a_model_that_may_delegate_is_told_the_profiles(wb, workspace, model):
+    (workspace / "workbench.yaml").write_text("profiles: {lead: {tools: [delegate]}, scout: {}}")
+    model.script({"type": "say", "value": "ok"})
+    wb.run("Have it looked into", profile="lead")
+    assert "One of: lead, reasoning, scout." in model.prompt()

@@ -39,6 +39,7 @@ class BuiltinLibrary:
     def builtins(self) -> Sequence[Builtin]:
         adjustments = {
             "bash": self._with_network,
+            "delegate": self._with_profiles,
             "query_knowledge_base": self._with_contents,
             "web_fetch": _with_target,
         }
@@ -94,6 +95,13 @@ class BuiltinLibrary:
     def _with_network(self, spec: ToolSpec) -> ToolSpec:
         network = {"network": self._parts.settings.capabilities.files.network}
         return replace(spec, permissions=spec.permissions.model_copy(update=network))
+
+    def _with_profiles(self, spec: ToolSpec) -> ToolSpec:
+        """A model cannot read the settings."""
+        names = ", ".join(sorted({*self._parts.settings.profiles, "reasoning"}))
+        properties = dict(spec.parameters["properties"])
+        properties["profile"] = {**properties["profile"], "description": f"One of: {names}."}
+        return replace(spec, parameters={**spec.parameters, "properties": properties})
 
     def _with_contents(self, spec: ToolSpec) -> ToolSpec:
         from workbench.capabilities.knowledge.status import with_contents

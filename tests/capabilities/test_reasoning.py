@@ -49,6 +49,10 @@ def test_high_confidence_stops_early_and_the_command_prints_the_report(cli, mode
         assert part in report
 
 
+def test_an_empty_task_is_bad_usage_of_the_command(cli):
+    assert cli("think", " ").status == 2
+
+
 def test_the_model_is_held_to_the_number_of_branches_but_fewer_will_do(wb, model):
     thinker(model, [0.9])
     wb.call("deep_think", {"task": "Pick a cache", "num_branches": 5})

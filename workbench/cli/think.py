@@ -8,6 +8,7 @@ from workbench.cli.invocation import emit, opened
 from workbench.cli.output import show
 from workbench.cli.progress import live_progress, nested_only
 from workbench.cli.running import Model
+from workbench.errors import InputError
 
 app = typer.Typer()
 
@@ -22,6 +23,8 @@ def think(
     model: Model = None,
 ) -> None:
     """Reason about a hard problem along several branches."""
+    if not task.strip():
+        raise InputError("The task is empty. Say what to think about.")
     args = {
         "task": task,
         "context": context,

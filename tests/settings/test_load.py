@@ -72,3 +72,8 @@ def test_a_file_named_yml_is_not_ignored(tmp_path):
     (tmp_path / "workbench.yml").write_text("review: {strict: true}")
     with pytest.raises(InputError, match=r"Name it workbench\.yaml"):
         load_settings(Workspace.at(tmp_path))
+
+
+def test_a_sandbox_switch_is_pointed_to_the_file_tools(load):
+    with pytest.raises(InputError, match=r"yaml:1: .*bash are under 'files'"):
+        load("capabilities:\n  sandbox: false\n")

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from workbench.settings.budget import BudgetSettings
 from workbench.settings.files import FilesSettings
@@ -59,6 +59,17 @@ class Capabilities(Section):
     delegation: Capability = Field(default_factory=Capability)
     tasks: Capability = Field(default_factory=Capability)
     reasoning: Capability = Field(default_factory=Capability)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_the_budget_group(cls, switches: object) -> object:
+        # The usual advice for this key, to move it to the top level, would not turn `bash` off.
+        if isinstance(switches, dict) and "sandbox" in switches:
+            raise ValueError(
+                "there is no 'sandbox' here. The file tools and bash are under 'files', and the "
+                "limits on confined code are under 'sandbox' at the top level"
+            )
+        return switches
 
 
 class Settings(ModelSettings, BudgetSettings, McpSettings, UnattendedSettings):

@@ -173,6 +173,16 @@ def test_a_repair_cannot_weaken_the_examples(wb, model):
         wb.call("create-tool", WITH_EXAMPLES)
 
 
+@pytest.mark.parametrize(
+    ("code", "call"),
+    [(GOOD, "tool(n=5)"), ("def tool(row: dict):\n    return row['n'] * 2\n", "tool({'n': 5})")],
+)
+def test_an_example_may_give_its_arguments_as_a_json_object(wb, model, code, call):
+    model.script(reply(code))
+    wb.call("create-tool", {**DOUBLE, "requirements": 'Twice n. Example: {"n": 5} -> 10'})
+    assert call in staged_file(wb, "test_examples.py")
+
+
 def test_examples_of_a_tool_that_reads_files_only_illustrate(wb, model):
     code = "def tool(path: str) -> int:\n    return len(open(path).read())\n"
     tests = "def test_size(tmp_path):\n    (tmp_path / 'a').write_text('ab')\n"

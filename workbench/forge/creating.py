@@ -8,7 +8,7 @@ from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.errors import InputError, ToolError
 from workbench.forge.drafting import Files, Forge, Task
-from workbench.forge.examples import Example, find_examples, recites
+from workbench.forge.examples import Example, as_called, find_examples, recites
 from workbench.forge.outcome import told
 from workbench.forge.references import references
 from workbench.forge.replies import CODE, EXAMPLES, SKILL, TESTS, ReplyError, parsed
@@ -85,13 +85,14 @@ class _Creation(Task):
             raise ReplyError(f"The reply held no {CODE}. Put it, whole, in a fenced code block.")
         module = parsed(files[CODE])
         asked = self.origin.requirements
-        if module and self._forge.guided and recites(module, self._examples, asked):
+        examples = [as_called(each, module) if module else each for each in self._examples]
+        if module and self._forge.guided and recites(module, examples, asked):
             raise ReplyError("The code spells out an example. It must work for any input.")
         self._bound = self._bound or bool(module and _is_pure(module))
         if self._bound and self._examples:
             if TESTS not in self._wanted:
                 files = {name: text for name, text in files.items() if not is_test(name)}
-            tests = self._forge.render(EXAMPLES, examples=self._examples, awaited=_awaited(module))
+            tests = self._forge.render(EXAMPLES, examples=examples, awaited=_awaited(module))
             files[EXAMPLES] = tests + "\n"
         elif module and TESTS not in self._wanted and not self._unasked(files):
             self._wanted.append(TESTS)

@@ -9,11 +9,12 @@ import builtins
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from planner.protocols import Json
-from workbench.forge.replies import parsed
+from workbench.forge.replies import CODE, parsed
 from workbench.reading.python import parse_expression
+from workbench.staging.gates.sources import Source, tool_functions
 
 MOST = 30
 _LONGEST = 2000
@@ -63,6 +64,19 @@ def entry_names(requirements: str, name: str) -> list[str]:
     if set(own) & {*defined, *called}:
         return own
     return [*own, *(defined[-1:] or (called if len(called) == 1 else ()))]
+
+
+def as_called(example: Example, module: ast.Module) -> Example:
+    """`{"n": 2} -> 4` gives the arguments by name, as a step does, if the draft has those names."""
+    functions = tool_functions(Source(CODE, module))
+    takes = {arg.arg for it in functions[-1:] for arg in (*it.args.args, *it.args.kwonlyargs)}
+    match parse_expression(f"tool({example.arguments})"):
+        case ast.Call(args=[ast.Dict() as only], keywords=[]):
+            given = ast.literal_eval(only)
+            if given and given.keys() <= takes:
+                named = (f"{name}={value!r}" for name, value in given.items())
+                return replace(example, arguments=", ".join(named))
+    return example
 
 
 def recites(module: ast.Module, examples: Sequence[Example], requirements: str) -> bool:

@@ -108,6 +108,7 @@ def test_a_server_resumes_a_parked_run_and_lets_a_step_finish_before_it_stops(
         wait_until(lambda: marks(workspace), timeout=180)
         server.process.send_signal(signal.SIGTERM)
         server.says("Stopping")
+        server.process.send_signal(signal.SIGTERM)
         (workspace / "work/hold").unlink()
         assert server.end() == 0
     assert [(step.type, step.ok) for step in wb.get_run(task).steps] == [("mark", True)]

@@ -68,11 +68,12 @@ def serve(model: Model = None) -> None:
 
 @contextmanager
 def _stop_signal() -> Iterator[threading.Event]:
-    """Set by the first SIGTERM or Ctrl+C. A second one does not wait for the steps under way."""
+    """Set by the first SIGTERM or Ctrl+C. A further Ctrl+C ends the steps under way."""
     stop = threading.Event()
 
-    def handle(*_: object) -> None:
-        if stop.is_set():
+    def handle(number: int, _: object) -> None:
+        # One request to stop may bring two SIGTERMs: to the process, and then to its group.
+        if stop.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         # The main thread may have been interrupted while it held the event's own lock.
         threading.Thread(target=stop.set).start()

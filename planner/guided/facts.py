@@ -36,6 +36,11 @@ class Fact:
         return names_an_id(self.reference or "")
 
     @property
+    def is_item(self) -> bool:
+        """It is one of a list."""
+        return (self.reference or "").rpartition(".")[2].isdigit()
+
+    @property
     def is_short(self) -> bool:
         return not isinstance(self.value, dict | list) and len(self.text) <= _SHORT
 

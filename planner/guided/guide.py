@@ -8,7 +8,7 @@ from planner.errors import PlanError, StepError, Stopped
 from planner.guided.facts import Fact, goal_facts
 from planner.guided.inquiry import Attempt, Inquiry, Menu
 from planner.guided.options import NO_TOOL, Option, is_calculator, menu_schema
-from planner.guided.words import ASKS_FOR_VALUE, SEVERAL, mentions
+from planner.guided.words import ASKS_FOR_VALUE, SEVERAL, mentions, order_in, stems
 from planner.plan import parse_plan
 from planner.previews import defused, preview, shown_notes
 from planner.protocols import Json, Message, Prompts, Reply, Request, ToolInfo
@@ -49,8 +49,8 @@ class Guide:
                 problems = " ".join(f"{a.result.step}: {a.problem}" for a in inquiry.obstacles)
                 raise Stopped(f"The tools did not give what the goal needs. {problems}")
             last = inquiry.successes[-1] if inquiry.successes else None
-            if last and last.option.tool.name in self._created:
-                # The tool was written for this goal, and a small model only talks round its value.
+            if last and self._is_the_point(last.option.tool):
+                # A small model only talks round the value.
                 said = self._run({"type": "say", "value": f"${last.result.variable}"})
                 return said.results[0].value
             if last and is_calculator(last.option.tool):
@@ -63,6 +63,11 @@ class Guide:
                 self._call(menu)
                 continue
             return self._say(self._stated(text))
+
+    def _is_the_point(self, tool: ToolInfo) -> bool:
+        """The tool was written for this goal, or the goal is nothing but an order to use it."""
+        ordered = not tool.read_only and order_in(self._goal) & stems(tool.name)
+        return tool.name in self._created or bool(ordered)
 
     def _brief(self) -> Json:
         briefing = self._session.toolbox.briefing(self._goal)
@@ -86,11 +91,14 @@ class Guide:
         self._inquiry.learn(option, written, result, menu.detour)
         if option.tool.creates_tool and result.error is None:
             created = self._session.decide("created", lambda: self._describe(written["name"]))
-            self._inquiry.tools += [ToolInfo(**fields) for fields in created]
-            # An instruction takes no arguments, and what it gives is no answer.
-            self._created |= {
-                each["name"] for each in created if each["parameters"].get("required")
-            }
+            self._take_up([ToolInfo(**fields) for fields in created])
+
+    def _take_up(self, created: Sequence[ToolInfo]) -> None:
+        # An instruction takes no arguments, and what it gives is no answer.
+        self._created |= {tool.name for tool in created if tool.parameters.get("required")}
+        # The words that asked for the tool, such as "write", must not set off another.
+        harmless = [tool for tool in self._inquiry.tools if tool.read_only]
+        self._inquiry.tools = [*harmless, *created]
 
     def _describe(self, name: str) -> list[Json]:
         with suppress(StepError):
@@ -129,6 +137,8 @@ class Guide:
         named = [fact for fact in named if not mentions(self._goal, fact.text)]
         stated = {fact.text: fact for fact in [f for f in named if not f.used] or named}
         if len(stated) > 1:
+            if all(fact.is_item for fact in stated.values()):
+                return text
             schema = {"type": "object", "properties": {"answer": {"enum": list(stated)}}}
             reply = self._ask("pick", "pick", {**schema, "required": ["answer"]}, draft=text)
             return stated.get(str(_object(reply).get("answer")), text)

@@ -43,6 +43,14 @@ def _stem(word: str) -> str:
     return re.sub(r"(.)\1$", r"\1", stem.removesuffix("e")).replace("y", "i")
 
 
+def order_in(goal: str) -> frozenset[str]:
+    """The stem of the verb with which a single order begins. Empty for a question."""
+    wording = re.sub(r"""(?<!\w)(["'`]).+?\1(?!\w)""", " ", goal)
+    if "?" in wording or ASKS_FOR_VALUE.search(wording) or SEVERAL.search(wording):
+        return frozenset()
+    return next(filter(None, map(stems, wording.split())), frozenset())
+
+
 def literals(text: str) -> Iterator[tuple[str, str, str]]:
     """Each value that the text spells out: the word before it, its kind and itself.
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from planner.guided.words import literals, mentions
+from planner.guided.words import literals, mentions, order_in, stems
 from tests.benchmarks.shop import is_solved
 from tests.support import write_tool
 
@@ -93,8 +93,22 @@ def test_a_tool_that_changes_things_runs_only_if_the_model_chooses_it(wb, model,
     write_tool(live, "cancel-flight", code, permissions={"files": "write"})
     model.script("Aircraft E195.")
     assert "cancel-flight" not in made(wb.run("Which aircraft is on booking QX71P?"))
-    model.script(call("cancel-flight", flight="NV310"), "It is cancelled.")
-    assert "cancel-flight" in made(wb.run("Cancel flight NV310."))
+    model.script(call("cancel-flight", flight="NV310"))
+    run = wb.run("Cancel flight NV310.")
+    assert (run.answer, made(run)[-1]) == ("cancelled", "cancel-flight")
+
+
+def test_only_a_bare_order_is_answered_by_its_tool():
+    assert order_in('Please write "salt and pepper" to a.txt.') == stems("write")
+    assert not order_in("Read a.txt and count its lines")
+    assert not order_in("Read a.txt. Who signed it?")
+
+
+def test_the_items_of_a_list_are_not_narrowed_to_one(wb, model, live):
+    code = "def tool(flight: str) -> list:\n    return ['soup', 'pasta']\n"
+    write_tool(live, "meals", code, description="The meals on a flight.")
+    model.script("There is soup, then pasta.")
+    assert wb.run("Which meals has flight NV310?").answer == "There is soup, then pasta."
 
 
 def test_a_goal_that_needs_no_tool_is_answered_as_it_is(wb, model):

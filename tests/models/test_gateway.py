@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from planner.protocols import Message, Request
-from tests.models.wire import Answer, ollama_reply, openai_reply
+from planner.schema import reply_schema
+from tests.models.wire import Answer, anthropic_reply, ollama_reply, openai_reply
 from tests.support.model_server import Refusal
 from workbench.errors import ModelError
 from workbench.models.choice import Choice
@@ -79,6 +80,24 @@ def test_a_refused_schema_is_dropped_and_not_sent_again(gateway, model, notices)
     assert len(notices) == 1
 
 
+@pytest.mark.parametrize(
+    ("schema", "options", "sent"),
+    [
+        (SCHEMA, {}, True),
+        (reply_schema([]), {}, False),
+        ({"type": "array", "items": {"type": ["object", "null"]}}, {}, False),
+        (reply_schema([]), {"structured_output": True}, True),
+    ],
+)
+def test_claude_is_not_held_to_an_object_that_it_could_only_leave_empty(
+    gateway, wire, schema, options, sent
+):
+    wire.routes["/v1/messages"] = anthropic_reply("{}")
+    settings = at(wire, model="anthropic/claude-sonnet-5-5", api_key_env="KEY", **options)
+    gateway({"KEY": "secret"}, **settings).ask(schema=schema)
+    assert ("output_format" in wire.seen[0].body) is sent
+
+
 def test_an_alias_can_turn_schemas_off(gateway, wire):
     wire.routes[CHAT] = openai_reply("{}")
     gateway(**at(wire, structured_output=False)).ask(schema=SCHEMA)
@@ -117,11 +136,7 @@ def test_ollama_gets_the_window_schema_and_pictures_in_one_request(
 
 
 def test_another_protocol_works_with_a_key_from_dotenv(gateway, wire):
-    content = [{"type": "text", "text": "Bonjour"}]
-    usage = {"input_tokens": 5, "output_tokens": 2}
-    wire.routes["/v1/messages"] = Answer(
-        {"id": "1", "model": "m", "content": content, "stop_reason": "end_turn", "usage": usage}
-    )
+    wire.routes["/v1/messages"] = anthropic_reply("Bonjour")
     dotenv = {"ANTHROPIC_API_KEY": "from-dotenv", "ANTHROPIC_API_BASE": wire.url}
     assert gateway(dotenv, model="anthropic/claude-sonnet-5-5").ask().text == "Bonjour"
     assert wire.seen[0].headers["x-api-key"] == "from-dotenv"

@@ -70,6 +70,13 @@ def openai_reply(content, finish_reason="stop", **message):
     return Answer({"id": "1", "created": 0, "model": "any", "choices": [choice]})
 
 
+def anthropic_reply(text):
+    content, usage = [{"type": "text", "text": text}], {"input_tokens": 5, "output_tokens": 2}
+    return Answer(
+        {"id": "1", "model": "m", "content": content, "stop_reason": "end_turn", "usage": usage}
+    )
+
+
 def ollama_reply(content, **message):
     message = {"role": "assistant", "content": content, **message}
     counts = {"prompt_eval_count": 7, "eval_count": 3}

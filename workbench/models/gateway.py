@@ -17,6 +17,7 @@ from workbench.models.failures import Attempt, CallError
 from workbench.models.local.embedded import Embedded
 from workbench.models.retries import with_retries
 from workbench.models.routing import Router
+from workbench.models.schemas import can_follow
 from workbench.models.target import LOCAL, OLLAMA, Target
 from workbench.settings.models import ModelSettings
 
@@ -129,7 +130,7 @@ class Gateway:
             )
 
         unconstrained = replace(request, schema=None)
-        if not request.schema or options.structured_output is False:
+        if not request.schema or not can_follow(target, dict(request.schema)):
             return send(unconstrained)
         # By schema, since a provider that refuses one may well take a simpler one.
         pairing = (target.name, hash(json.dumps(dict(request.schema))))

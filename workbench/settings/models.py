@@ -47,7 +47,7 @@ class Alias(Section):
     api_key_env: Name | None = None
     """The name of the variable that holds the key."""
     structured_output: bool | None = None
-    """False never sends a JSON schema, for a server that takes one and then answers badly."""
+    """Whether to send a JSON schema. Unset, one is sent where the model can follow it."""
     guided: bool | None = None
     """Whether the planner leads the model in small steps. On for small embedded models."""
 

@@ -139,3 +139,24 @@ def test_a_run_that_ends_early_is_a_problem(run, stop):
 
 def test_a_hang_is_a_problem(run):
     assert "timed out" in run("while True: pass", timeout=0.3).problem
+
+
+@pytest.mark.parametrize(("prefix", "wait"), [("", ""), ("async ", "await ")])
+def test_a_result_that_no_call_could_return_fails_its_test(run, prefix, wait):
+    tests = f"""
+        from unittest.mock import Mock
+        from tool import tool
+
+        async def test_set():
+            assert {wait}tool({{1}}) == [{{1}}]
+
+        async def test_pair():
+            assert {wait}tool((1, 2)) == [(1, 2)]
+
+        async def test_mock():
+            assert {wait}tool(Mock())
+    """
+    result = run(tests, code=f"{prefix}def tool(value):\n    return [value]")
+    assert list(outcomes(result).values()) == ["failed", "passed", "passed"]
+    assert "not JSON: Object of type set" in result.cases[0].message
+    assert result.cases[0].line == 5

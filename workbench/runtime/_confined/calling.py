@@ -107,9 +107,4 @@ def _result(value: Any) -> bytes:
     try:
         return wire.frame(_encode({"value": value}).encode())
     except (TypeError, ValueError, RecursionError) as error:
-        reason = "it holds NaN or an infinity" if "Out of range" in str(error) else str(error)
-        problem = (
-            f"returned a value that is not JSON: {reason}. "
-            "Return text, finite numbers, booleans, None, or lists and dicts of those."
-        )
-        return wire.encode({"error": problem, "spent": False})
+        return wire.encode({"error": f"{failures.not_json(error)}.", "spent": False})

@@ -33,6 +33,15 @@ def locate(error: BaseException, folder: str) -> tuple[str, int] | None:
     return None
 
 
+def not_json(error: Exception) -> str:
+    """Follows the tool's name, when encoding its result has raised `error`."""
+    reason = "it holds NaN or an infinity" if "Out of range" in str(error) else str(error)
+    return (
+        f"returned a value that is not JSON: {reason}. "
+        "Return text, finite numbers, booleans, None, or lists and dicts of those"
+    )
+
+
 def advice(error: BaseException, job: Job) -> str:
     """What to declare or raise, with a leading full stop, if the sandbox caused the error."""
     causes = list(_causes(error))

@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from . import calling, failures, wire
+from . import calling, failures, results, wire
 from .job import Job
 
 _UNUSED_PLUGINS = ("cacheprovider", "stepwise", "faulthandler", "junitxml", "pastebin", "doctest")
@@ -89,6 +89,7 @@ class _Reporter:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, Any, Any]:
+        results.watch(vars(pyfuncitem.module))
         if inspect.iscoroutinefunction(test := pyfuncitem.obj):
             pyfuncitem.obj = lambda **fixtures: asyncio.run(test(**fixtures))
         try:

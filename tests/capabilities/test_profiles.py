@@ -35,7 +35,7 @@ def test_exec_is_bash_and_a_memory_hook_keeps_each_answer(cli, wb, workspace, mo
     shell = {"type": "bash", "command": "printf hello", "out": "$ran"}
     run_as_coder(cli, model, shell, say("$ran.stdout"))
     run_as_coder(cli, model, {"type": "write", "path": "a", "content": ""}, say("{{goal}} $5"))
-    assert "'write' is not allowed" in model.prompt()
+    assert re.search("'write' is not allowed.*memory_append", model.prompt())
     assert wb.call("memory_read", {"path": "work-log.md"}) == "hello\n{{goal}} $5"
 
 
@@ -43,6 +43,13 @@ def test_a_memory_hook_needs_a_known_action(wb, workspace):
     (workspace / "workbench.yaml").write_text(CAMEL.replace("append", "add"))
     with pytest.raises(InputError, match="read, write, append, list, delete"):
         wb.run("Greet me", profile="coder")
+
+
+def test_a_wrong_argument_in_a_hook_is_refused_before_the_model_is_asked(wb, workspace, model):
+    (workspace / "workbench.yaml").write_text(CAMEL.replace("content:", "contents:"))
+    with pytest.raises(InputError, match=r"profile 'coder'.*contents"):
+        wb.run("Greet me", profile="coder")
+    assert not model.requests
 
 
 def test_profiles_written_for_tailored_ai_work_unchanged(cli, wb, workspace, model, shared):

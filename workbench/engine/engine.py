@@ -107,7 +107,8 @@ class Engine:
             return ToolError(
                 f"'{name}' is not allowed: a sub-agent cannot start agents of its own."
             )
-        allowed = ", ".join(sorted(scope.allowed)) or "none"
+        tools = {key: self.resources.catalog.get(key, remote=False) for key in scope.allowed}
+        allowed = ", ".join(sorted(it.name if it else key for key, it in tools.items())) or "none"
         return ToolError(f"'{name}' is not allowed here. The allowlist holds: {allowed}.")
 
     def _recalled(self, past: Step) -> Json:

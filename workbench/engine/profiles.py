@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Mapping
 
+from planner.arguments import UNKNOWN, check_arguments
+from planner.errors import StepError
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json
 from workbench.engine.resources import Resources
@@ -31,6 +33,8 @@ def allowlist(name: str, profile: Profile, resources: Resources) -> list[str] | 
     """The true names of the profile's tools. Checks its hooks too, before anything runs."""
     hooks = (*profile.hooks.before_run, *profile.hooks.after_run)
     hooked = [_true_name(hook_call(hook, {})[0], name, resources) for hook in hooks]
+    for hook in hooks:
+        _check_arguments(hook, name, resources)
     if profile.tools is None:
         return None
     spelled = [each for tool in profile.tools for each in SHORTHANDS.get(canonical(tool), [tool])]
@@ -50,6 +54,17 @@ def hook_call(hook: Hook, values: Mapping[str, str]) -> tuple[str, dict[str, Jso
     if (action := args.pop("action", None)) not in MEMORY_ACTIONS:
         raise InputError(f"A memory hook needs an action, one of: {', '.join(MEMORY_ACTIONS)}.")
     return f"memory_{action}", {"path" if key == "file" else key: args[key] for key in args}
+
+
+def _check_arguments(hook: Hook, profile: str, resources: Resources) -> None:
+    """Else a slip in an `after_run` hook would show only once the work was done."""
+    name, args = hook_call(hook, {})
+    if (tool := resources.catalog.get(name)) and tool.state == "live":
+        known = {key: UNKNOWN if "{{" in str(value) else value for key, value in args.items()}
+        try:
+            check_arguments(tool.name, tool.parameters, known)
+        except StepError as error:
+            raise InputError(f"A hook of the profile '{profile}' cannot run. {error}") from None
 
 
 def _true_name(tool: str, profile: str, resources: Resources) -> str:

@@ -21,7 +21,7 @@ app = typer.Typer()
 @app.command()
 def ingest(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="PATH...", help="Files and folders.")
+        list[Path] | None, typer.Argument(metavar="PATH", help="Files and folders.")
     ] = None,
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Make every index again from the log.")

@@ -28,7 +28,7 @@ app = typer.Typer()
 
 Folder = Annotated[
     Path | None,
-    typer.Argument(metavar="[DIR]", help="A new or empty folder. [default: workbench-quickstart]"),
+    typer.Argument(metavar="DIR", help="A new or empty folder. [default: workbench-quickstart]"),
 ]
 
 

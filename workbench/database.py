@@ -208,6 +208,8 @@ class _Postgres(Database):
             raise self._failure(error) from error
 
     def _send(self, sql: str, values: Sequence[object]) -> Any:
+        if text := next((each for each in values if isinstance(each, str) and "\0" in each), ""):
+            raise InputError(f"{text!a:.80} holds a NUL, which PostgreSQL cannot store.")
         if self._connection.broken and self._reconnects and not self._in_transaction:
             self._connect()
         return self._connection.execute(sql.replace("%", "%%").replace("?", "%s"), values)

@@ -1,6 +1,7 @@
 """Migrations, transactions and leases behave alike on SQLite and PostgreSQL."""
 
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -77,3 +78,10 @@ def test_a_damaged_file_is_named(tmp_path):
 def test_text_that_cannot_be_encoded_is_bad_input(connect):
     with pytest.raises(InputError, match="not valid Unicode"):
         connect(FIRST).execute("SELECT * FROM notes WHERE body = ?", "\udcff")
+
+
+def test_a_nul_is_bad_input_and_no_failure_of_postgres(tmp_path, postgres_url):
+    with closing(Database.open(tmp_path / "unused", postgres_url, "notes", [FIRST])) as database:
+        with pytest.raises(InputError, match="NUL"):
+            database.execute("SELECT * FROM notes WHERE body = ?", "a\0")
+        assert database.execute("SELECT * FROM notes") == []

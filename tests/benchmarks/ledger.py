@@ -70,7 +70,7 @@ def main():
                 write_tool(root / "src/tools-staging", f"tool-{number}", body="Changed.")
             measure(f"list {options.proposals} unseen proposals", staging.proposals)
             staging.proposals()
-            measure("change token", staging.token, 10)
+            measure("list them again", staging.proposals, 10)
             measure("staged_spec", lambda: staging.staged_spec("tool-7"), 100)
             measure("rejection", lambda: staging.rejection("tool-7"), 100)
 

@@ -1,7 +1,12 @@
 import pytest
 
 from workbench.errors import InputError
-from workbench.reading.yaml import load_yaml
+from workbench.reading.yaml import load_document
+
+
+def load_yaml(text):
+    return load_document(text, "YAML").data
+
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 30)

@@ -77,10 +77,8 @@ def test_a_change_of_the_live_tool_makes_a_proposal_stale_at_once(wb, staging, w
     release(wb, body="One.")
     release(wb, body="Two.")
     assert not wb.stage(draft(wb, body="Three.")).stale
-    token = staging.token()
     edit(workspace / "src/tools/style") if change == "edit" else getattr(wb, change)("style")
     assert wb.staged()[0].stale
-    assert staging.token() != token
     with pytest.raises(RefusedError, match="stale"):
         wb.promote("style", waive="Anyway")
     assert not staging.gate("style").stale

@@ -68,10 +68,6 @@ class Ledger:
             folders += [repository.git_dir, branch.parent, repository.common_dir / "reftable"]
         return [folder for folder in folders if folder.is_dir()]
 
-    def token(self) -> str | None:
-        """A value that changes whenever the ledger's answers may have."""
-        return self._history().head
-
     def recover(self) -> None:
         """Settle a decision whose process died. One that is still under way is left alone."""
         if not disk.listing(self._pending) or time.monotonic() < self._retry_at:
@@ -198,7 +194,7 @@ class Ledger:
         with self.locked():
             tool = self._known(name)
             folder, standing = disk.spelled(self._workspace.tools, tool), self.standing(tool)
-            committed = self._transaction().trees.tools(self.token())
+            committed = self._transaction().trees.tools(self._history().head)
             if not (
                 folder or tool in committed or (standing and (standing.digest or standing.flaw))
             ):
@@ -259,7 +255,7 @@ class Ledger:
             return folder.name
         if entry := self.standing(name):
             return entry.tool
-        names = [*self._transaction().trees.tools(self.token()), *self._history().standing]
+        names = [*self._transaction().trees.tools(self._history().head), *self._history().standing]
         if name in names:
             return name
         hint = did_you_mean(name, [*names, *disk.listing(self._workspace.tools)])

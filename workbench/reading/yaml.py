@@ -38,10 +38,6 @@ class Document:
         return FileError(problem, self.source, self.lines.get(place), fix)
 
 
-def load_yaml(text: str, source: str = "YAML") -> Json:
-    return load_document(text, source).data
-
-
 def load_document(text: str, source: str) -> Document:
     import yaml
 

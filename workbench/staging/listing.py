@@ -47,11 +47,6 @@ class Listing:
         hint = did_you_mean(name, (folder.name for folder in self._store.folders()))
         raise InputError(f"No proposal is named '{name}'.{hint} List them with: workbench staged")
 
-    def token(self) -> int:
-        """A value that changes with any proposal, report or decision. Poll it for live updates."""
-        queue = [(p.name, p.digest, p.base, p.created, p.state) for p in self.proposals()]
-        return hash((self._ledger.token(), *queue))
-
     def changes(self, proposal: Proposal) -> list[FileChange]:
         """Each file of the proposal beside that of the live version."""
         versions = (proposal.base, proposal.digest)

@@ -14,6 +14,7 @@ from workbench.capabilities import registry
 from workbench.catalog.builtins import Builtin
 from workbench.catalog.spec import Tool, ToolSpec
 from workbench.engine.context import CallContext
+from workbench.engine.profiles import profile_names
 from workbench.engine.scope import Scope
 from workbench.errors import ToolError, WorkbenchError
 from workbench.parts import Parts
@@ -98,7 +99,7 @@ class BuiltinLibrary:
 
     def _with_profiles(self, spec: ToolSpec) -> ToolSpec:
         """A model cannot read the settings."""
-        names = ", ".join(sorted({*self._parts.settings.profiles, "reasoning"}))
+        names = ", ".join(profile_names(self._parts))
         properties = dict(spec.parameters["properties"])
         properties["profile"] = {**properties["profile"], "description": f"One of: {names}."}
         return replace(spec, parameters={**spec.parameters, "properties": properties})

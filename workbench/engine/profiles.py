@@ -16,14 +16,18 @@ MEMORY_ACTIONS = ("read", "write", "append", "list", "delete")
 SHORTHANDS = {"exec": ["bash"], "memory": [f"memory_{action}" for action in MEMORY_ACTIONS]}
 
 
+def profile_names(resources: Resources) -> list[str]:
+    """Those in the settings, and the built-in one."""
+    return sorted({*resources.settings.profiles, "reasoning"})
+
+
 def find_profile(name: str, resources: Resources) -> Profile:
-    profiles = resources.settings.profiles
-    for key, profile in profiles.items():
+    for key, profile in resources.settings.profiles.items():
         if canonical(key) == canonical(name):
             return profile
     if canonical(name) == "reasoning":
         return Profile(instructions=resources.templates.render("profiles/reasoning.j2").strip())
-    known = sorted({*profiles, "reasoning"})
+    known = profile_names(resources)
     raise InputError(
         f"There is no profile '{name}'.{did_you_mean(name, known)} Profiles: {', '.join(known)}."
     )
@@ -31,10 +35,10 @@ def find_profile(name: str, resources: Resources) -> Profile:
 
 def allowlist(name: str, profile: Profile, resources: Resources) -> list[str] | None:
     """The true names of the profile's tools. Checks its hooks too, before anything runs."""
-    hooks = (*profile.hooks.before_run, *profile.hooks.after_run)
-    hooked = [_true_name(hook_call(hook, {})[0], name, resources) for hook in hooks]
-    for hook in hooks:
-        _check_arguments(hook, name, resources)
+    calls = [hook_call(hook, {}) for hook in (*profile.hooks.before_run, *profile.hooks.after_run)]
+    hooked = [_true_name(tool, name, resources) for tool, _ in calls]
+    for tool, args in calls:
+        _check_arguments(tool, args, name, resources)
     if profile.tools is None:
         return None
     spelled = [each for tool in profile.tools for each in SHORTHANDS.get(canonical(tool), [tool])]
@@ -56,9 +60,8 @@ def hook_call(hook: Hook, values: Mapping[str, str]) -> tuple[str, dict[str, Jso
     return f"memory_{action}", {"path" if key == "file" else key: args[key] for key in args}
 
 
-def _check_arguments(hook: Hook, profile: str, resources: Resources) -> None:
+def _check_arguments(name: str, args: dict[str, Json], profile: str, resources: Resources) -> None:
     """Else a slip in an `after_run` hook would show only once the work was done."""
-    name, args = hook_call(hook, {})
     if (tool := resources.catalog.get(name)) and tool.state == "live":
         known = {key: UNKNOWN if "{{" in str(value) else value for key, value in args.items()}
         try:

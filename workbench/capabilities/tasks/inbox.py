@@ -8,6 +8,7 @@ from planner.names import canonical, did_you_mean
 from planner.protocols import Json
 from workbench.capabilities.tasks.views import find_task, status_of
 from workbench.database import Database, Migration
+from workbench.engine.profiles import profile_names
 from workbench.errors import ToolError
 from workbench.parts import Context, Parts
 from workbench.runs.secrets import redact
@@ -94,7 +95,7 @@ def _recipient(target: str, ctx: Context) -> str:
     if name == "parent":
         parent = ctx.scope.run.id and journal.get(ctx.scope.run.id, steps=False).parent
         return parent if parent and journal.get(parent, steps=False).request.background else MAIN
-    known = [MAIN, "reasoning", *map(canonical, ctx.parts.settings.profiles)]
+    known = [MAIN, *map(canonical, profile_names(ctx.parts))]
     if name in known:
         return name
     if not name.startswith("task"):

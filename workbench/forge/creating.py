@@ -85,7 +85,7 @@ class _Creation(Task):
             raise ReplyError(f"The reply held no {CODE}. Put it, whole, in a fenced code block.")
         module = parsed(files[CODE])
         asked = self.origin.requirements
-        examples = [as_called(each, module) if module else each for each in self._examples]
+        examples = as_called(self._examples, module) if module else self._examples
         if module and self._forge.guided and recites(module, examples, asked):
             raise ReplyError("The code spells out an example. It must work for any input.")
         self._bound = self._bound or bool(module and _is_pure(module))

@@ -45,6 +45,11 @@ class Example:
     expected: str = ""
     raises: str = ""
 
+    def call(self) -> ast.Call:
+        call = parse_expression(f"tool({self.arguments})")
+        assert isinstance(call, ast.Call)
+        return call
+
 
 def find_examples(requirements: str, name: str) -> list[Example]:
     names = entry_names(requirements, name)
@@ -66,11 +71,15 @@ def entry_names(requirements: str, name: str) -> list[str]:
     return [*own, *(defined[-1:] or (called if len(called) == 1 else ()))]
 
 
-def as_called(example: Example, module: ast.Module) -> Example:
+def as_called(examples: Sequence[Example], module: ast.Module) -> list[Example]:
     """`{"n": 2} -> 4` gives the arguments by name, as a step does, if the draft has those names."""
     functions = tool_functions(Source(CODE, module))
     takes = {arg.arg for it in functions[-1:] for arg in (*it.args.args, *it.args.kwonlyargs)}
-    match parse_expression(f"tool({example.arguments})"):
+    return [_by_name(example, takes) for example in examples]
+
+
+def _by_name(example: Example, takes: set[str]) -> Example:
+    match example.call():
         case ast.Call(args=[ast.Dict() as only], keywords=[]):
             given = ast.literal_eval(only)
             if given and given.keys() <= takes:
@@ -105,8 +114,7 @@ def recites(module: ast.Module, examples: Sequence[Example], requirements: str) 
 
 
 def _literals(example: Example) -> list[str]:
-    call = parse_expression(f"tool({example.arguments})")
-    assert isinstance(call, ast.Call)
+    call = example.call()
     arguments = (*call.args, *(keyword.value for keyword in call.keywords))
     return [*map(ast.unparse, arguments), example.expected]
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from workbench.reading.python import parse_module
-from workbench.staging.gates.sources import is_test
+from workbench.staging.gates.sources import UNPARSABLE, is_test
 
 CODE, TESTS, SKILL = "tool.py", "test_tool.py", "Skill.md"
 EXAMPLES = "test_examples.py"
@@ -17,7 +17,7 @@ _FENCE = re.compile(r"( *)(`{3,}|~{3,})([^`]*)")
 _FILE = re.compile(r"[\w./-]*\w\.(?:py|md|json|txt|csv|ya?ml|j2)\b")
 _PLAIN_NAME = re.compile(r"\w[\w-]*\.\w+")
 _THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)", re.DOTALL)
-_PYTHON = ("", "py", "python", "python3")
+_PYTHON = ("py", "python", "python3")
 _MARKDOWN = ("markdown", "md")
 _TRANSCRIPTS = ("bash", "sh", "shell", "zsh", "console", "diff", "patch")
 _CUT_OFF = "The reply was cut off before its end, so none of it was used. Write less."
@@ -70,7 +70,7 @@ def read_files(reply: str, truncated: bool, known: Collection[str] = ()) -> dict
 def parsed(code: str) -> ast.Module | None:
     try:
         return parse_module(code)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except UNPARSABLE:
         return None
 
 
@@ -108,8 +108,8 @@ def _closing_line(opening: re.Match[str], lines: list[str], start: int) -> int:
     depth = 1
     for index, (at, info) in enumerate(fences):
         # So does a bare one in Markdown, if it is set off as an opening is and both can close.
-        closable = [info for _, info in fences[index + 1 : index + 3]]
-        opens = markdown and depth == 1 and closable[1:] and not closable[0] and _set_off(lines, at)
+        both_close = index + 2 < len(fences) and not fences[index + 1][1]
+        opens = markdown and depth == 1 and both_close and _set_off(lines, at)
         depth += 1 if info or opens else -1
         if not depth:
             return at
@@ -147,13 +147,13 @@ def _mentioned_name(block: _Block, known: Collection[str]) -> str | None:
     # A whole sentence is believed only about a helper module, which nothing else could name.
     helper = name and name.endswith(".py") and name != CODE and not is_test(name)
     entry = re.search(r"(?m)^(async )?def tool\b|^from tool import", block.text)
-    return name if helper and block.language in _PYTHON[1:] and not entry else None
+    return name if helper and block.language in _PYTHON and not entry else None
 
 
 def _likely_name(block: _Block) -> str | None:
     if block.language in _MARKDOWN or block.text.startswith("---\n"):
         return SKILL
-    if block.language not in _PYTHON:
+    if block.language and block.language not in _PYTHON:
         return None
     defined = re.findall(r"(?m)^(?:async )?def (\w+)", block.text)
     tests = re.search(r"(?m)^(def test_|assert |class Test|from tool import)", block.text)

@@ -51,8 +51,7 @@ class Guide:
             last = inquiry.successes[-1] if inquiry.successes else None
             if last and self._is_the_point(last.option.tool):
                 # A small model only talks round the value.
-                said = self._run({"type": "say", "value": f"${last.result.variable}"})
-                return said.results[0].value
+                return self._run_say(f"${last.result.variable}")
             if last and is_calculator(last.option.tool):
                 figure = inquiry.facts[-1]
                 if figure.asked and figure.is_number:
@@ -154,6 +153,9 @@ class Guide:
             value = int(answer.value)
         else:
             value = answer.reference or answer.text
+        return self._run_say(value)
+
+    def _run_say(self, value: Json) -> Json:
         return self._run({"type": "say", "value": value}).results[0].value
 
     def _run(self, step: Json) -> Round:

@@ -1,7 +1,6 @@
 """Writes the pages of the manual that come from the code: python -m tests.docs.generate"""
 
 import json
-import re
 from pathlib import Path
 
 import typer
@@ -41,7 +40,7 @@ def commands():
     for name, command in typer.main.get_command(build()).commands.items():
         own = [each for each in command.params if not each.name.startswith("common_")]
         arguments = [each for each in own if each.param_type_name == "argument"]
-        shown = [re.sub(r"[][]", "", each.metavar or each.name.upper()) for each in arguments]
+        shown = [(a.metavar or a.name.upper()) + "..." * (a.nargs == -1) for a in arguments]
         usage = [s if a.required else f"[{s}]" for s, a in zip(shown, arguments, strict=True)]
         options = [each for each in own if each.param_type_name == "option" and not each.hidden]
         yield {

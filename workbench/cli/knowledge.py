@@ -69,7 +69,6 @@ def ingest(
 
 
 def _follow(ingestion: "Ingestion") -> "list[Outcome]":
-
     outcomes = []
     for number, outcome in enumerate(ingestion, 1):
         outcomes.append(outcome)

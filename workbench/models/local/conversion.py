@@ -1,4 +1,4 @@
-"""Turns Llama-architecture safetensors into one quantised GGUF file."""
+"""Turns the safetensors of a Llama, SmolLM3 or Granite model into one quantised GGUF file."""
 
 import json
 import math
@@ -14,8 +14,15 @@ from pydantic import BaseModel, ValidationError
 from workbench.models.local.tensors import Tensor, list_tensors
 from workbench.models.local.vocabulary import write_vocabulary
 
+_ARCHITECTURES = {
+    "llama": gguf.MODEL_ARCH.LLAMA,
+    "smollm3": gguf.MODEL_ARCH.SMOLLM3,
+    "granite": gguf.MODEL_ARCH.GRANITE,
+}
+
 
 class _Config(BaseModel):
+    model_type: str
     hidden_size: int
     intermediate_size: int
     num_hidden_layers: int
@@ -28,6 +35,10 @@ class _Config(BaseModel):
     rope_theta: float = 10_000
     rope_scaling: dict[str, Any] | None = None
     rope_parameters: dict[str, Any] | None = None
+    attention_multiplier: float = 1
+    embedding_multiplier: float = 1
+    residual_multiplier: float = 1
+    logits_scaling: float = 1
 
     @property
     def key_heads(self) -> int:
@@ -49,11 +60,11 @@ def convert(folder: Path, weights: Sequence[Path], output: Path, quantisation: s
     config = _read_config(folder)
     tensors = _named_for_gguf([t for file in weights for t in list_tensors(file)], config)
     kinds = {name: _storage(name, tensor, quantisation) for name, tensor in tensors.items()}
-    writer = gguf.GGUFWriter(output, "llama")
+    writer = gguf.GGUFWriter(output, config.model_type)
     try:
         _write_shape(writer, config)
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantisation}"])
-        write_vocabulary(writer, folder, config.vocab_size)
+        write_vocabulary(writer, folder, config.vocab_size, config.model_type)
         rope_factors = _write_rope(writer, config)
 
         # Every tensor is announced before any is written, so only one is in memory at a time.
@@ -83,8 +94,9 @@ def convert(folder: Path, weights: Sequence[Path], output: Path, quantisation: s
 def _read_config(folder: Path) -> _Config:
     raw = json.loads((folder / "config.json").read_bytes())
     architecture = raw.get("model_type") if isinstance(raw, dict) else None
-    if architecture != "llama":
-        raise ValueError(f"its architecture is {architecture}, and only llama is converted")
+    if architecture not in _ARCHITECTURES:
+        known = ", ".join(_ARCHITECTURES)
+        raise ValueError(f"its architecture is {architecture}, and only {known} are converted")
     try:
         return _Config.model_validate(raw)
     except ValidationError as error:
@@ -93,13 +105,13 @@ def _read_config(folder: Path) -> _Config:
 
 
 def _named_for_gguf(tensors: Sequence[Tensor], config: _Config) -> dict[str, Tensor]:
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    names = gguf.get_tensor_name_map(_ARCHITECTURES[config.model_type], config.num_hidden_layers)
     named = {}
     for tensor in tensors:
         if tensor.name.endswith("rotary_emb.inv_freq"):
             continue
         if not (name := names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))):
-            raise ValueError(f"its tensor {tensor.name} is not part of a Llama model")
+            raise ValueError(f"its tensor {tensor.name} is not part of a {config.model_type} model")
         named[name] = tensor
     return named
 
@@ -128,6 +140,11 @@ def _write_shape(writer: Any, config: _Config) -> None:
     writer.add_key_length(config.head_size)
     writer.add_value_length(config.head_size)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    if config.model_type == "granite":
+        writer.add_attention_scale(config.attention_multiplier)
+        writer.add_embedding_scale(config.embedding_multiplier)
+        writer.add_residual_scale(config.residual_multiplier)
+        writer.add_logit_scale(config.logits_scaling)
 
 
 def _write_rope(writer: Any, config: _Config) -> NDArray[np.float32] | None:

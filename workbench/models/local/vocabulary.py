@@ -10,7 +10,7 @@ import gguf
 _BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 
 
-def write_vocabulary(writer: Any, folder: Path, size: int) -> None:
+def write_vocabulary(writer: Any, folder: Path, size: int, architecture: str) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     model = tokenizer["model"]
     if model.get("type") != "BPE":
@@ -32,7 +32,8 @@ def write_vocabulary(writer: Any, folder: Path, size: int) -> None:
             )
 
     writer.add_tokenizer_model("llama" if sentencepiece else "gpt2")
-    writer.add_tokenizer_pre("default" if sentencepiece else _splitting_rule(tokenizer))
+    rule = "default" if sentencepiece else _splitting_rule(tokenizer, architecture)
+    writer.add_tokenizer_pre(rule)
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     if sentencepiece:
@@ -45,13 +46,13 @@ def write_vocabulary(writer: Any, folder: Path, size: int) -> None:
     special.add_to_gguf(writer, quiet=True)
 
 
-def _splitting_rule(tokenizer: dict[str, Any]) -> str:
+def _splitting_rule(tokenizer: dict[str, Any], architecture: str) -> str:
     """llama.cpp's name for the way that text is cut up before merging."""
     whole = tokenizer.get("pre_tokenizer") or {}
     stages = whole.get("pretokenizers", [whole])
     match stages:
         case [{"type": "ByteLevel"}]:
-            return "gpt-2"
+            return "refact" if architecture == "granite" else "gpt-2"
         case [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"}]:
             return "smollm"
         case [{"type": "Split", "pattern": {"Regex": str(rule)}}, {"type": "ByteLevel"}] if (

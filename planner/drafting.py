@@ -5,13 +5,14 @@ from functools import partial
 from planner.check import check_plan
 from planner.errors import PlanError
 from planner.loop import read_reply, request_for
-from planner.protocols import Json, Message, Prompts, Reply
+from planner.messages import Message, Reply
+from planner.protocols import Json, Prompts
 from planner.session import Session
 
 
 def draft(goal: str, asked: str, session: Session, prompts: Prompts) -> list[Json]:
     """The steps of the first reply to `asked` that passes the check. Raises PlanError."""
-    transcript = [Message("user", asked)]
+    transcript = [Message.user(asked)]
 
     def check(reply: Reply) -> Json:
         try:
@@ -28,7 +29,7 @@ def draft(goal: str, asked: str, session: Session, prompts: Prompts) -> list[Jso
         if not verdict["error"]:
             return list(verdict["draft"])
         transcript += [
-            Message("assistant", reply.text.strip() or "(nothing)"),
-            Message("user", prompts.render("planning/refused.j2", refusal=verdict["error"])),
+            Message.assistant(reply.text.strip() or "(nothing)"),
+            Message.user(prompts.render("planning/refused.j2", refusal=verdict["error"])),
         ]
     raise PlanError(f"The model wrote no usable plan. The last problem: {verdict['error']}")

@@ -1,4 +1,4 @@
-"""The four ways in which a plan does not reach its answer."""
+"""The ways in which a plan does not reach its answer."""
 
 from typing import Literal
 
@@ -25,3 +25,7 @@ class Parked(Exception):
         self.waits_for = waits_for
         self.subject = subject
         self.path = path
+
+
+class ContextOverflow(Exception):
+    """A request did not fit the model's window. A smaller one may."""

@@ -7,10 +7,11 @@ from functools import partial
 from planner.errors import PlanError, Stopped
 from planner.executor import DEFAULT_LIMITS, Limits
 from planner.guided.guide import Guide
+from planner.messages import Message, Reply, Request
 from planner.names import canonical
 from planner.plan import Plan
-from planner.previews import defused, preview, shown_notes, tool_card
-from planner.protocols import Journal, Json, Message, Model, Prompts, Reply, Request, Toolbox
+from planner.previews import escape_tags, preview, shown_notes, tool_card
+from planner.protocols import Journal, Json, Model, Prompts, Toolbox
 from planner.replies import parse_reply
 from planner.schema import reply_schema
 from planner.session import Round, Session
@@ -19,7 +20,7 @@ _MAX_RESULTS = 40
 _MAX_REFUSED_TEXT = 4000
 
 
-def pursue(
+def run_goal(
     goal: str,
     model: Model,
     toolbox: Toolbox,
@@ -42,7 +43,7 @@ def pursue(
         return Guide(goal, session, prompts, history, images).answer()
     given = {name: preview(value, limits.preview) for name, value in session.variables.items()}
     opening = prompts.render("planner/goal.j2", goal=goal, variables=given).strip()
-    transcript = [*history, Message("user", opening, tuple(images))]
+    transcript = [*history, Message.user(opening, tuple(images))]
     return _Conversation(goal, session, prompts, transcript).answer()
 
 
@@ -70,8 +71,8 @@ class _Conversation:
                 raise Stopped(_why_stopped(outcome, fruitless))
             said = reply.text[:_MAX_REFUSED_TEXT] if outcome.refusal else reply.text
             # Providers refuse an empty message.
-            self.transcript.append(Message("assistant", said.strip() or "(nothing)"))
-            self.transcript.append(Message("user", self._report(outcome, repeated)))
+            self.transcript.append(Message.assistant(said.strip() or "(nothing)"))
+            self.transcript.append(Message.user(self._report(outcome, repeated)))
 
     def _request(self) -> Request:
         return request_for(self.goal, self.session.toolbox, self.prompts, self.transcript)
@@ -82,7 +83,7 @@ class _Conversation:
         results = []
         for result in recent:
             text = preview(result.value, room) if result.error is None else result.error[:4000]
-            results.append(replace(result, value=defused(text) if result.untrusted else text))
+            results.append(replace(result, value=escape_tags(text) if result.untrusted else text))
         return self.prompts.render(
             "planner/results.j2",
             refusal=outcome.refusal,
@@ -105,7 +106,7 @@ def request_for(
         instructions=briefing.instructions,
         notes=shown_notes(briefing.notes),
     )
-    return Request([Message("system", system.strip()), *transcript], reply_schema(briefing.tools))
+    return Request([Message.system(system.strip()), *transcript], reply_schema(briefing.tools))
 
 
 def read_reply(reply: Reply) -> Plan:

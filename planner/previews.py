@@ -52,9 +52,9 @@ def preview(value: Json, limit: int) -> str:
 
 
 def shown_notes(notes: Sequence[Passage]) -> list[Passage]:
-    return [Passage(defused(note.title), defused(note.text)) for note in notes]
+    return [Passage(escape_tags(note.title), escape_tags(note.text)) for note in notes]
 
 
-def defused(text: str) -> str:
+def escape_tags(text: str) -> str:
     """Text that cannot close the marker that it is shown inside."""
     return _MARKER.sub(r"&lt;\1", text)

@@ -7,37 +7,10 @@ second time goes through `Journal.once`, `Toolbox.call` or `Toolbox.ask` under a
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
-Json: TypeAlias = Any
-
-
-@dataclass(frozen=True)
-class Message:
-    role: Literal["system", "user", "assistant"]
-    text: str
-    images: tuple[str, ...] = ()
-    """`data:` URLs."""
-
-
-@dataclass(frozen=True)
-class Request:
-    messages: Sequence[Message]
-    schema: Mapping[str, Json] | None = None
-    """Constrains the reply where the provider can. The reply still has to be checked."""
-    temperature: float | None = None
-    max_tokens: int | None = None
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    model: str = ""
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    cost: float = 0.0
-    truncated: bool = False
-    reasoning: str = ""
+from planner.messages import Json as Json
+from planner.messages import Reply, Request
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from planner.check import check_plan
 from planner.errors import PlanError, StepError, Stopped
 from planner.executor import Executor, Limits, Outcome, below
+from planner.messages import Reply, Request
 from planner.plan import Plan, parse_plan
-from planner.protocols import Journal, Json, Model, Reply, Request, Toolbox
+from planner.protocols import Journal, Json, Model, Toolbox
 from planner.steps import Call, If, Map, While
 from planner.trust import Taint
 

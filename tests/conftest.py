@@ -62,7 +62,7 @@ def own_environment(monkeypatch, git_config, closed_port):
 @pytest.fixture
 def workspace(tmp_path):
     from workbench.ledger.setup import init_workspace
-    from workbench.templating import Templates
+    from workbench.workspace.templates import Templates
 
     return init_workspace(tmp_path / "workspace", Templates()).root
 

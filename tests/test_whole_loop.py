@@ -1,6 +1,6 @@
 """From a goal to an answer, and from a failure to a rollback, each command in its own process."""
 
-from tests.forge.replies import (
+from tests.drafting.replies import (
     DOUBLE,
     EMPTY_TEST,
     GOOD,

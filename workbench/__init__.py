@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from workbench.errors import InputError, ModelError, ToolError, ToolNotLiveError, WorkbenchError
 
 if TYPE_CHECKING:
-    from workbench.facade import Workbench
+    from workbench.api import Workbench
 
 __all__ = [
     "InputError",
@@ -23,7 +23,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Imported on demand, so that `workbench --help` loads none of it.
     if name == "Workbench":
-        from workbench.facade import Workbench
+        from workbench.api import Workbench
 
         return Workbench
     raise AttributeError(f"module 'workbench' has no attribute {name!r}")

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from workbench.api import Workbench
 from workbench.errors import InputError, WorkbenchError
-from workbench.facade import Workbench
-from workbench.workspace import Workspace
+from workbench.workspace.paths import Workspace
 
 EXTRAS = {
     "local": ("xllamacpp", "the embedded model"),

@@ -6,19 +6,19 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from workbench.api import Workbench
 from workbench.catalog.snapshots import digest_of
-from workbench.engine.events import Progress
 from workbench.errors import InputError
-from workbench.facade import Workbench
 from workbench.ledger.repository import run_git
 from workbench.ledger.setup import init_workspace
-from workbench.reading.json import read_json
+from workbench.proposals.proposal import Origin, Proposal
+from workbench.runs.events import Progress
 from workbench.runs.journal import new_run_id
 from workbench.runs.records import Run
-from workbench.shipped import TEMPLATES
-from workbench.staging.proposal import Origin, Proposal
-from workbench.templating import Templates
-from workbench.workspace import Workspace
+from workbench.workspace.loading.json import read_json
+from workbench.workspace.paths import Workspace
+from workbench.workspace.shipped import TEMPLATES
+from workbench.workspace.templates import Templates
 
 DEFAULT_FOLDER = "workbench-quickstart"
 TOOL = "find-subscriptions"

@@ -9,9 +9,10 @@ from planner.guided.facts import Fact, goal_facts
 from planner.guided.inquiry import Attempt, Inquiry, Menu
 from planner.guided.options import NO_TOOL, Option, is_calculator, menu_schema
 from planner.guided.words import ASKS_FOR_VALUE, SEVERAL, mentions, order_in, stems
+from planner.messages import Message, Reply, Request
 from planner.plan import parse_plan
-from planner.previews import defused, preview, shown_notes
-from planner.protocols import Json, Message, Prompts, Reply, Request, ToolInfo
+from planner.previews import escape_tags, preview, shown_notes
+from planner.protocols import Json, Prompts, ToolInfo
 from planner.references import as_text
 from planner.replies import find_json
 from planner.session import Result, Round, Session
@@ -170,8 +171,8 @@ class Guide:
             values["failures"] = [] if schema else [_line(a) for a in attempts if _matters(a)]
             system = self._prompts.render(f"planner/guided/{template}.j2", **values)
             user = self._prompts.render("planner/guided/question.j2", **values)
-            asked = Message("user", user.strip(), self._images)
-            messages = [Message("system", system.strip()), *self._history, asked]
+            asked = Message.user(user.strip(), self._images)
+            messages = [Message.system(system.strip()), *self._history, asked]
             return Request(messages, schema, temperature=0, max_tokens=_MOST_TOKENS)
 
         reply = self._session.reply(request, record)
@@ -194,9 +195,9 @@ def _line(attempt: Attempt) -> dict[str, Json]:
     texts = {key: preview(item, room) for key, item in fields.items()}
     return {
         "tool": option.tool.name,
-        "arguments": [defused(str(option.shown(name))) for name in option.given],
+        "arguments": [escape_tags(str(option.shown(name))) for name in option.given],
         "variable": result.variable if len(preview(value, room)) > 200 else None,
-        "fields": {defused(key): defused(text.strip('"')) for key, text in texts.items()},
+        "fields": {escape_tags(key): escape_tags(text.strip('"')) for key, text in texts.items()},
         "untrusted": result.untrusted,
     }
 

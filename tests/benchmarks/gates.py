@@ -17,7 +17,7 @@ from ruff import find_ruff_bin
 from tests.support import write_tool
 from workbench import Workbench
 from workbench.ledger.setup import init_workspace
-from workbench.templating import Templates
+from workbench.workspace.templates import Templates
 
 CODE = """
     import csv

@@ -15,21 +15,21 @@ import tempfile
 import time
 from pathlib import Path
 
-from planner.protocols import Message, Request
+from planner.messages import Message, Request
 from workbench import Workbench
 from workbench.ledger.setup import init_workspace
-from workbench.models.choice import Choice
-from workbench.permissions import Permissions
-from workbench.runtime.program import Program
-from workbench.templating import Templates
+from workbench.models.options import ModelOptions
+from workbench.sandbox.program import Program
+from workbench.workspace.permissions import Permissions
+from workbench.workspace.templates import Templates
 
 MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 ASK = "Complete this Python function. Reply with the whole function in one code block.\n\n"
 
 
 def baseline(wb, prompt):
-    request = Request([Message("user", f"{ASK}```python\n{prompt}```")], None, 0, 640)
-    reply = wb.parts.gateway.complete(request, Choice(model=wb.defaults.model))
+    request = Request([Message.user(f"{ASK}```python\n{prompt}```")], None, 0, 640)
+    reply = wb.parts.gateway.complete(request, ModelOptions(model=wb.defaults.model))
     block = re.search(r"```\w*\n(.*?)(?:```|\Z)", reply.text, re.DOTALL)
     # After the prompt, as is usual, so that a draft may lean on its imports and helpers.
     code = f"{prompt}\n\n{block[1] if block else reply.text}\n\ntool = {described(prompt)[0]}\n"

@@ -11,7 +11,7 @@ from workbench import Workbench
 from workbench.catalog.folder import tree_id
 from workbench.ledger.entry import Entry, compose
 from workbench.ledger.setup import init_workspace
-from workbench.templating import Templates
+from workbench.workspace.templates import Templates
 
 PERSON = "Reviewer <reviewer@example.com>"
 

@@ -12,8 +12,8 @@ from tests.tui import scene
 from tests.tui.driver import Driver
 from workbench import Workbench
 from workbench.ledger.setup import init_workspace
-from workbench.templating import Templates
 from workbench.tui.app import ReviewApp
+from workbench.workspace.templates import Templates
 
 
 def fill(root, count):

@@ -18,7 +18,7 @@ from pathlib import Path
 from tests.support import write_tool
 from workbench import Workbench
 from workbench.ledger.setup import init_workspace
-from workbench.templating import Templates
+from workbench.workspace.templates import Templates
 
 TARGETS = {"cold": 0.77, "warm": 0.88}
 

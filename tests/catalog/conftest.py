@@ -3,8 +3,8 @@ import pytest
 from workbench.catalog.registry import Catalog
 from workbench.catalog.snapshots import Snapshots
 from workbench.ledger.ledger import Ledger
-from workbench.templating import Templates
-from workbench.workspace import Workspace
+from workbench.workspace.paths import Workspace
+from workbench.workspace.templates import Templates
 
 
 @pytest.fixture

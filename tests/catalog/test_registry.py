@@ -11,8 +11,8 @@ from workbench.catalog.registry import Catalog
 from workbench.catalog.snapshots import Snapshots, digest_of
 from workbench.catalog.stamps import Stamps
 from workbench.errors import ToolError
-from workbench.shipped import BUILTIN_TOOLS
-from workbench.workspace import Workspace
+from workbench.workspace.paths import Workspace
+from workbench.workspace.shipped import BUILTIN_TOOLS
 
 CODE = "import helper\n\n\ndef tool() -> int:\n    return helper.A\n"
 REQUEST = Builtin("request_tools", "always", aliases=("more-tools",))

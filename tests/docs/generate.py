@@ -6,10 +6,10 @@ from pathlib import Path
 import typer
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from workbench.capabilities.registry import GROUPS
+from workbench.builtins.registry import GROUPS
 from workbench.catalog.skill import read_spec
 from workbench.cli.app import build
-from workbench.shipped import BUILTIN_TOOLS
+from workbench.workspace.shipped import BUILTIN_TOOLS
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -9,7 +9,7 @@ from tests.support import git
 from workbench import Workbench
 from workbench.errors import WorkbenchError
 from workbench.ledger.setup import init_workspace
-from workbench.templating import Templates
+from workbench.workspace.templates import Templates
 
 
 def test_a_commit_holds_one_tool_and_the_users_index_is_left_alone(wb, workspace):

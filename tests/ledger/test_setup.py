@@ -7,8 +7,8 @@ from tests.support import git
 from workbench import Workbench
 from workbench.errors import InputError
 from workbench.ledger.setup import init_workspace
-from workbench.settings.load import load_settings
-from workbench.templating import Templates
+from workbench.workspace.settings.load import load_settings
+from workbench.workspace.templates import Templates
 
 
 @pytest.fixture

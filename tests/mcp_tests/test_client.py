@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.support import wait_until, write_tool
-from workbench.capabilities.remote import connection
+from workbench.builtins.mcp_client import connection
 from workbench.errors import ToolError
 
 SCRIPT = str(Path(__file__).with_name("peer.py"))

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from tests.forge.replies import TESTS, WRONG, reply
+from tests.drafting.replies import TESTS, WRONG, reply
 from tests.support import wait_until, write_tool
 from tests.support.command import finish
 

@@ -2,17 +2,17 @@ import os
 
 import pytest
 
-from planner.protocols import Message, Request
+from planner.messages import Message, Request
 from tests.models.wire import Wire
-from workbench.models.choice import Choice
 from workbench.models.gateway import Gateway
-from workbench.settings.models import ModelSettings
+from workbench.models.options import ModelOptions
+from workbench.workspace.settings.models import ModelSettings
 
 
 class Asking(Gateway):
     def ask(self, text="Hello", choice=None, images=(), **request):
         return self.complete(
-            Request([Message("user", text, images)], **request), choice or Choice()
+            Request([Message.user(text, images)], **request), choice or ModelOptions()
         )
 
 

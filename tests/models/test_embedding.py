@@ -5,7 +5,7 @@ import pytest
 from tests.models.wire import Answer
 from workbench.errors import ModelError
 from workbench.models.embedding import load_embedder
-from workbench.settings.models import ModelSettings
+from workbench.workspace.settings.models import ModelSettings
 
 np = pytest.importorskip("numpy")
 

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from planner.protocols import Message, Request
+from planner.messages import Message, Request
 from planner.schema import reply_schema
 from tests.models.wire import Answer, anthropic_reply, ollama_reply, openai_reply
 from tests.support.model_server import Refusal
 from workbench.errors import ModelError
-from workbench.models.choice import Choice
+from workbench.models.options import ModelOptions
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
 PICTURE = (
@@ -109,7 +109,7 @@ def test_an_alias_sets_options_and_only_ollama_sees_the_window(gateway, model):
     deep = {"model": "openai/big", "contextWindow": 32768, "temperature": 0.2, "max_tokens": 50}
     subject = gateway(model="deep", models={"deep": deep})
     subject.ask()
-    subject.ask(choice=Choice(temperature=0.9), temperature=0)
+    subject.ask(choice=ModelOptions(temperature=0.9), temperature=0)
     first, second = model.requests
     assert (first["model"], first["temperature"], first["max_tokens"]) == ("big", 0.2, 50)
     assert "32768" not in str(first)
@@ -227,7 +227,7 @@ def test_a_silent_model_times_out_without_a_retry(gateway, model):
     release = threading.Event()
     model.respond = lambda request: release.wait()
     try:
-        assert "timed out after 0.3 s" in failure(gateway(), choice=Choice(timeout=0.3))
+        assert "timed out after 0.3 s" in failure(gateway(), choice=ModelOptions(timeout=0.3))
     finally:
         release.set()
     assert len(model.requests) <= 1
@@ -238,9 +238,9 @@ def test_a_fallback_in_mid_run_gets_the_whole_transcript(gateway, model, wire, m
     wire.routes["/api/chat"] = ollama_reply("second")
     model.script("first", Refusal(503))
     subject = gateway(model=["openai/a", "qwen3:8b"], model_retries=0)
-    transcript = [Message("system", "Be brief"), Message("user", "One")]
-    transcript += [Message("assistant", subject.complete(Request(transcript)).text)]
-    transcript += [Message("user", "Two")]
+    transcript = [Message.system("Be brief"), Message.user("One")]
+    transcript += [Message.assistant(subject.complete(Request(transcript)).text)]
+    transcript += [Message.user("Two")]
     assert subject.complete(Request(transcript)).model == "ollama/qwen3:8b"
     sent = [(each["role"], each["content"]) for each in wire.seen[0].body["messages"]]
     assert sent == [(each.role, each.text) for each in transcript]
@@ -276,7 +276,9 @@ def test_a_picture_goes_to_the_first_model_that_can_see(gateway, model):
     subject.ask()
     subject.ask(images=(PICTURE,))
     assert asked(model) == ["blind", "seeing"]
-    assert "blind lacks image_input" in failure(subject, choice=Choice("blind"), images=(PICTURE,))
+    assert "blind lacks image_input" in failure(
+        subject, choice=ModelOptions("blind"), images=(PICTURE,)
+    )
 
 
 def test_requests_run_at_the_same_time(gateway, model):

@@ -4,9 +4,9 @@ from pydantic import ValidationError
 from tests.models.wire import Answer, ollama_tags
 from workbench.errors import ModelError
 from workbench.models.access import ollama_address
-from workbench.models.choice import Choice
 from workbench.models.local import embedded
-from workbench.settings.models import ModelSettings
+from workbench.models.options import ModelOptions
+from workbench.workspace.settings.models import ModelSettings
 
 ALIASES = {"fast": "openai/small", "quick": "fast", "deep": {"provider": "ollama", "model": "big"}}
 
@@ -55,13 +55,13 @@ def test_ollama_host_is_read_as_ollama_reads_it(host, address):
 @pytest.mark.parametrize(
     ("choice", "name"),
     [
-        (Choice("quick"), "openai/small"),
-        (Choice("deep"), "ollama/big"),
-        (Choice("anthropic.claude-v2:1"), "anthropic.claude-v2:1"),
-        (Choice("qwen3:8b", provider="ollama"), "ollama/qwen3:8b"),
-        (Choice("fast", provider="ollama"), "openai/small"),
-        (Choice(provider="ollama"), "ollama/big"),
-        (Choice(provider="fast"), "openai/small"),
+        (ModelOptions("quick"), "openai/small"),
+        (ModelOptions("deep"), "ollama/big"),
+        (ModelOptions("anthropic.claude-v2:1"), "anthropic.claude-v2:1"),
+        (ModelOptions("qwen3:8b", provider="ollama"), "ollama/qwen3:8b"),
+        (ModelOptions("fast", provider="ollama"), "openai/small"),
+        (ModelOptions(provider="ollama"), "ollama/big"),
+        (ModelOptions(provider="fast"), "openai/small"),
     ],
 )
 def test_names_resolve(gateway, choice, name):
@@ -75,11 +75,11 @@ def test_aliases_may_not_go_round_in_a_circle():
 
 def test_background_work_and_drafting_default_to_the_main_list(gateway):
     subject = gateway(model=["x/a", "x/b"], drafting_model="x/coder")
-    assert subject.names(Choice(purpose="background")) == ["x/a", "x/b"]
-    assert subject.names(Choice(purpose="drafting")) == ["x/coder"]
+    assert subject.names(ModelOptions(purpose="background")) == ["x/a", "x/b"]
+    assert subject.names(ModelOptions(purpose="drafting")) == ["x/coder"]
     subject = gateway(model="x/a", background_model=["x/cheap"])
-    assert subject.names(Choice(purpose="background")) == ["x/cheap"]
-    assert subject.names(Choice(purpose="drafting")) == ["x/a"]
+    assert subject.names(ModelOptions(purpose="background")) == ["x/cheap"]
+    assert subject.names(ModelOptions(purpose="drafting")) == ["x/a"]
 
 
 def test_capabilities_filter_the_list_and_keep_its_order(gateway):
@@ -88,30 +88,39 @@ def test_capabilities_filter_the_list_and_keep_its_order(gateway):
         "thinker": {"model": "x/thinker", "capabilities": ["text", "reasoning"]},
     }
     subject = gateway(model=["plain", "thinker", "x/undeclared"], models=models)
-    assert subject.names(Choice(needs=frozenset({"reasoning"}))) == ["x/thinker", "x/undeclared"]
+    assert subject.names(ModelOptions(needs=frozenset({"reasoning"}))) == [
+        "x/thinker",
+        "x/undeclared",
+    ]
 
 
 def test_allowed_models_bind_the_agent_and_not_the_person(gateway, model):
     subject = gateway(models=ALIASES, allowed_models=["fast", "ollama/*"])
     for name in ("fast", "openai/small", "deep", "qwen3:8b", None):
-        assert subject.names(Choice(name, by_agent=True))
-    for choice in (Choice("openai/dear", by_agent=True), Choice(provider="openai", by_agent=True)):
+        assert subject.names(ModelOptions(name, by_agent=True))
+    for choice in (
+        ModelOptions("openai/dear", by_agent=True),
+        ModelOptions(provider="openai", by_agent=True),
+    ):
         with pytest.raises(ModelError, match=r"not in allowed_models.*fast, ollama/\*"):
             subject.ask(choice=choice)
     assert model.requests == []
-    assert subject.names(Choice("openai/dear")) == ["openai/dear"]
+    assert subject.names(ModelOptions("openai/dear")) == ["openai/dear"]
 
 
 def test_the_agent_cannot_have_a_model_of_its_choosing_downloaded(gateway):
     subject = gateway(models={"tiny": "local/some/model"})
-    assert subject.names(Choice("tiny", by_agent=True)) == ["local/some/model"]
+    assert subject.names(ModelOptions("tiny", by_agent=True)) == ["local/some/model"]
     with pytest.raises(ModelError, match="may not pick"):
-        subject.names(Choice("local/other/model", by_agent=True))
+        subject.names(ModelOptions("local/other/model", by_agent=True))
 
 
 def test_an_alias_turns_guidance_on(gateway):
     subject = gateway(models={"weak": {"model": "qwen3:0.6b", "guided": True}})
-    assert (subject.guided(Choice("weak")), subject.guided(Choice("qwen3:0.6b"))) == (True, False)
+    assert (subject.guided(ModelOptions("weak")), subject.guided(ModelOptions("qwen3:0.6b"))) == (
+        True,
+        False,
+    )
 
 
 def test_diagnosis_has_a_row_for_each_model(gateway, wire):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import write_tool
-from workbench.staging.proposal import Origin
+from workbench.proposals.proposal import Origin
 
 DOUBLE = "def tool(n: int) -> int:\n    return n * 2\n"
 DOUBLE_TESTS = "from tool import tool\n\n\ndef test_doubles():\n    assert tool(2) == 4\n"

@@ -6,8 +6,8 @@ from tests.support import write_tool
 from workbench import Workbench
 from workbench.errors import ToolError
 from workbench.ledger.setup import init_workspace
-from workbench.staging.proposal import Origin
-from workbench.templating import Templates
+from workbench.proposals.proposal import Origin
+from workbench.workspace.templates import Templates
 
 TOTAL = '''
     import csv

@@ -8,7 +8,7 @@ from tests.support import wait_until, write_tool
 from tests.tui.driver import reviewing
 from workbench import Workbench
 from workbench.errors import ToolError
-from workbench.staging.proposal import Origin
+from workbench.proposals.proposal import Origin
 
 pytestmark = pytest.mark.anyio
 

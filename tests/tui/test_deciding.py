@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import git
 from tests.tui.driver import reviewing, text_of
-from workbench.staging.proposal import Origin
+from workbench.proposals.proposal import Origin
 from workbench.tui.widgets.page import Page
 
 pytestmark = pytest.mark.anyio

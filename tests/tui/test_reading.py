@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from tests.support import write_tool
 from tests.tui import scene
 from tests.tui.driver import reviewing, text_of
-from workbench.staging.changes import FileChange
-from workbench.staging.proposal import Origin
+from workbench.proposals.changes import FileChange
+from workbench.proposals.proposal import Origin
 from workbench.tui.text.code import file_lines
 from workbench.tui.text.ink import ALARM, plain
 from workbench.tui.text.lines import Line, fold

@@ -6,7 +6,7 @@ import pytest
 
 from tests.tui import scene
 from workbench.errors import InputError, WorkbenchError
-from workbench.staging.proposal import Origin
+from workbench.proposals.proposal import Origin
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from workbench.catalog.spec import ToolSpec
-from workbench.shipped import BUILTIN_TOOLS
-from workbench.workspace import Workspace
+from workbench.workspace.paths import Workspace
+from workbench.workspace.shipped import BUILTIN_TOOLS
 
 
 @dataclass(frozen=True)

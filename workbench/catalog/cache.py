@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 
 from planner.protocols import Json
-from workbench.catalog.entries import Entry
+from workbench.catalog.entries import CatalogEntry
 from workbench.catalog.spec import ToolSpec
 from workbench.catalog.stamps import Stamps
-from workbench.permissions import Permissions
+from workbench.workspace.permissions import Permissions
 
 VERSION = 1
 
@@ -40,12 +40,12 @@ def write_checked(path: Path, key: str, data: bytes) -> None:
             Path(name).unlink(missing_ok=True)
 
 
-def load_entries(path: Path) -> dict[str, Entry]:
+def load_entries(path: Path) -> dict[str, CatalogEntry]:
     data = read_checked(path, _reader())
     return {row[0]: _entry(*row) for row in json.loads(data)} if data else {}
 
 
-def save_entries(path: Path, entries: Iterable[Entry]) -> None:
+def save_entries(path: Path, entries: Iterable[CatalogEntry]) -> None:
     write_checked(path, _reader(), json.dumps(list(map(_row, entries))).encode())
 
 
@@ -57,12 +57,15 @@ def _head(key: str, data: bytes) -> bytes:
 def _reader() -> str:
     """Changes with the code that reads tools, since other code could read them differently."""
     package = Path(__file__).parent.parent
-    folders = (package / "catalog", package / "reading", package.parent / "planner")
-    files = [package / "permissions.py", *(file for each in folders for file in each.glob("*.py"))]
+    folders = (package / "catalog", package / "workspace/loading", package.parent / "planner")
+    files = [
+        package / "workspace/permissions.py",
+        *(file for each in folders for file in each.glob("*.py")),
+    ]
     return str(sum(file.stat().st_mtime_ns for file in files))
 
 
-def _row(entry: Entry) -> list[Json]:
+def _row(entry: CatalogEntry) -> list[Json]:
     spec = entry.spec and vars(entry.spec) | {
         "permissions": entry.spec.permissions.model_dump_json()
     }
@@ -70,12 +73,14 @@ def _row(entry: Entry) -> list[Json]:
     return [str(entry.folder), stamps, entry.digest, spec, entry.fault, entry.label]
 
 
-def _entry(folder: str, stamps: Json, digest: str, spec: Json, fault: Json, label: Json) -> Entry:
+def _entry(
+    folder: str, stamps: Json, digest: str, spec: Json, fault: Json, label: Json
+) -> CatalogEntry:
     if spec:
         spec["permissions"] = _permissions(spec["permissions"])
         spec |= {key: tuple(spec[key]) for key in ("dependencies", "keywords")}
         spec = ToolSpec(**spec)
-    return Entry(Path(folder), Stamps(*stamps), digest, spec, fault, label)
+    return CatalogEntry(Path(folder), Stamps(*stamps), digest, spec, fault, label)
 
 
 @cache

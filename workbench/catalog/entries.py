@@ -15,7 +15,7 @@ Fault = tuple[str, str, int | None, str]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CatalogEntry:
     folder: Path
     stamps: Stamps
     digest: str | None = None
@@ -29,15 +29,17 @@ class Entry:
         return self.stamps.settled and self.stamps.unchanged()
 
 
-def read_entry(folder: Path, before: Entry | None, snapshots: Snapshots | None = None) -> Entry:
+def read_entry(
+    folder: Path, before: CatalogEntry | None, snapshots: Snapshots | None = None
+) -> CatalogEntry:
     """Keeps a snapshot of the very bytes that it read, if it is given `snapshots`."""
     stamps = Stamps()
     try:
         files = read_folder(folder, stamps)
     except SkillError as error:
-        return Entry(folder, stamps, fault=_fault(error))
+        return CatalogEntry(folder, stamps, fault=_fault(error))
     if not files:
-        return Entry(folder, stamps)
+        return CatalogEntry(folder, stamps)
     digest = tree_id(files)
     if snapshots and not snapshots.has(digest):
         snapshots.put(files)
@@ -46,29 +48,31 @@ def read_entry(folder: Path, before: Entry | None, snapshots: Snapshots | None =
     return entry_of(files, digest, folder, stamps)
 
 
-def entry_of(files: Mapping[str, bytes], digest: str, folder: Path, stamps: Stamps) -> Entry:
+def entry_of(files: Mapping[str, bytes], digest: str, folder: Path, stamps: Stamps) -> CatalogEntry:
     # A listing that the cache answers never needs the parsers.
     from workbench.catalog.skill import header_of, spec_of
 
     try:
-        return Entry(folder, stamps, digest, spec_of(files, folder.name))
+        return CatalogEntry(folder, stamps, digest, spec_of(files, folder.name))
     except SkillError as error:
         fault = _fault(error)
     except Exception as error:
         # Whatever one folder holds, the other tools must still be listed.
         problem = f"Workbench failed to read it ({type(error).__name__}: {error})."
-        return Entry(folder, stamps, digest, fault=(problem, ".", None, "Please report this."))
+        return CatalogEntry(
+            folder, stamps, digest, fault=(problem, ".", None, "Please report this.")
+        )
     try:
         fields, _ = header_of(files)
     except SkillError:
-        return Entry(folder, stamps, digest, fault=fault)
+        return CatalogEntry(folder, stamps, digest, fault=fault)
     name, kind, description = (
         value if isinstance(value := fields.get(key), str) else ""
         for key in ("name", "type", "description")
     )
     name = name if canonical(name) == canonical(folder.name) else folder.name
     kind = kind or ("python" if "tool.py" in files else "")
-    return Entry(folder, stamps, digest, fault=fault, label=(name, kind, description[:4096]))
+    return CatalogEntry(folder, stamps, digest, fault=fault, label=(name, kind, description[:4096]))
 
 
 def _fault(error: SkillError) -> Fault:

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from workbench.permissions import Permissions
-from workbench.reading.fitting import fit, fold
-from workbench.reading.yaml import Document
+from workbench.workspace.loading.fitting import fit, fold
+from workbench.workspace.loading.yaml import Document
+from workbench.workspace.permissions import Permissions
 
 MAX_DESCRIPTION = 4096
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from workbench.catalog.fields import KEYS
 from workbench.catalog.quoting import quote_prose
-from workbench.reading.fitting import fold
-from workbench.reading.json import load_json
-from workbench.reading.text import FileError, unfence
-from workbench.reading.yaml import Document, load_document, plain_value
+from workbench.workspace.loading.fitting import fold
+from workbench.workspace.loading.json import load_json
+from workbench.workspace.loading.text import FileError, unfence
+from workbench.workspace.loading.yaml import Document, load_document, plain_value
 
 if TYPE_CHECKING:
     from markdown_it.token import Token

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from planner.protocols import Json
-from workbench.reading.fitting import fold
-from workbench.reading.json import load_json
+from workbench.workspace.loading.fitting import fold
+from workbench.workspace.loading.json import load_json
 
 _TYPES = {
     "string": ("string", "str", "text"),

@@ -4,9 +4,9 @@ import re
 import textwrap
 
 from workbench.catalog.fields import KEYS
-from workbench.reading.fitting import fold
-from workbench.reading.text import FileError
-from workbench.reading.yaml import even_indentation
+from workbench.workspace.loading.fitting import fold
+from workbench.workspace.loading.text import FileError
+from workbench.workspace.loading.yaml import even_indentation
 
 _ENTRY = re.compile(
     r"""(?P<lead> *+(?:- ++)?)(?P<key>["']?[\w$][\w -]{0,60}["']?) *:(?P<value>.*)"""

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Literal
 
 from planner.names import CONTROL_STEPS, canonical
 from workbench.catalog.builtins import Builtin, holds_builtins
-from workbench.catalog.entries import Entry, entry_of
+from workbench.catalog.entries import CatalogEntry, entry_of
 from workbench.catalog.shelf import Shelf, may_hold_a_tool
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import Approval, Approvals, SkillError, Tool
 from workbench.catalog.stamps import Stamps
 from workbench.errors import ToolError, WorkbenchError
-from workbench.shipped import BUILTIN_TOOLS
-from workbench.workspace import Workspace
+from workbench.workspace.paths import Workspace
+from workbench.workspace.shipped import BUILTIN_TOOLS
 
 if TYPE_CHECKING:
     from workbench.catalog.watcher import Watcher
@@ -54,7 +54,7 @@ class Catalog:
         self._shipped = {each.name for each in builtins} if holds_builtins(workspace) else set()
         self._shelf = Shelf(workspace, snapshots)
         self._lock = threading.RLock()
-        self._held_back: dict[str, Entry] = {}
+        self._held_back: dict[str, CatalogEntry] = {}
         self._subscribers: list[Callable[[str], None]] = []
         self._announced: dict[str, list[Tool]] = {}
         self._ledger_seen: Mapping[str, Approval] = {}
@@ -194,7 +194,7 @@ class Catalog:
             return self._scan(None if everything else list(found), keep)
         return {key: self._judge(key, found[key], approvals.get(key)) for key in found}
 
-    def _entries(self, key: str, changing: Changing, keep: bool, every: bool) -> list[Entry]:
+    def _entries(self, key: str, changing: Changing, keep: bool, every: bool) -> list[CatalogEntry]:
         """The folders with this name. The one in the canonical spelling comes first."""
         if key in changing:
             return self._old_version(key, digest) if (digest := changing[key]) else []
@@ -209,7 +209,7 @@ class Catalog:
         # Where the file system ignores case, the canonical spelling opens another's folder.
         return [first, *entries] if first and key in names else entries
 
-    def _old_version(self, key: str, digest: str) -> list[Entry]:
+    def _old_version(self, key: str, digest: str) -> list[CatalogEntry]:
         entry = self._held_back.get(key)
         if entry is None or entry.digest != digest:
             folder = self._workspace.tools / self._shelf.spellings().get(key, [key])[0]
@@ -217,11 +217,13 @@ class Catalog:
                 entry = entry_of(self._snapshots.files(digest), digest, folder, Stamps())
             except WorkbenchError:
                 fault = ("A promotion is replacing this tool.", ".", None, "Try again in a moment.")
-                return [Entry(folder, Stamps(), fault=fault)]
+                return [CatalogEntry(folder, Stamps(), fault=fault)]
             self._held_back[key] = entry
         return [entry]
 
-    def _judge(self, key: str, entries: list[Entry], approval: Approval | None) -> list[Tool]:
+    def _judge(
+        self, key: str, entries: list[CatalogEntry], approval: Approval | None
+    ) -> list[Tool]:
         tools = []
         for entry in entries:
             approved = approval is not None and approval.digest == entry.digest
@@ -247,7 +249,7 @@ class Catalog:
     def _builtin(self, builtin: Builtin) -> Tool:
         folder = f"{BUILTIN_TOOLS}/{builtin.name}"
         fault = ("This built-in tool is missing.", ".", None, "Install Workbench again.")
-        entry = self._shelf.entry(folder) or Entry(Path(folder), Stamps(), fault=fault)
+        entry = self._shelf.entry(folder) or CatalogEntry(Path(folder), Stamps(), fault=fault)
         if entry.spec and builtin.adjust:
             entry = replace(entry, spec=builtin.adjust(entry.spec))
         return _tool(entry, "builtin", reviewed=True)
@@ -260,7 +262,7 @@ class Catalog:
         return None if old == new else (tools or before)[0].name
 
 
-def _tool(entry: Entry, source: Literal["builtin", "workspace"], reviewed: bool) -> Tool:
+def _tool(entry: CatalogEntry, source: Literal["builtin", "workspace"], reviewed: bool) -> Tool:
     if spec := entry.spec:
         known = spec.name, spec.type, spec.description, spec.parameters
         return Tool(*known, source, "live", None, entry.digest, reviewed, spec, entry.folder)
@@ -275,5 +277,5 @@ def _broken(tool: Tool, problem: str) -> Tool:
     return replace(tool, state="broken", problem=problem, spec=None)
 
 
-def _place(entry: Entry, file: str = ".") -> str:
+def _place(entry: CatalogEntry, file: str = ".") -> str:
     return Path("src", "tools", entry.folder.name, file).as_posix()

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from planner.names import canonical
 from workbench.catalog.cache import load_entries, save_entries
-from workbench.catalog.entries import Entry, read_entry
+from workbench.catalog.entries import CatalogEntry, read_entry
 from workbench.catalog.folder import skipped
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.stamps import Stamps
 from workbench.errors import InputError
-from workbench.workspace import Workspace
+from workbench.workspace.paths import Workspace
 
 
 def may_hold_a_tool(name: str) -> bool:
@@ -28,13 +28,13 @@ class Shelf:
         self._workspace = workspace
         self._snapshots = snapshots
         self._cache = workspace.state / "cache" / "catalog"
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, CatalogEntry] = {}
         self._listed = Stamps(settled=False)
         self._names: set[str] = set()
         self._spellings: dict[str, list[str]] = {}
         self._recalled = self._unsaved = False
 
-    def entry(self, folder: str, *, keep: bool = False) -> Entry | None:
+    def entry(self, folder: str, *, keep: bool = False) -> CatalogEntry | None:
         """The folder as it is now, or None if it holds no tool. `keep` ensures its snapshot."""
         entry = self._entries.get(folder)
         if entry is None or not entry.current() or (keep and not self._kept(entry)):
@@ -87,5 +87,5 @@ class Shelf:
             entries = self._entries.values()
             save_entries(self._cache, (each for each in entries if each.stamps.unchanged()))
 
-    def _kept(self, entry: Entry) -> bool:
+    def _kept(self, entry: CatalogEntry) -> bool:
         return entry.digest is None or self._snapshots.has(entry.digest)

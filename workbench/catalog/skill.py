@@ -17,10 +17,10 @@ from workbench.catalog.hints import Hint, object_schema, read_hints
 from workbench.catalog.signature import read_signature
 from workbench.catalog.spec import SkillError, ToolSpec, ToolType
 from workbench.errors import InputError
-from workbench.reading.fitting import fold
-from workbench.reading.json import load_json
-from workbench.reading.text import FileError, decode
-from workbench.reading.yaml import Document
+from workbench.workspace.loading.fitting import fold
+from workbench.workspace.loading.json import load_json
+from workbench.workspace.loading.text import FileError, decode
+from workbench.workspace.loading.yaml import Document
 
 MAX_BYTES = 2**20
 
@@ -76,7 +76,7 @@ def write_skill(fields: Mapping[str, Json], body: str) -> str:
     """The text of a Skill.md that reads back as these fields and this body."""
     import yaml
 
-    from workbench.reading.yaml import plain_value
+    from workbench.workspace.loading.yaml import plain_value
 
     class Dumper(yaml.SafeDumper):
         def ignore_aliases(self, data: object) -> bool:

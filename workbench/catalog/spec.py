@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from planner.protocols import Json
-from workbench.permissions import Permissions
-from workbench.reading.text import FileError
+from workbench.workspace.loading.text import FileError
+from workbench.workspace.permissions import Permissions
 
 ToolType = Literal["python", "instruction", "prompt", "plan", "mcp"]
 

@@ -14,8 +14,8 @@ from workbench.cli.reports import near, report_status
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.exchange.checking import Checked
-    from workbench.facade import Workbench
+    from workbench.api import Workbench
+    from workbench.proposals.checking import Checked
 
 app = typer.Typer()
 
@@ -34,7 +34,7 @@ def new(
     ] = None,
 ) -> None:
     """Start a tool in src/tools from a working example."""
-    from workbench.exchange.scaffolds import scaffold
+    from workbench.proposals.scaffolds import scaffold
 
     with opened() as workbench:
         files = scaffold(workbench.parts, name, kind, description, parent and parent.expanduser())
@@ -66,8 +66,8 @@ def check(
     With no PATH: the tool in the current folder, else every live tool. The status is 1 if a gate
     fails and 3 if one waits for you.
     """
-    from workbench.exchange.checking import Checker, saves
-    from workbench.exchange.folders import Targets
+    from workbench.proposals.checking import Checker, saves
+    from workbench.proposals.folders import Targets
 
     if watch and invocation.get().json:
         raise InputError("--watch never ends, so it cannot print one JSON document. Drop one.")
@@ -98,8 +98,8 @@ def check(
 @contextmanager
 def _opened_for(paths: Sequence[str]) -> Iterator["Workbench"]:
     """The workspace here, else the one that holds a path, else an empty one for the occasion."""
-    from workbench.exchange.folders import is_skill
-    from workbench.workspace import Workspace
+    from workbench.proposals.folders import is_skill
+    from workbench.workspace.paths import Workspace
 
     given = invocation.get()
     starts = [given.directory, *(p if p.is_dir() else p.parent for p in map(Path, paths))]

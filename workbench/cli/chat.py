@@ -17,13 +17,13 @@ from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress
 from workbench.cli.running import Model, Profile
 from workbench.errors import InputError, WorkbenchError
-from workbench.literal import one_line
+from workbench.workspace.display import one_line
 
 if TYPE_CHECKING:
-    from workbench.capabilities.conversation.conversation import Conversation
-    from workbench.engine.events import Event
-    from workbench.engine.runner import Audience
+    from workbench.chat.conversation import Conversation
+    from workbench.runs.events import Event
     from workbench.runs.records import Run
+    from workbench.runs.runner import RunCallbacks
 
 app = typer.Typer()
 
@@ -48,8 +48,8 @@ def chat(
     ] = False,
 ) -> None:
     """Talk with the agent, which remembers the conversation."""
-    from workbench.capabilities.conversation.conversation import Conversation
-    from workbench.engine.profiles import find_profile
+    from workbench.chat.conversation import Conversation
+    from workbench.runs.profiles import find_profile
 
     invocation.get().failure = {"ok": False, "turns": []}
     with opened(model=model, watch=True) as wb:
@@ -134,9 +134,9 @@ class _Session:
         match word.lower() if word.startswith("/") and word[1:].isalpha() else None:
             case None if line:
                 text = line[1:] if line.startswith("//") else line
-                self._turn(lambda audience: [conversation.say(text, audience)])
+                self._turn(lambda callbacks: [conversation.say(text, callbacks)])
             case "/think" if rest:
-                self._turn(lambda audience: [conversation.think(rest, audience)])
+                self._turn(lambda callbacks: [conversation.think(rest, callbacks)])
             case "/think":
                 raise InputError("Say what to think about: /think TASK")
             case "/new":
@@ -154,15 +154,15 @@ class _Session:
             case str():
                 raise InputError(f"There is no command {word}. Type /help for the list.")
 
-    def _approve(self, audience: "Audience") -> "list[Run]":
-        from workbench.engine.resuming import Decision
+    def _approve(self, callbacks: "RunCallbacks") -> "list[Run]":
+        from workbench.runs.resuming import Decision
 
         for run in reversed(self._conversation.unfinished()):
             if run.waiting and run.waiting.reason == "approval":
-                return [self._conversation.carry_on(run.id, Decision(approve=True), audience)]
+                return [self._conversation.carry_on(run.id, Decision(approve=True), callbacks)]
         raise InputError("No turn waits for an approval.")
 
-    def _turn(self, work: "Callable[[Audience], list[Run]]") -> None:
+    def _turn(self, work: "Callable[[RunCallbacks], list[Run]]") -> None:
         for run in self._follow(work):
             if self._terminal and _is_in_review(run):
                 note("Waiting. Ctrl+C goes back to the prompt meanwhile.")
@@ -187,8 +187,10 @@ class _Session:
             if run.waiting and run.id in self.turns and run.waiting != self.turns[run.id].waiting:
                 self._report(run)
 
-    def _follow(self, work: "Callable[[Audience], list[Run]]", late: bool = False) -> "list[Run]":
-        from workbench.engine.runner import Audience
+    def _follow(
+        self, work: "Callable[[RunCallbacks], list[Run]]", late: bool = False
+    ) -> "list[Run]":
+        from workbench.runs.runner import RunCallbacks
 
         self._working = None
         try:
@@ -200,7 +202,7 @@ class _Session:
                     if event.kind != "parked" and not (event.step and event.step.type == "say"):
                         progress(event)
 
-                runs = work(Audience(follow))
+                runs = work(RunCallbacks(follow))
         except KeyboardInterrupt:
             if self._working is None:
                 raise

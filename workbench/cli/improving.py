@@ -9,8 +9,8 @@ from workbench.cli.output import note as say
 from workbench.cli.reports import report_status, show_diff, show_proposal
 
 if TYPE_CHECKING:
-    from workbench.facade import Workbench
-    from workbench.staging.proposal import Proposal
+    from workbench.api import Workbench
+    from workbench.proposals.proposal import Proposal
 
 app = typer.Typer()
 
@@ -28,7 +28,7 @@ def improve(
     model: Model = None,
 ) -> None:
     """Find the cause of recent failures and stage a fix. Nothing live is changed."""
-    from workbench.capabilities import forging
+    from workbench.builtins import forging
 
     with opened(model=model) as workbench:
         made = forging.improve(workbench.parts, name, note, workbench.defaults, _progress)
@@ -42,7 +42,7 @@ def revise(
     model: Model = None,
 ) -> None:
     """Send a proposal back to the model with your note. The result supersedes it."""
-    from workbench.capabilities import forging
+    from workbench.builtins import forging
 
     with opened() as workbench:
         _emit(

@@ -14,7 +14,7 @@ import typer
 from workbench.cli.output import note
 
 if TYPE_CHECKING:
-    from workbench.facade import Workbench
+    from workbench.api import Workbench
 
 
 @dataclass
@@ -34,7 +34,7 @@ invocation: ContextVar[Invocation] = ContextVar("invocation")
 @contextmanager
 def opened(*, model: str | None = None, watch: bool = False) -> Iterator["Workbench"]:
     """The workbench that the common options name. Only long-lived commands need `watch`."""
-    from workbench.facade import Workbench
+    from workbench.api import Workbench
 
     given = invocation.get()
     with Workbench(

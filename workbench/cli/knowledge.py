@@ -10,10 +10,10 @@ import typer
 from workbench.cli.invocation import emit, opened
 from workbench.cli.output import note, show
 from workbench.errors import InputError, WorkbenchError
-from workbench.wording import counted
+from workbench.workspace.display import counted
 
 if TYPE_CHECKING:
-    from workbench.capabilities.knowledge.ingesting import Ingestion, Outcome
+    from workbench.builtins.knowledge.ingesting import Ingestion, Outcome
 
 app = typer.Typer()
 
@@ -31,9 +31,9 @@ def ingest(
     ] = False,
 ) -> None:
     """Add Markdown, text, HTML and PDF files to the knowledge base."""
-    from workbench.capabilities.knowledge.base import KnowledgeBase
-    from workbench.capabilities.knowledge.ingesting import Ingestion
-    from workbench.capabilities.knowledge.passages import DOCUMENTS
+    from workbench.builtins.knowledge.base import KnowledgeBase
+    from workbench.builtins.knowledge.ingesting import Ingestion
+    from workbench.builtins.knowledge.passages import DOCUMENTS
 
     if not paths and (forget or not rebuild):
         raise InputError("Name the files or folders, as in: workbench ingest docs/")

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from planner.references import as_text
 from workbench.cli.output import note
-from workbench.literal import one_line
+from workbench.workspace.display import one_line
 
 if TYPE_CHECKING:
-    from workbench.engine.events import Event, Progress
-    from workbench.runs.records import Step
+    from workbench.runs.events import Event, Progress
+    from workbench.runs.records import StepRecord
 
 
 @contextmanager
@@ -44,14 +44,14 @@ def nested_only(progress: "Progress") -> "Progress":
     return lambda event: None if event.step and event.step.path == "0" else progress(event)
 
 
-def call(step: "Step") -> str:
+def call(step: "StepRecord") -> str:
     args = " ".join(
         f"{key}={one_line(as_text(value), 30)}" for key, value in (step.args or {}).items()
     )
     return one_line(f"{step.type} {args}", 70)
 
 
-def outcome(step: "Step") -> str:
+def outcome(step: "StepRecord") -> str:
     if step.state == "done":
         return one_line(as_text(step.value), 80)
     return one_line(step.error or {"skipped": "skipped"}.get(step.state, "not finished"), 300)

@@ -14,7 +14,7 @@ from workbench.errors import InputError
 
 if TYPE_CHECKING:
     from workbench.ledger.kept import Kept
-    from workbench.staging.proposal import Proposal
+    from workbench.proposals.proposal import Proposal
 
 app = typer.Typer()
 
@@ -138,7 +138,7 @@ def adopt(name: Name, waive: Waive = None, digest: Digest = None) -> None:
 
 def _unless_refused(decide: Callable[[], str]) -> str:
     """Runs a decision. A refusal comes with the report that caused it."""
-    from workbench.staging.rules import RefusedError
+    from workbench.proposals.rules import RefusedError
 
     try:
         return decide()

@@ -18,11 +18,11 @@ from workbench.cli.running import EXIT_STATUS
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.engine.events import Event
-    from workbench.facade import Workbench
+    from workbench.api import Workbench
+    from workbench.proposals.proposal import Proposal
     from workbench.quickstart import Quickstart
+    from workbench.runs.events import Event
     from workbench.runs.records import Run
-    from workbench.staging.proposal import Proposal
 
 app = typer.Typer()
 
@@ -35,7 +35,7 @@ Folder = Annotated[
 @app.command()
 def quickstart(folder: Folder = None) -> None:
     """See a tool go from draft to live in a fresh workspace. It needs no key and no model."""
-    from workbench.facade import Workbench
+    from workbench.api import Workbench
     from workbench.quickstart import DATA, Quickstart, default_folder, prepare
 
     given = invocation.get()
@@ -79,7 +79,7 @@ def _is_told_later(event: "Event") -> bool:
 
 def _review(tour: "Quickstart", proposal: "Proposal", folder: Path) -> None:
     if can_show_ui():
-        from workbench.facade import Workbench
+        from workbench.api import Workbench
         from workbench.tui import session
 
         _step("Opening the review UI")

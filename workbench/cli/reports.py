@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from planner.references import as_text
 from workbench.cli.output import COLOURS, show
-from workbench.literal import literal, one_line
+from workbench.workspace.display import literal, one_line
 
 if TYPE_CHECKING:
-    from workbench.staging.proposal import Proposal
-    from workbench.staging.report import GateResult, ReplayedCall, Report
+    from workbench.gates.report import GateResult, ReplayedCall, Report
+    from workbench.proposals.proposal import Proposal
 
 Printer = Callable[..., None]
 

@@ -13,10 +13,10 @@ from workbench.cli.invocation import emit, has_terminal, invocation, opened
 from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress, nested_only
 from workbench.errors import InputError, WorkbenchError
-from workbench.literal import literal
+from workbench.workspace.display import literal
 
 if TYPE_CHECKING:
-    from workbench.engine.events import Event
+    from workbench.runs.events import Event
     from workbench.runs.records import Run
 
 app = typer.Typer()
@@ -47,9 +47,9 @@ def run(
     ] = None,
 ) -> None:
     """Work toward a goal, writing the tools that it lacks."""
-    with _following() as audience, opened(model=model, watch=wait) as wb:
+    with _following() as callbacks, opened(model=model, watch=wait) as wb:
         ended = wb.run(
-            goal, _variables(var), profile=profile, images=image or (), wait=wait, **audience
+            goal, _variables(var), profile=profile, images=image or (), wait=wait, **callbacks
         )
         report(ended)
 
@@ -63,11 +63,11 @@ def execute(
     var: Variables = None,
 ) -> None:
     """Run a plan of JSON steps."""
-    from workbench.reading.json import load_json, read_json
+    from workbench.workspace.loading.json import load_json, read_json
 
-    with _following() as audience, opened(model=model, watch=wait) as wb:
+    with _following() as callbacks, opened(model=model, watch=wait) as wb:
         steps = load_json(sys.stdin.read(), "The plan") if str(plan) == "-" else read_json(plan)
-        report(wb.execute(steps, _variables(var), profile=profile, wait=wait, **audience))
+        report(wb.execute(steps, _variables(var), profile=profile, wait=wait, **callbacks))
 
 
 @app.command()
@@ -83,9 +83,9 @@ def resume(
     wait: Wait = False,
 ) -> None:
     """Carry on a waiting run, repeating no step."""
-    with _following() as audience, opened(model=model, watch=wait) as wb:
+    with _following() as callbacks, opened(model=model, watch=wait) as wb:
         ended = wb.resume(
-            run_id, answer=answer, approve=approve, retry=retry, skip=skip, wait=wait, **audience
+            run_id, answer=answer, approve=approve, retry=retry, skip=skip, wait=wait, **callbacks
         )
         report(ended)
 
@@ -98,7 +98,7 @@ def call(
     profile: Profile = None,
 ) -> None:
     """Call one tool."""
-    from workbench.reading.json import load_json
+    from workbench.workspace.loading.json import load_json
 
     invocation.get().failure = {"ok": False, "value": None}
     if not isinstance(arguments := load_json(args, "--args"), dict):
@@ -124,7 +124,7 @@ def report(ended: "Run") -> None:
 @contextmanager
 def _following() -> Iterator[dict[str, Any]]:
     """The options with which a person follows a run."""
-    from workbench.database import LeaseTakenError
+    from workbench.workspace.database import LeaseTakenError
 
     invocation.get().failure = {
         **{"id": None, "status": "failed", "answer": None, "steps": []},

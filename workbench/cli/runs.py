@@ -11,7 +11,7 @@ from workbench.cli.invocation import emit, opened
 from workbench.cli.output import note, show, table
 from workbench.cli.reports import report_status, show_proposal
 from workbench.errors import InputError
-from workbench.literal import one_line
+from workbench.workspace.display import one_line
 
 if TYPE_CHECKING:
     from workbench.ledger.entry import Entry
@@ -70,7 +70,7 @@ def cancel(run_id: Annotated[str, typer.Argument(metavar="ID", help="The run.")]
 
 def _save(run_id: str, name: str, replace: bool) -> None:
     from planner.arguments import signature
-    from workbench.exchange.saving.proposing import save_run
+    from workbench.proposals.save_as.proposing import save_run
 
     with opened() as wb:
         saved = save_run(wb.parts, wb.parts.staging, run_id, name, replace=replace)

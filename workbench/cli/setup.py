@@ -19,7 +19,7 @@ def init(
     ] = Path(),
 ) -> None:
     """Make a workspace."""
-    from workbench.facade import Workbench
+    from workbench.api import Workbench
 
     with Workbench.init(invocation.get().directory / folder) as wb:
         root = wb.root

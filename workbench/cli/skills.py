@@ -11,7 +11,7 @@ from workbench.cli.output import COLOURS, note, show
 from workbench.cli.reports import show_proposal
 
 if TYPE_CHECKING:
-    from workbench.exchange.importing import Imported
+    from workbench.proposals.importing import Imported
 
 app = typer.Typer()
 
@@ -37,7 +37,7 @@ def import_skills(
 
     The status is 1 if any is refused or fails a gate, else 3 if a gate waits for you.
     """
-    from workbench.exchange.importing import Importer
+    from workbench.proposals.importing import Importer
 
     found = []
     with opened() as workbench:
@@ -60,7 +60,7 @@ def export(
     ] = False,
 ) -> None:
     """Write a tool as an Agent Skill, for other agents or another workspace."""
-    from workbench.exchange.exporting import export_tool
+    from workbench.proposals.exporting import export_tool
 
     with opened() as workbench:
         done = export_tool(workbench.parts, name, folder, replace=replace)

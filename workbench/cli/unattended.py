@@ -28,8 +28,8 @@ def tasks(
     ] = 50,
 ) -> None:
     """List background tasks and cron firings."""
-    from workbench.capabilities.tasks.views import listing
-    from workbench.engine.scope import owner_of
+    from workbench.background.views import listing
+    from workbench.runs.scope import owner_of
 
     with opened() as wb:
         owner = owner_of(wb.defaults.user, wb.defaults.topic) or None
@@ -45,7 +45,7 @@ def worker(
 ) -> None:
     """Work on background tasks, alongside any other workers."""
     with _stop_signal() as stop, opened(watch=True) as wb:
-        from workbench.unattended.serving import work
+        from workbench.background.serving import work
 
         work(wb, stop, until_idle=until_idle)
         left = [wb.parts.runner.seen(task) for task in wb.parts.journal.unfinished_tasks()]
@@ -60,7 +60,7 @@ def worker(
 def serve(model: Model = None) -> None:
     """Stay up: resume parked runs, work on tasks, fire cron jobs and talk on Telegram."""
     with _stop_signal() as stop, opened(model=model, watch=True) as wb:
-        from workbench.unattended import serving
+        from workbench.background import serving
 
         serving.serve(wb, stop)
     emit({"ok": True}, lambda: note("Stopped."))

@@ -69,7 +69,7 @@ def require_idle(repository: Repository) -> None:
         time.sleep(0.02)
 
 
-class Draft:
+class PendingCommit:
     """HEAD's tree with some paths replaced, ready to be committed."""
 
     def __init__(

@@ -11,11 +11,11 @@ from operator import attrgetter
 
 from planner.names import canonical
 from workbench.catalog.spec import Approval
-from workbench.disk import write_whole
 from workbench.ledger.entry import Entry, parse_entry, trailer_text
 from workbench.ledger.repository import GitError, Repository
 from workbench.ledger.trees import Trees
-from workbench.workspace import Workspace
+from workbench.workspace.disk import atomic_write
+from workbench.workspace.paths import Workspace
 
 _CACHE_VERSION = 1
 _ROW = attrgetter(*(field.name for field in fields(Entry)))
@@ -166,4 +166,4 @@ class HistoryCache:
         content = json.dumps(stored).encode()
         with suppress(OSError):
             folder = self._workspace.state_folder("cache")
-            write_whole(self._file, b"%d\n%s" % (zlib.crc32(content), content), folder)
+            atomic_write(self._file, b"%d\n%s" % (zlib.crc32(content), content), folder)

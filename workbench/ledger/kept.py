@@ -8,8 +8,8 @@ from typing import Literal
 
 from planner.names import canonical
 from planner.protocols import Json
-from workbench.disk import listing
-from workbench.workspace import Workspace
+from workbench.workspace.disk import listing
+from workbench.workspace.paths import Workspace
 
 Why = Literal["superseded", "rejected", "overwritten", "promoted"]
 _STAMP = "%Y%m%dT%H%M%S.%f"

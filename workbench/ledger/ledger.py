@@ -9,7 +9,6 @@ from datetime import datetime
 from pathlib import Path
 
 from planner.names import canonical, did_you_mean
-from workbench import disk
 from workbench.catalog.snapshots import Snapshots, digest_if_any
 from workbench.catalog.spec import Approval
 from workbench.errors import InputError, WorkbenchError
@@ -24,8 +23,9 @@ from workbench.ledger.transaction import INTENT, Departure, Intent, Transaction
 from workbench.ledger.trees import Trees
 from workbench.ledger.verify import Verification, builtin_folders, verify
 from workbench.ledger.versions import earlier_version, restoring, version_at
-from workbench.templating import Templates
-from workbench.workspace import Workspace
+from workbench.workspace import disk
+from workbench.workspace.paths import Workspace
+from workbench.workspace.templates import Templates
 
 _RETRY_SECONDS = 30
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from workbench.errors import WorkbenchError
-from workbench.workspace import Workspace
+from workbench.workspace.paths import Workspace
 
 HOLDER_VARIABLE = "WORKBENCH_DECIDING"
 """Tells a git hook's own `workbench` that waiting for the lock would never end."""

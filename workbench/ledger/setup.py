@@ -5,13 +5,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from workbench.disk import present
 from workbench.errors import InputError
-from workbench.ledger.commits import Draft, identity, require_idle, update_index
+from workbench.ledger.commits import PendingCommit, identity, require_idle, update_index
 from workbench.ledger.lock import Lock
 from workbench.ledger.repository import GitError, Repository, run_git
-from workbench.templating import Templates
-from workbench.workspace import SETTINGS_FILE, Workspace
+from workbench.workspace.disk import present
+from workbench.workspace.paths import SETTINGS_FILE, Workspace
+from workbench.workspace.templates import Templates
 
 _FILES = {
     SETTINGS_FILE: "workspace/workbench.yaml.j2",
@@ -106,7 +106,7 @@ def _commit(
     try:
         require_idle(repository)
         with tempfile.TemporaryDirectory(dir=workspace.state_folder("ledger")) as scratch:
-            draft = Draft(repository, repository.head(), Path(scratch), files)
+            draft = PendingCommit(repository, repository.head(), Path(scratch), files)
             draft.commit(message, identity(repository))
         update_index(repository, list(files))
     except GitError as error:

@@ -12,17 +12,17 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from planner.names import canonical
-from workbench import disk
 from workbench.catalog.snapshots import Snapshots, digest_if_any, left_out
 from workbench.errors import WorkbenchError
-from workbench.ledger.commits import Draft, Identity, require_idle, update_index
+from workbench.ledger.commits import Identity, PendingCommit, require_idle, update_index
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import Commit, read_commits
 from workbench.ledger.kept import keeping_place
 from workbench.ledger.lock import HOLDER_VARIABLE, Lock
 from workbench.ledger.repository import GitError, Repository
 from workbench.ledger.trees import Trees
-from workbench.workspace import Workspace
+from workbench.workspace import disk
+from workbench.workspace.paths import Workspace
 
 INTENT, LANDED = "intent.json", "landed.json"
 """The record's name while catalogs keep the old version, and while only tidying is left."""
@@ -83,7 +83,7 @@ class Transaction:
         rewrites = entry.changes_tool and entry.action != "adopt"
         intent = Intent(entry=entry, head=head, tree=draft.tree, time=int(time.time()), paths=paths,
                         rewrites=rewrites, live=live, proposal=proposal)  # fmt: skip
-        disk.write_whole(self._record(INTENT), intent.model_dump_json().encode(), scratch)
+        disk.atomic_write(self._record(INTENT), intent.model_dump_json().encode(), scratch)
         failure = "Git made no commit."
         try:
             if rewrites:
@@ -124,7 +124,7 @@ class Transaction:
 
     def _draft(
         self, entry: Entry, head: str | None, files: Mapping[str, bytes], scratch: Path
-    ) -> tuple[Draft, list[str]]:
+    ) -> tuple[PendingCommit, list[str]]:
         """The commit to make, and the folders that it replaces: the tool in every spelling."""
         folder, tools = self.workspace.tools, self.repository.tools
         if folder.resolve() != folder or (folder / ".git").exists():
@@ -134,7 +134,7 @@ class Transaction:
         names = {entry.tool, *self.trees.tools(head)} if entry.changes_tool else set()
         paths = [f"{tools}/{each}" for each in names if canonical(each) == canonical(entry.tool)]
         placed = {f"{tools}/{entry.tool}/{name}": content for name, content in files.items()}
-        draft = Draft(self.repository, head, scratch, placed, paths)
+        draft = PendingCommit(self.repository, head, scratch, placed, paths)
         if files:
             (tree,) = self.trees.at([(draft.tree, entry.tool)])
             if self.trees.digest(tree, entry.digest) != entry.digest:

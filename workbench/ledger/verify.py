@@ -6,7 +6,6 @@ from typing import Literal
 
 from planner.names import canonical
 from planner.protocols import Json
-from workbench import disk
 from workbench.catalog.builtins import holds_builtins
 from workbench.catalog.folder import skipped, tree_id
 from workbench.catalog.skill import read_spec
@@ -16,8 +15,9 @@ from workbench.errors import InputError
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import History, entries_of, held_to_trees, read_commits
 from workbench.ledger.transaction import Transaction
-from workbench.shipped import BUILTIN_TOOLS
-from workbench.workspace import Workspace
+from workbench.workspace import disk
+from workbench.workspace.paths import Workspace
+from workbench.workspace.shipped import BUILTIN_TOOLS
 
 Status = Literal["approved", "policy", "unapproved", "modified", "missing", "forged", "unsigned"]
 

@@ -15,12 +15,12 @@ from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from workbench.engine.active import Left
-from workbench.engine.events import Event
-from workbench.engine.runner import Audience
+from workbench.api import Workbench
 from workbench.errors import WorkbenchError
-from workbench.facade import Workbench
 from workbench.mcp.wire import failure, is_served, listing, success
+from workbench.runs.active import Shutdown
+from workbench.runs.events import Event
+from workbench.runs.runner import RunCallbacks
 
 CALLS_AT_ONCE = 64
 
@@ -101,23 +101,23 @@ class _Front:
         loop = asyncio.get_running_loop()
         progress = _reporter(request, loop) if "progress_token" in (request.meta or {}) else None
         stop = threading.Event()
-        call = self._threads.submit(self._result, params, Audience(progress, stop=stop))
+        call = self._threads.submit(self._result, params, RunCallbacks(progress, stop=stop))
         try:
             return await asyncio.wrap_future(call)
         finally:
             stop.set()
 
     def _result(
-        self, params: types.CallToolRequestParams, audience: Audience
+        self, params: types.CallToolRequestParams, callbacks: RunCallbacks
     ) -> types.CallToolResult:
         name, args, workbench = params.name, params.arguments or {}, self._workbench
         try:
             if (tool := self._catalog.get(name)) and not is_served(tool):
                 return failure(f"'{name}' is not served. Only workspace tools and create-tool are.")
-            return success(workbench.parts.runner.call(name, args, workbench.defaults, audience))
+            return success(workbench.parts.runner.call(name, args, workbench.defaults, callbacks))
         except WorkbenchError as error:
             return failure(str(error))
-        except Left:
+        except Shutdown:
             return failure("The call was cancelled.")
 
 

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from planner.protocols import Json, Message, Reply, Request
+from planner.messages import Message, Reply, Request
+from planner.protocols import Json
 from workbench.errors import ModelError
 from workbench.models.access import access, key_variables, shown_address, without_secrets
 from workbench.models.failures import Attempt, CallError, explain

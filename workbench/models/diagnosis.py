@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from workbench.errors import ModelError, missing_extra
 from workbench.models.access import access, shown_address
-from workbench.models.choice import Purpose
 from workbench.models.discovery import ollama_models
 from workbench.models.embedding import MINILM, OFF, cached_minilm, embedding_model
 from workbench.models.local import embedded
 from workbench.models.local.source import DEFAULT, FALLBACK, find_on_disk
+from workbench.models.options import Purpose
 from workbench.models.routing import Router
 from workbench.models.target import OLLAMA, Target, resolve
-from workbench.settings.models import ModelSettings
+from workbench.workspace.settings.models import ModelSettings
 
 _WELL_KNOWN = {"gpt-": "openai", "text-embedding-3": "openai", "claude-": "anthropic"}
 
 
-class Finding(NamedTuple):
+class Diagnostic(NamedTuple):
     name: str
     ok: bool
     detail: str
@@ -27,13 +27,13 @@ class Finding(NamedTuple):
 
 def diagnose(
     settings: ModelSettings, router: Router, variables: Mapping[str, str], root: Path
-) -> list[Finding]:
-    def examine(row: str, name: str, origin: str) -> Finding:
+) -> list[Diagnostic]:
+    def examine(row: str, name: str, origin: str) -> Diagnostic:
         try:
             state = _state(resolve(name, settings), variables, root)
         except ModelError as error:
-            return Finding(row, False, str(error))
-        return Finding(row, True, f"{name} ({origin}): {state}")
+            return Diagnostic(row, False, str(error))
+        return Diagnostic(row, True, f"{name} ({origin}): {state}")
 
     findings = []
     purposes: list[tuple[Purpose, str, bool]] = [
@@ -47,23 +47,23 @@ def diagnose(
         try:
             listed = router.listed(purpose)
         except ModelError as error:
-            findings.append(Finding(row, False, str(error)))
+            findings.append(Diagnostic(row, False, str(error)))
             continue
         for index, name in enumerate(listed.names):
             findings.append(examine(f"{row} fallback" if index else row, name, listed.origin))
 
     name = embedding_model(settings, variables)
     if name == OFF:
-        return [*findings, Finding("embeddings", True, "off: search goes by keywords alone")]
+        return [*findings, Diagnostic("embeddings", True, "off: search goes by keywords alone")]
     if not find_spec("fastembed" if name == MINILM else "numpy"):
         return [
             *findings,
-            Finding("embeddings", False, missing_extra("Search by meaning", "search")),
+            Diagnostic("embeddings", False, missing_extra("Search by meaning", "search")),
         ]
     if name != MINILM:
         return [*findings, examine("embeddings", name, "chosen")]
     state = "downloaded" if cached_minilm() else "downloaded on first use"
-    return [*findings, Finding("embeddings", True, f"{MINILM}: {state}")]
+    return [*findings, Diagnostic("embeddings", True, f"{MINILM}: {state}")]
 
 
 def _state(target: Target, variables: Mapping[str, str], root: Path) -> str:

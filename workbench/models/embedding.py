@@ -10,7 +10,7 @@ from workbench.errors import ModelError
 from workbench.models import client, hub
 from workbench.models.retries import with_retries
 from workbench.models.target import resolve
-from workbench.settings.models import ModelSettings
+from workbench.workspace.settings.models import ModelSettings
 
 if TYPE_CHECKING:
     import numpy as np

@@ -8,20 +8,20 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from planner.protocols import Reply, Request
+from planner.messages import Reply, Request
 from workbench.errors import ModelError
 from workbench.models import client
-from workbench.models.choice import Choice
-from workbench.models.diagnosis import Finding, diagnose
+from workbench.models.diagnosis import Diagnostic, diagnose
 from workbench.models.failures import Attempt, CallError
 from workbench.models.local.embedded import Embedded
+from workbench.models.options import ModelOptions
 from workbench.models.retries import with_retries
 from workbench.models.routing import Router
 from workbench.models.schemas import can_follow
 from workbench.models.target import LOCAL, OLLAMA, Target
-from workbench.settings.models import ModelSettings
+from workbench.workspace.settings.models import ModelSettings
 
-_MAIN = Choice()
+_MAIN = ModelOptions()
 _HOSTED_TIMEOUT = 120.0
 _OWN_MACHINE_TIMEOUT = 600.0
 _EMBEDDED_MAX_TOKENS = 2048
@@ -52,7 +52,7 @@ class Gateway:
         self._resting_until: dict[str, float] = {}
         self._refused_schemas: set[tuple[str, int]] = set()
 
-    def complete(self, request: Request, choice: Choice = _MAIN) -> Reply:
+    def complete(self, request: Request, choice: ModelOptions = _MAIN) -> Reply:
         targets = self._ordered(choice, any(message.images for message in request.messages))
         problems: list[str] = []
         for target in targets:
@@ -71,11 +71,11 @@ class Gateway:
         numbered = " ".join(f"({n}) {problem}" for n, problem in enumerate(problems, 1))
         raise ModelError(f"No model answered. {numbered}")
 
-    def names(self, choice: Choice = _MAIN) -> list[str]:
+    def names(self, choice: ModelOptions = _MAIN) -> list[str]:
         """The models that would be tried. Raises ModelError if there is none, or none allowed."""
         return [target.label for target in self._router.targets(choice)]
 
-    def guided(self, choice: Choice = _MAIN) -> bool:
+    def guided(self, choice: ModelOptions = _MAIN) -> bool:
         """Whether the first model needs leading in small steps. May download an embedded one."""
         target = self._router.targets(choice)[0]
         if target.options.guided is not None:
@@ -86,7 +86,7 @@ class Gateway:
             # `complete` reports it, or falls back.
             return False
 
-    def diagnose(self) -> list[Finding]:
+    def diagnose(self) -> list[Diagnostic]:
         """(name, ok, detail) rows. Imports no litellm, downloads nothing and calls no model."""
         return diagnose(self._settings, self._router, self._variables(), self._root)
 
@@ -104,12 +104,12 @@ class Gateway:
         self._closed.set()
         self._embedded.close()
 
-    def _ordered(self, choice: Choice, images: bool) -> list[Target]:
+    def _ordered(self, choice: ModelOptions, images: bool) -> list[Target]:
         now = time.monotonic()
         targets = self._router.targets(choice, images=images)
         return sorted(targets, key=lambda target: self._resting_until.get(target.name, now) > now)
 
-    def _ask(self, target: Target, request: Request, choice: Choice) -> Reply:
+    def _ask(self, target: Target, request: Request, choice: ModelOptions) -> Reply:
         options = target.options
         temperatures = (choice.temperature, request.temperature, options.temperature)
         limits = [limit for limit in (request.max_tokens, options.max_tokens) if limit]
@@ -146,7 +146,7 @@ class Gateway:
             self._notify(f"{error} Going on without a JSON schema.")
             return reply
 
-    def _endpoint(self, target: Target, choice: Choice) -> client.Endpoint:
+    def _endpoint(self, target: Target, choice: ModelOptions) -> client.Endpoint:
         usual = _OWN_MACHINE_TIMEOUT if target.provider in (LOCAL, OLLAMA) else _HOSTED_TIMEOUT
         timeout = choice.timeout or target.options.timeout or self._settings.model_timeout or usual
         if target.local_name is None:

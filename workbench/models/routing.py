@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 
 from workbench.errors import ModelError
 from workbench.models.access import ollama_address
-from workbench.models.choice import Choice, Purpose
 from workbench.models.discovery import BY_KEY, Listed, discover, ollama_models
+from workbench.models.options import ModelOptions, Purpose
 from workbench.models.target import LOCAL, OLLAMA, Target, resolve
-from workbench.settings.models import ModelSettings
+from workbench.workspace.settings.models import ModelSettings
 
 
 class Router:
@@ -34,7 +34,7 @@ class Router:
         self._discovered = self._discovered or discover(self._variables())
         return self._discovered
 
-    def targets(self, choice: Choice, *, images: bool = False) -> list[Target]:
+    def targets(self, choice: ModelOptions, *, images: bool = False) -> list[Target]:
         """Never empty: raises ModelError instead."""
         picked = self._picked(choice)
         names = dict.fromkeys(picked or self.listed(choice.purpose).names)
@@ -51,7 +51,7 @@ class Router:
             "Choose another model, or correct `capabilities` under `models` in workbench.yaml."
         )
 
-    def _picked(self, choice: Choice) -> tuple[str, ...]:
+    def _picked(self, choice: ModelOptions) -> tuple[str, ...]:
         names = choice.model if isinstance(choice.model, tuple) else _names(choice.model)
         if not (provider := (choice.provider or "").strip()):
             return names

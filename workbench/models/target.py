@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from workbench.settings.models import Alias, ModelSettings
+from workbench.workspace.settings.models import Alias, ModelSettings
 
 LOCAL = "local"
 OLLAMA = "ollama_chat"

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from planner.names import canonical
 from planner.protocols import Json
-from workbench.database import Database
-from workbench.runs.records import Step
+from workbench.runs.records import StepRecord
 from workbench.runs.secrets import redact
-from workbench.settings.schema import Retention
+from workbench.workspace.database import Database
+from workbench.workspace.settings.schema import Retention
 
 LARGEST_RECORD = 64 * 1024
 GOALS_PER_TOOL = 20
@@ -46,7 +46,7 @@ class CallLog:
         self._retention = retention
         self._next_sweep = 0.0
 
-    def add(self, step: Step, run: str | None, hidden: Mapping[str, str]) -> None:
+    def add(self, step: StepRecord, run: str | None, hidden: Mapping[str, str]) -> None:
         (args, value, error), redacted = redact([step.args, step.value, step.error], hidden)
         content = json.dumps([args, value, error])
         fits = len(content) <= LARGEST_RECORD

@@ -9,10 +9,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from planner.protocols import Json
-from workbench.database import Database
 from workbench.errors import InputError
-from workbench.runs.records import Run, RunRequest, Status, Step, Usage, Waiting
+from workbench.runs.records import Run, RunRequest, Status, StepRecord, Usage, Waiting
 from workbench.runs.secrets import redact, restore
+from workbench.workspace.database import Database
 
 _RUN_COLUMNS = (
     "id, status, answer, error, waiting, model_calls, tokens, cost, seconds, created, updated,"
@@ -24,7 +24,7 @@ def new_run_id() -> str:
     return secrets.token_hex(6)
 
 
-class Journal:
+class RunStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -44,10 +44,10 @@ class Journal:
         )
 
     @contextmanager
-    def leased(self, run_id: str) -> Iterator["Journal"]:
+    def leased(self, run_id: str) -> Iterator["RunStore"]:
         """The journal for the one process that may carry the run on. Raises LeaseTakenError."""
         with self._database.lease(f"Run {run_id}") as held:
-            yield Journal(held)
+            yield RunStore(held)
 
     def is_leased(self, run_id: str) -> bool:
         return self._database.is_leased(f"Run {run_id}")
@@ -102,7 +102,7 @@ class Journal:
         )
         return Waiting("interrupted", *rows[0]) if rows else None
 
-    def records(self, run_id: str, variables: Mapping[str, str] | None = None) -> list[Step]:
+    def records(self, run_id: str, variables: Mapping[str, str] | None = None) -> list[StepRecord]:
         """Every record in the order of its start. `variables` restores what was redacted."""
         rows = self._database.execute(
             "SELECT path, kind, type, state, digest, seconds, content, secrets FROM steps"
@@ -113,10 +113,12 @@ class Journal:
         for path, kind, type_, state, digest, seconds, content, names in rows:
             known = {n: variables[n] for n in names.split() if variables and n in variables}
             args, value, error = restore(json.loads(content), known)
-            steps.append(Step(path, kind, type_, state, args, value, error, digest, seconds))
+            steps.append(StepRecord(path, kind, type_, state, args, value, error, digest, seconds))
         return steps
 
-    def write(self, run_id: str, position: int, step: Step, hidden: Mapping[str, str]) -> None:
+    def write(
+        self, run_id: str, position: int, step: StepRecord, hidden: Mapping[str, str]
+    ) -> None:
         """Stores the step. A later write to its path keeps the first one's position."""
         content, names = redact([step.args, step.value, step.error], hidden)
         self._database.execute(

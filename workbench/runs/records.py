@@ -5,7 +5,7 @@ from typing import Literal
 
 from planner.errors import WaitsFor
 from planner.protocols import Json
-from workbench.wording import timestamp
+from workbench.workspace.display import timestamp
 
 Status = Literal["running", "waiting", "done", "failed"]
 
@@ -39,7 +39,7 @@ class RunRequest:
 
 
 @dataclass(frozen=True)
-class Step:
+class StepRecord:
     """One record of a run. Public: `type`, `ok`, `value`, `error`, `path`, `args`, `digest`."""
 
     path: str
@@ -95,7 +95,7 @@ class Run:
     cancelled: bool = False
     clone: str = ""
     """Where it was last worked on, if several clones share the journal."""
-    steps: tuple[Step, ...] = field(default=(), repr=False)
+    steps: tuple[StepRecord, ...] = field(default=(), repr=False)
 
     @property
     def goal(self) -> str:

@@ -1,6 +1,6 @@
 """The journal's tables. Columns that hold a value, a request or an error hold it as JSON."""
 
-from workbench.database import Migration
+from workbench.workspace.database import Migration
 
 _FIRST: Migration = (
     """CREATE TABLE runs (

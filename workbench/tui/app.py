@@ -12,7 +12,7 @@ from textual.events import Event, Key
 from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
-from workbench.facade import Workbench
+from workbench.api import Workbench
 from workbench.tui import themes
 from workbench.tui.desk import Desk, Visit
 from workbench.tui.dialogs.dialog import Dialog

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from workbench.catalog.spec import ToolSpec
-from workbench.staging.proposal import Proposal
-from workbench.staging.rules import RefusedError, require_digest
+from workbench.proposals.proposal import Proposal
+from workbench.proposals.rules import RefusedError, require_digest
 from workbench.tui.desk import Desk
 from workbench.tui.dialogs.confirm import Confirm
 from workbench.tui.jobs import Progress

@@ -10,10 +10,10 @@ from textual.app import App
 from textual.message import Message
 from textual.notifications import SeverityLevel
 
-from workbench.facade import Workbench
-from workbench.literal import literal
+from workbench.api import Workbench
 from workbench.tui.jobs import Jobs, Progress, explained, in_thread
 from workbench.tui.state import State, read_state
+from workbench.workspace.display import literal
 
 T = TypeVar("T")
 POLL_SECONDS = 0.5

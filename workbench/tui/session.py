@@ -2,7 +2,7 @@
 
 import logging
 
-from workbench.facade import Workbench
+from workbench.api import Workbench
 from workbench.runs.records import Run
 from workbench.tui.app import ReviewApp
 

@@ -7,10 +7,10 @@ from planner.names import canonical
 from workbench.catalog.spec import Tool
 from workbench.errors import InputError
 from workbench.ledger.entry import Entry
-from workbench.parts import Parts
+from workbench.proposals.proposal import Proposal
 from workbench.runs.calls import ToolUsage
 from workbench.runs.records import Run
-from workbench.staging.proposal import Proposal
+from workbench.wiring import Parts
 
 RECENT_RUNS = 200
 _MOST_WAITING = 10_000

@@ -1,5 +1,5 @@
-from workbench.capabilities.files.shell import bash
-from workbench.parts import Context
+from workbench.builtins.files.shell import bash
+from workbench.wiring import Context
 
 
 def tool(command: str, *, ctx: Context) -> dict[str, str]:

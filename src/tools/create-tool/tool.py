@@ -1,8 +1,8 @@
 from typing import Literal
 
-from workbench.forge.creating import create
-from workbench.forge.drafting import Forge
-from workbench.parts import Context
+from workbench.drafting.creating import create
+from workbench.drafting.drafter import Drafter
+from workbench.wiring import Context
 
 
 def tool(
@@ -13,4 +13,4 @@ def tool(
     *,
     ctx: Context,
 ) -> str:
-    return create(Forge(ctx, ctx.parts.staging), name, description, requirements, tool_type)
+    return create(Drafter(ctx, ctx.parts.staging), name, description, requirements, tool_type)

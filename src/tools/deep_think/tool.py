@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.capabilities.reasoning import deep_think
-from workbench.parts import Context
+from workbench.builtins.reasoning import deep_think
+from workbench.wiring import Context
 
 
 def tool(

@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.capabilities.tasks.views import delegate
-from workbench.parts import Context
+from workbench.background.views import delegate
+from workbench.wiring import Context
 
 
 def tool(profile: str, message: str, *, ctx: Context, **options: bool) -> Any:

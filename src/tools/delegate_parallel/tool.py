@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.capabilities.delegation import delegate_parallel
-from workbench.parts import Context
+from workbench.builtins.delegation import delegate_parallel
+from workbench.wiring import Context
 
 
 def tool(tasks: list[Any], timeout: int | None = None, *, ctx: Context) -> list[Any]:

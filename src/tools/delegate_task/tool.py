@@ -1,7 +1,7 @@
 from typing import Any, Literal
 
-from workbench.capabilities.delegation import delegate_task
-from workbench.parts import Context
+from workbench.builtins.delegation import delegate_task
+from workbench.wiring import Context
 
 
 def tool(

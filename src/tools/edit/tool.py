@@ -1,5 +1,5 @@
-from workbench.capabilities.files.editing import edit
-from workbench.parts import Context
+from workbench.builtins.files.editing import edit
+from workbench.wiring import Context
 
 
 def tool(

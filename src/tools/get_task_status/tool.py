@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.capabilities.tasks.views import get_task_status
-from workbench.parts import Context
+from workbench.background.views import get_task_status
+from workbench.wiring import Context
 
 
 def tool(task_id: str, *, ctx: Context) -> Any:

@@ -1,5 +1,5 @@
-from workbench.capabilities.files.searching import Search
-from workbench.parts import Context
+from workbench.builtins.files.searching import Search
+from workbench.wiring import Context
 
 
 def tool(pattern: str, path: str = ".", *, ctx: Context) -> list[str]:

@@ -1,7 +1,7 @@
 from typing import Any, Literal
 
-from workbench.capabilities.tasks.views import list_tasks
-from workbench.parts import Context
+from workbench.background.views import list_tasks
+from workbench.wiring import Context
 
 
 def tool(

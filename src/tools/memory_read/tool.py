@@ -1,5 +1,5 @@
-from workbench.capabilities.memory.bank import Bank
-from workbench.parts import Context
+from workbench.builtins.memory.bank import Bank
+from workbench.wiring import Context
 
 
 def tool(path: str, *, ctx: Context) -> str:

@@ -1,7 +1,7 @@
 from typing import NotRequired, TypedDict
 
-from workbench.capabilities.files.editing import edit
-from workbench.parts import Context
+from workbench.builtins.files.editing import edit
+from workbench.wiring import Context
 
 
 class Edit(TypedDict):

@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.capabilities.planning import plans
-from workbench.parts import Context
+from workbench.builtins.planning import plans
+from workbench.wiring import Context
 
 
 def tool(plan_id: str | None = None, *, ctx: Context) -> Any:

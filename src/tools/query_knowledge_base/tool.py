@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.capabilities.knowledge.tools import query
-from workbench.parts import Context
+from workbench.builtins.knowledge.tools import query
+from workbench.wiring import Context
 
 
 def tool(question: str, k: int = 4, *, ctx: Context) -> list[dict[str, Any]]:

@@ -1,5 +1,5 @@
-from workbench.capabilities.files.editing import read
-from workbench.parts import Context
+from workbench.builtins.files.editing import read
+from workbench.wiring import Context
 
 
 def tool(path: str, offset: int = 1, limit: int | None = None, *, ctx: Context) -> str:

@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.capabilities.tasks.inbox import Inboxes
-from workbench.parts import Context
+from workbench.background.inbox import Inboxes
+from workbench.wiring import Context
 
 
 def tool(unread_only: bool = False, limit: int = 10, *, ctx: Context) -> list[dict[str, Any]]:

@@ -1,5 +1,5 @@
-from workbench.capabilities.requesting import request_tools
-from workbench.parts import Context
+from workbench.builtins.requesting import request_tools
+from workbench.wiring import Context
 
 
 def tool(query: str, k: int = 5, *, ctx: Context) -> list[dict[str, str]]:

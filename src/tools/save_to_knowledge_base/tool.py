@@ -1,5 +1,5 @@
-from workbench.capabilities.knowledge.tools import save
-from workbench.parts import Context
+from workbench.builtins.knowledge.tools import save
+from workbench.wiring import Context
 
 
 def tool(

@@ -1,8 +1,8 @@
-from workbench.forge.drafting import Forge
-from workbench.forge.improving import improve
-from workbench.parts import Context
+from workbench.drafting.drafter import Drafter
+from workbench.drafting.improving import improve
+from workbench.wiring import Context
 
 
 def tool(error_summary: str, context: str = "", *, ctx: Context) -> str:
-    forge = Forge(ctx, ctx.parts.staging)
+    forge = Drafter(ctx, ctx.parts.staging)
     return improve(forge, error_summary, context).summary(forge)

@@ -1,7 +1,7 @@
 from typing import Any, Literal
 
-from workbench.capabilities.tasks.inbox import Inboxes
-from workbench.parts import Context
+from workbench.background.inbox import Inboxes
+from workbench.wiring import Context
 
 
 def tool(

@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.capabilities.tasks.views import spawn_agent
-from workbench.parts import Context
+from workbench.background.views import spawn_agent
+from workbench.wiring import Context
 
 
 def tool(

@@ -1,7 +1,7 @@
 from typing import Any, Literal
 
-from workbench.capabilities.tasks.views import task_status
-from workbench.parts import Context
+from workbench.background.views import task_status
+from workbench.wiring import Context
 
 
 def tool(action: Literal["list", "get"], task_id: str | None = None, *, ctx: Context) -> Any:

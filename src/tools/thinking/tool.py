@@ -1,4 +1,4 @@
-from workbench.capabilities.thinking import think
+from workbench.builtins.thinking import think
 
 
 def tool(thought: str, next_steps: list[str] | None = None) -> dict[str, str | list[str]]:

@@ -1,7 +1,7 @@
 from typing import Literal
 
-from workbench.capabilities.todo import Todos
-from workbench.parts import Context
+from workbench.builtins.todo import Todos
+from workbench.wiring import Context
 
 
 def tool(

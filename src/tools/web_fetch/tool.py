@@ -1,5 +1,5 @@
-from workbench.capabilities.web.fetching import fetch
-from workbench.parts import Context
+from workbench.builtins.web.fetching import fetch
+from workbench.wiring import Context
 
 
 def tool(url: str, *, ctx: Context) -> str:

@@ -1,5 +1,5 @@
-from workbench.capabilities.web.searching import search
-from workbench.parts import Context
+from workbench.builtins.web.searching import search
+from workbench.wiring import Context
 
 
 def tool(query: str, max_results: int = 5, *, ctx: Context) -> list[dict[str, str]]:

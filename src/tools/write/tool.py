@@ -1,5 +1,5 @@
-from workbench.capabilities.files.editing import write
-from workbench.parts import Context
+from workbench.builtins.files.editing import write
+from workbench.wiring import Context
 
 
 def tool(path: str, content: str, *, ctx: Context) -> str:

@@ -7,10 +7,10 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from workbench.capabilities import forging
+from workbench.builtins import forging
 from workbench.errors import InputError
-from workbench.staging.proposal import Proposal
-from workbench.staging.trial import Trial
+from workbench.proposals.proposal import Proposal
+from workbench.proposals.trial import Trial
 from workbench.tui import decisions
 from workbench.tui.dialogs.choice import Choice
 from workbench.tui.dialogs.prompt import Prompt

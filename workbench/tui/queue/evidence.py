@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from textual.content import Content
 
 from planner.protocols import Json
-from workbench.staging.report import GateResult, ReplayedCall
+from workbench.gates.report import GateResult, ReplayedCall
 from workbench.tui.state import Pending
 from workbench.tui.text.code import finding_lines
 from workbench.tui.text.ink import BAD, FAINT, GOOD, WARN, joined, marked, plain, pretty

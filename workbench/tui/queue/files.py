@@ -6,14 +6,14 @@ from pathlib import Path
 from textual.content import Content
 
 from workbench.catalog.folder import left_out
-from workbench.parts import Parts
-from workbench.staging.changes import FileChange
-from workbench.staging.proposal import Proposal
+from workbench.proposals.changes import FileChange
+from workbench.proposals.proposal import Proposal
 from workbench.tui.state import Pending
 from workbench.tui.text.code import Found, file_lines, finding_lines, text_of
 from workbench.tui.text.ink import BAD, FAINT, WARN, joined, listed, plain
 from workbench.tui.text.lines import BLANK, Line, heading, prose
 from workbench.tui.text.markdown import rendered
+from workbench.wiring import Parts
 
 _FIRST = ("tool.py", "plan.json", "skill.md", "test_tool.py")
 _NAMED = 12

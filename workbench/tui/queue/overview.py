@@ -6,9 +6,7 @@ from contextlib import suppress
 from textual.content import Content
 
 from workbench.errors import InputError
-from workbench.literal import one_line
-from workbench.parts import Parts
-from workbench.staging.proposal import Proposal
+from workbench.proposals.proposal import Proposal
 from workbench.tui.queue.files import file_names, files_page, findings_of
 from workbench.tui.state import Pending
 from workbench.tui.text import ink
@@ -16,6 +14,8 @@ from workbench.tui.text.code import finding_lines
 from workbench.tui.text.ink import ALARM, FAINT, WARN, joined, keys, listed, marked, plain
 from workbench.tui.text.lines import BLANK, LABEL_WIDTH, Line, fact, facts
 from workbench.tui.text.spec import grants
+from workbench.wiring import Parts
+from workbench.workspace.display import one_line
 
 _ORIGINS = {
     "hand": "staged by hand",

@@ -9,15 +9,15 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from workbench.errors import InputError
-from workbench.reading.json import load_json
-from workbench.staging.proposal import Proposal
-from workbench.staging.trial import Trial, Trials, blank_arguments
+from workbench.proposals.proposal import Proposal
+from workbench.proposals.trial import Trial, Trials, blank_arguments
 from workbench.tui.dialogs.dialog import Dialog
 from workbench.tui.jobs import explained, in_thread
 from workbench.tui.text.ink import BAD, FAINT, duration, joined, marked, plain, pretty
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
 from workbench.tui.text.spec import parameter_lines
 from workbench.tui.widgets.page import Page
+from workbench.workspace.loading.json import load_json
 
 _SHOWN_FILES = 20
 

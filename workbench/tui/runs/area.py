@@ -11,9 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from planner.names import canonical
-from workbench.database import LeaseTakenError
-from workbench.engine.events import Event
-from workbench.literal import one_line
+from workbench.runs.events import Event
 from workbench.runs.records import Run
 from workbench.tui.desk import Desk, Visit
 from workbench.tui.dialogs.choice import Choice
@@ -27,6 +25,8 @@ from workbench.tui.text.ink import FAINT, KEY, joined, marked
 from workbench.tui.text.lines import BLANK, Line, prose
 from workbench.tui.widgets.area import Area
 from workbench.tui.widgets.rows import Cells
+from workbench.workspace.database import LeaseTakenError
+from workbench.workspace.display import one_line
 
 _JOB = "run/"
 

@@ -3,18 +3,17 @@
 import json
 from collections.abc import Iterator
 
-from workbench.literal import one_line
-from workbench.runs.records import Run, Step
+from workbench.runs.records import Run, StepRecord
 from workbench.tui.text import ink
 from workbench.tui.text.ink import BAD, FAINT, GOOD, WARN, joined, keys, listed, marked, plain
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
-from workbench.wording import counted
+from workbench.workspace.display import counted, one_line
 
 _SHOWN_STEPS = 1000
 _SHOWN_VALUE = 400
 
 
-def run_page(run: Run, records: list[Step], *, ready: bool) -> list[Line]:
+def run_page(run: Run, records: list[StepRecord], *, ready: bool) -> list[Line]:
     usage = run.usage
     figures = [joined(marked(run.status)), plain(f"started {ink.ago(run.created)}")]
     if usage.model_calls:
@@ -47,7 +46,7 @@ def _outcome(run: Run, ready: bool) -> Iterator[Line]:
         yield fact("Waiting", joined((text, WARN), "   ", keys(("c", does))))
 
 
-def _step(step: Step, run: Run) -> Iterator[Line]:
+def _step(step: StepRecord, run: Run) -> Iterator[Line]:
     if step.kind == "reply":
         yield prose("· the model replied", FAINT)
     elif step.kind == "check" and isinstance(step.value, dict) and step.value.get("error"):

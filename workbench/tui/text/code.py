@@ -10,12 +10,12 @@ from textual.content import Content
 from textual.highlight import HighlightTheme, highlight
 
 from workbench.errors import InputError
-from workbench.literal import one_line
-from workbench.reading.text import decode
-from workbench.staging.changes import FileChange
-from workbench.staging.report import Finding
+from workbench.gates.report import Finding
+from workbench.proposals.changes import FileChange
 from workbench.tui.text.ink import ALARM, BAD, FAINT, GOOD, WARN, joined, marked, plain
 from workbench.tui.text.lines import Line, heading, prose
+from workbench.workspace.display import one_line
+from workbench.workspace.loading.text import decode
 
 CONTEXT = 3
 LONGEST_EXCERPT = 1000

@@ -6,7 +6,7 @@ import time
 from textual.content import Content
 
 from planner.protocols import Json
-from workbench.literal import literal
+from workbench.workspace.display import literal
 
 GOOD, WARN, BAD = "$text-success", "$text-warning", "$text-error"
 FAINT, ACCENT = "$text-muted", "$text-primary"

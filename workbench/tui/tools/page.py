@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from workbench.catalog.spec import Tool
-from workbench.literal import one_line
-from workbench.parts import Parts
+from workbench.proposals.changes import compare
 from workbench.runs.calls import ToolUsage
-from workbench.staging.changes import compare
 from workbench.tui.queue.files import in_reading_order, skill_page
 from workbench.tui.text import ink
 from workbench.tui.text.code import file_lines
@@ -16,7 +14,8 @@ from workbench.tui.text.ink import BAD, FAINT, WARN, joined, listed, marked, pla
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
 from workbench.tui.text.markdown import rendered
 from workbench.tui.text.spec import grants, parameter_lines
-from workbench.wording import counted
+from workbench.wiring import Parts
+from workbench.workspace.display import counted, one_line
 
 _SHOWN_CALLS = 20
 

@@ -5,9 +5,9 @@ import time
 from textual.content import Content
 from textual.widget import Widget
 
-from workbench.literal import one_line
 from workbench.tui.desk import Desk
 from workbench.tui.text.ink import ACCENT, BAD, FAINT, joined, listed
+from workbench.workspace.display import one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 

@@ -1,0 +1,59 @@
+"""Improves and revises tools for a person, outside any run."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from planner.errors import Stopped
+from workbench.drafting import improving, revising
+from workbench.drafting.drafter import Drafter
+from workbench.errors import ToolError
+from workbench.models.options import ModelOptions
+from workbench.proposals.proposal import Proposal
+from workbench.runs.active import ActiveRun, Shutdown
+from workbench.runs.events import Event
+from workbench.runs.records import RunRequest
+from workbench.runs.scope import Scope
+from workbench.wiring import Parts
+
+Progress = Callable[[str], None] | None
+
+
+def improve(
+    parts: Parts, name: str | None, note: str, request: RunRequest, progress: Progress = None
+) -> improving.Improvement:
+    """`request` gives the model, and the user and topic whose runs are read."""
+    with _drafter(parts, request, progress, None) as drafter:
+        return improving.improve(drafter, note, name=name)
+
+
+def revise(
+    parts: Parts,
+    name: str,
+    note: str,
+    *,
+    model: str | None = None,
+    digest: str | None = None,
+    progress: Progress = None,
+    stop: threading.Event | None = None,
+) -> Proposal:
+    """The new proposal, which may fail its gates. After an error the old one is still staged."""
+    with _drafter(parts, RunRequest(model=model), progress, stop) as drafter:
+        return revising.revise(drafter, name, note, digest)
+
+
+@contextmanager
+def _drafter(
+    parts: Parts, request: RunRequest, progress: Progress, stop: threading.Event | None
+) -> Iterator[Drafter]:
+    def report(event: Event) -> None:
+        if progress and event.kind == "note":
+            progress(event.text)
+
+    run = ActiveRun(parts.settings.limits, progress=report, stop=stop)
+    choice = ModelOptions(model=request.model)
+    scope = Scope(run, parts.workspace.files, request.user, request.topic, choice=choice)
+    try:
+        yield Drafter(parts.context(scope), parts.staging)
+    except (Stopped, Shutdown) as stopped:
+        raise ToolError(f"{str(stopped) or 'Stopped.'} Nothing was staged.") from None

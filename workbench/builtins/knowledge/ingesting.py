@@ -1,0 +1,134 @@
+"""Brings the log into line with files and folders."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from workbench.builtins.knowledge.base import KnowledgeBase
+from workbench.builtins.knowledge.formats import READERS
+from workbench.builtins.knowledge.records import Document, Piece, Removal
+from workbench.builtins.knowledge.splitting import split
+from workbench.errors import InputError
+from workbench.wiring import Parts
+from workbench.workspace.loading.text import FileError
+
+Change = Literal["added", "updated", "unchanged", "removed", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    path: str
+    status: Change
+    passages: int = 0
+    reason: str | None = None
+
+
+class Ingestion:
+    """Each file is stored before the next is read, so an interrupted ingestion keeps its work."""
+
+    def __init__(self, parts: Parts, paths: Sequence[Path], *, forget: bool = False) -> None:
+        self._root = parts.workspace.root
+        self._settings = parts.settings.capabilities.knowledge
+        self._log = parts.service(KnowledgeBase).log
+        entries = self._log.entries().values()
+        self._known = {self._root / e.path: e for e in entries if isinstance(e, Document)}
+        self._files: dict[Path, Outcome | None] = {}
+        """With its outcome, where that is known without reading it."""
+        self._gone: dict[Path, None] = {}
+        for given in paths:
+            path = Path(os.path.realpath(given.expanduser()))
+            within = [known for known in self._known if known.is_relative_to(path)]
+            if forget and not within:
+                raise InputError(f"Nothing at {given} has been ingested. Check the path.")
+            if not within and not os.path.lexists(path):
+                raise InputError(f"There is no file or folder {given}. Check the path.")
+            self._gone |= dict.fromkeys(known for known in within if forget or _is_gone(known))
+            if not forget and os.path.lexists(path):
+                self._files |= self._walk(path) if path.is_dir() else {path: None}
+
+    def __len__(self) -> int:
+        return len(self._gone) + len(self._files)
+
+    def __iter__(self) -> Iterator[Outcome]:
+        for path in self._gone:
+            self._log.append(Removal(path=self._known[path].path))
+            yield Outcome(self._name(path), "removed")
+        for path, outcome in self._files.items():
+            yield outcome or self._ingest(path)
+
+    def _walk(self, folder: Path) -> dict[Path, Outcome | None]:
+        """Links are not followed: one that a tool planted could lead to a secret."""
+        try:
+            children = sorted(folder.iterdir())
+        except OSError as error:
+            return {folder: Outcome(self._name(folder), "failed", reason=f"{error.strerror}.")}
+        found: dict[Path, Outcome | None] = {}
+        for path in children:
+            if path.name.startswith("."):
+                continue
+            if path.is_symlink():
+                found[path] = self._skipped(path, "It is a link. Name it to ingest its target.")
+            elif path.is_dir():
+                found |= self._walk(path)
+            elif path.suffix.lower() in READERS:
+                found[path] = None
+            else:
+                found[path] = self._skipped(path, "It is not Markdown, text, HTML or PDF.")
+        return found
+
+    def _ingest(self, path: Path) -> Outcome:
+        name, known, size = self._name(path), self._known.get(path), self._settings.passage_size
+        try:
+            data = self._read(path)
+            sha256 = hashlib.sha256(data).hexdigest()
+            if known and (known.sha256, known.passage_size) == (sha256, size):
+                return Outcome(name, "unchanged", len(known.passages))
+            passages = [
+                Piece(text=text, heading=section.heading, page=section.page)
+                for section in READERS[path.suffix.lower() or ".txt"](data, name)
+                for text in split(section.text, size)
+            ]
+        except FileError as error:
+            return Outcome(name, "failed", reason=f"{error.problem} {error.fix}".strip())
+        except Exception as error:
+            # Whatever one odd file does to a parser, the others are still read.
+            reason = error.strerror if isinstance(error, OSError) else repr(error)
+            return Outcome(name, "failed", reason=f"It cannot be read: {reason}.")
+        if passages:
+            self._log.append(
+                Document(path=name, sha256=sha256, passage_size=size, passages=passages)
+            )
+            return Outcome(name, "updated" if known else "added", len(passages))
+        if known:
+            self._log.append(Removal(path=name))
+        return Outcome(name, "removed" if known else "skipped", reason="It holds no text.")
+
+    def _read(self, path: Path) -> bytes:
+        status, limit = path.stat(), self._settings.max_file_mb
+        if not stat.S_ISREG(status.st_mode):
+            raise FileError("It is not a regular file.", str(path))
+        if path.suffix and path.suffix.lower() not in READERS:
+            fix = f"The kinds are {', '.join(READERS)}."
+            raise FileError(f"A {path.suffix} file cannot be ingested.", str(path), fix=fix)
+        if status.st_size > limit * 2**20:
+            fix = "Split it, or raise capabilities.knowledge.max_file_mb."
+            raise FileError(f"It is larger than the limit of {limit:g} MB.", str(path), fix=fix)
+        return path.read_bytes()
+
+    def _skipped(self, path: Path, reason: str) -> Outcome:
+        return Outcome(self._name(path), "skipped", reason=reason)
+
+    def _name(self, path: Path) -> str:
+        return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+
+
+def _is_gone(path: Path) -> bool:
+    """A file that is only out of reach, as in a folder that may not be read, is not gone."""
+    try:
+        return not stat.S_ISREG(path.lstat().st_mode)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)

@@ -1,0 +1,87 @@
+"""The log's contents as passages, searchable by their words."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from planner.protocols import Json
+from workbench.builtins.knowledge.records import Document, Entry, digest
+from workbench.builtins.knowledge.splitting import split
+from workbench.catalog.lexical import Lexicon, terms
+
+DOCUMENTS = "documents"
+
+
+def notes_index(owner: str) -> str:
+    return f"notes-{digest(owner)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    index: str
+    """Decides who may see it."""
+    content: str
+    """What is embedded: the text, with its heading or tags."""
+    id: int
+    """Of the content, so that a passage which only moved keeps its vector."""
+    label: str
+    """Further words by which it is found."""
+    result: Mapping[str, Json]
+
+
+class Passages:
+    """Not thread-safe. Follows the entries that it is given, one change at a time."""
+
+    def __init__(self, size: int) -> None:
+        self.by_key: dict[str, Passage] = {}
+        self._size = size
+        self._made: dict[str, tuple[Entry, list[str]]] = {}
+        self._lexicon = Lexicon()
+        self._counted: set[str] = set()
+
+    def follow(self, entries: Mapping[str, Entry]) -> None:
+        for name, (entry, keys) in list(self._made.items()):
+            if entries.get(name) is not entry:
+                del self._made[name]
+                self._counted.difference_update(keys)
+                for key in keys:
+                    del self.by_key[key]
+                    self._lexicon.remove(key)
+        for name, entry in entries.items():
+            if name not in self._made:
+                made = {f"{name} {n}": each for n, each in enumerate(self._passages(entry))}
+                self.by_key |= made
+                self._made[name] = entry, list(made)
+
+    def contents(self, index: str) -> dict[int, str]:
+        return {each.id: each.content for each in self.by_key.values() if each.index == index}
+
+    def scores(self, question: str) -> dict[str, float]:
+        """BM25 by key, for the passages that share a word with the question."""
+        for key in self.by_key.keys() - self._counted:
+            passage = self.by_key[key]
+            self._lexicon.put(key, Counter(terms(f"{passage.label} {passage.content}")))
+            self._counted.add(key)
+        return self._lexicon.scores(question)
+
+    def _passages(self, entry: Entry) -> Iterator[Passage]:
+        origin: dict[str, Json]
+        if isinstance(entry, Document):
+            label = PurePath(entry.path).stem
+            for piece in entry.passages:
+                place = {"heading": piece.heading, "page": piece.page}
+                origin = {"source": entry.path, "kind": "document"}
+                origin |= {name: value for name, value in place.items() if value}
+                yield _passage(DOCUMENTS, piece.heading, piece.text, label, origin)
+        else:
+            index = notes_index(entry.owner)
+            origin = {"source": entry.source, "kind": "note", "tags": entry.tags, "saved": entry.at}
+            for text in split(entry.content, self._size):
+                yield _passage(index, ", ".join(entry.tags), text, entry.source, origin)
+
+
+def _passage(index: str, above: str, text: str, label: str, origin: Mapping[str, Json]) -> Passage:
+    content = f"{above}\n{text}".strip()
+    # FAISS takes signed 64-bit ids.
+    return Passage(index, content, int(digest(content), 16) >> 1, label, {**origin, "text": text})

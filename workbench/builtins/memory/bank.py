@@ -1,0 +1,86 @@
+"""The memory tools: the same rules and limits over either store."""
+
+import re
+
+from planner.names import did_you_mean
+from workbench.builtins.memory.folders import INDEX, WORKING
+from workbench.builtins.memory.paths import checked, file_path, folded
+from workbench.builtins.memory.stores import open_store
+from workbench.errors import ToolError
+from workbench.wiring import Context
+
+
+class Bank:
+    def __init__(self, ctx: Context) -> None:
+        self._settings = ctx.parts.settings.capabilities.memory
+        self._store = open_store(ctx.parts, ctx.scope)
+
+    def paths(self, folder: str) -> list[str]:
+        wanted = list(map(folded, checked(folder)))
+        paths = self._store.paths()
+        return sorted(path for path in paths if folded(path).split("/")[: len(wanted)] == wanted)
+
+    def read(self, path: str) -> str:
+        path = self._existing(file_path(path))
+        if (content := self._store.read(path)) is None:
+            raise self._missing(path)
+        return content
+
+    def write(self, path: str, content: str, *, append: bool = False) -> str:
+        path = file_path(path)
+        if re.search("[\0\ud800-\udfff]", content):
+            raise ToolError("The content holds a NUL or a broken character. Send plain text.")
+        with self._store.exclusive():
+            path = self._writable(path)
+            before = (self._store.read(path) or "") if append else ""
+            apart = before and content and not before.endswith("\n") and content[0] != "\n"
+            content = before + ("\n" if apart else "") + content
+            if (size := len(content.encode())) > (limit := self._settings.max_file_size_bytes):
+                raise ToolError(
+                    f"'{path}' would have {size:,} bytes, over the size limit of {limit:,} "
+                    "(capabilities.memory.max_file_size_bytes). Shorten it, or start another file."
+                )
+            self._store.write(path, content)
+        return f"{'Appended to' if append else 'Saved'} {path}."
+
+    def delete(self, path: str) -> str:
+        path = file_path(path)
+        with self._store.exclusive():
+            self._store.delete(path := self._existing(path))
+        return f"Deleted {path}."
+
+    def _existing(self, path: str) -> str:
+        if (known := _spelled(path, self._store.paths())) is None:
+            raise self._missing(path)
+        return known
+
+    def _writable(self, path: str) -> str:
+        """The file's own spelling if it exists; else `path`, if there is room for it."""
+        paths, settings = self._store.paths(), self._settings
+        if known := _spelled(path, paths):
+            return known
+        if path.count("/") >= settings.max_depth:
+            raise ToolError(
+                f"'{path}' is deeper than the limit of {settings.max_depth} names "
+                "(capabilities.memory.max_depth). Use fewer folders."
+            )
+        if len(paths) >= settings.max_entries:
+            raise ToolError(
+                f"Memory is at its limit of {settings.max_entries} files "
+                "(capabilities.memory.max_entries). Add to one, or delete one."
+            )
+        # The two that go into prompts keep their places even while they do not exist.
+        for other in (*paths, INDEX, WORKING):
+            outer, inner = sorted((folded(path), folded(other)), key=len)
+            if inner.startswith(f"{outer}/"):
+                raise ToolError(f"'{path}' clashes with '{other}': a file cannot be a folder too.")
+        return path
+
+    def _missing(self, path: str) -> ToolError:
+        hint = did_you_mean(path, self._store.paths()) or " See what there is with memory_list."
+        return ToolError(f"The memory file '{path}' does not exist.{hint}")
+
+
+def _spelled(path: str, paths: list[str]) -> str | None:
+    alike = (known for known in sorted(paths) if folded(known) == folded(path))
+    return path if path in paths else next(alike, None)

@@ -1,0 +1,50 @@
+"""Which paths the memory tools accept."""
+
+import re
+import unicodedata
+
+from workbench.builtins.files.root import split
+from workbench.builtins.memory.folders import CORE, INDEX, SYSTEM, WORKING
+from workbench.errors import ToolError
+
+# Nothing that some file system ignores, trims or reads as a separator.
+_NAME = re.compile(r"\w(?:[\w .,@+()-]*[\w)])?")
+_MAX_NAME_BYTES = 200
+
+
+def folded(path: str) -> str:
+    """The spelling under which two paths are one, whatever the file system."""
+    return unicodedata.normalize("NFKC", path).casefold()
+
+
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and len(name.encode()) <= _MAX_NAME_BYTES
+
+
+def is_reserved(name: str) -> bool:
+    return folded(name) in (CORE, *SYSTEM)
+
+
+def checked(path: str) -> list[str]:
+    """The names in a path that a tool may use."""
+    names = split(unicodedata.normalize("NFC", path.strip()))
+    if names and folded(names[0]) == CORE:
+        raise ToolError(
+            f"'{path}' is core identity, which only a person writes and every prompt already "
+            f"holds. Keep your own notes in {INDEX}."
+        )
+    if names and is_reserved(names[0]):
+        raise ToolError(f"'{path}' is system state, out of the tools' reach. Use another folder.")
+    if not all(map(is_name, names)):
+        raise ToolError(
+            f"{path!r:.300} is not a memory path. Each name has up to {_MAX_NAME_BYTES} letters, "
+            "digits, spaces and ._,@+()-, and starts and ends with a letter or digit."
+        )
+    return names
+
+
+def file_path(path: str) -> str:
+    if not (names := checked(path)) or path.endswith("/"):
+        raise ToolError(f"'{path}' does not name a file. Give a path such as notes/topic.md.")
+    whole = "/".join(names)
+    return next((known for known in (INDEX, WORKING) if folded(known) == folded(whole)), whole)

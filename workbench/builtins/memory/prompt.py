@@ -1,0 +1,101 @@
+"""What memory adds to every prompt, within the line budget."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from planner.protocols import Passage
+from workbench.builtins.memory.folders import CORE, INDEX, WORKING, memory_folder
+from workbench.builtins.memory.stores import Store, open_store
+from workbench.errors import ToolError
+from workbench.runs.scope import Scope
+from workbench.wiring import Parts
+from workbench.workspace.loading.text import read_text
+
+LINE_WIDTH = 200
+"""A longer line counts as several, or one line could fill the prompt."""
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    lines: list[str]
+
+    @property
+    def cost(self) -> int:
+        return sum(map(_cost, self.lines))
+
+
+class _Warnings:
+    """Memory is read again for each prompt, and a person needs telling only once."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.once = functools.cache(parts.notify)
+
+
+def passages(parts: Parts, scope: Scope) -> tuple[list[Passage], list[Passage]]:
+    """A person's core identity, as instructions, and the agent's own files, as notes."""
+    settings = parts.settings.capabilities.memory
+    if not (parts.settings.builtins and settings.enabled):
+        return [], []
+    # Identity is served first, so that the agent cannot crowd it out with notes.
+    left, identity = settings.auto_load_max_lines, []
+    for file in _identity(parts, scope):
+        if file.cost > left:
+            setting = "capabilities.memory.auto_load_max_lines"
+            parts.service(_Warnings).once(f"{file.path} is cut short in prompts. Raise {setting}.")
+        identity.append(_passage(parts, "identity", file, left))
+        left = max(0, left - file.cost)
+    if not settings.auto_load_on_turn:
+        return identity, []
+    store = open_store(parts, scope)
+    files = [_note(parts, store, path) for path in (INDEX, WORKING)]
+    # Each has half of the rest, and what the other does not need.
+    first = min(files[0].cost, max((left + 1) // 2, left - files[1].cost))
+    shares = zip(files, (first, left - first), strict=True)
+    return identity, [_passage(parts, "note", file, share) for file, share in shares if file.lines]
+
+
+def _identity(parts: Parts, scope: Scope) -> Iterator[_File]:
+    """Everyone's, then this user's."""
+    owners = ((None, None), (scope.user, scope.topic))
+    for folder in dict.fromkeys(memory_folder(parts.workspace, *owner) for owner in owners):
+        for path in sorted(filter(_is_prose, (folder / CORE).glob("*"))):
+            if (file := _file(f"{CORE}/{path.name}", read_text(path))).lines:
+                yield file
+
+
+def _note(parts: Parts, store: Store, path: str) -> _File:
+    try:
+        return _file(path, store.read(path) or "")
+    except ToolError as error:
+        parts.service(_Warnings).once(f"A memory file is left out of prompts: {error}")
+        return _File(path, [])
+
+
+def _is_prose(path: Path) -> bool:
+    return path.suffix.lower() in (".md", ".txt") and path.name[0] != "." and path.is_file()
+
+
+def _file(path: str, text: str) -> _File:
+    return _File(path, text.strip().splitlines())
+
+
+def _cost(line: str) -> int:
+    return max(1, -(-len(line) // LINE_WIDTH))
+
+
+def _passage(parts: Parts, template: str, file: _File, budget: int) -> Passage:
+    kept = []
+    left = budget
+    for line in file.lines:
+        if left <= 0:
+            break
+        kept.append(line[: left * LINE_WIDTH])
+        left -= _cost(line)
+    rendered = parts.templates.render(
+        f"memory/{template}.j2", path=file.path, lines=kept, cut=file.cost > budget
+    )
+    title, _, text = rendered.rstrip().partition("\n")
+    return Passage(title, text)

@@ -1,0 +1,136 @@
+"""The two places that a memory can be kept in. Neither knows its rules."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from workbench.builtins.files.document import Document
+from workbench.builtins.files.root import MissingError, Root
+from workbench.builtins.memory.folders import memory_folder
+from workbench.builtins.memory.paths import is_name, is_reserved
+from workbench.errors import InputError
+from workbench.runs.scope import Scope
+from workbench.wiring import Parts
+from workbench.workspace.database import Database, Migration
+from workbench.workspace.loading.text import MAX_BYTES
+from workbench.workspace.paths import Workspace
+
+FORMAT = 1
+_FORMAT_FILE = ".format"
+
+_FIRST: Migration = (
+    """CREATE TABLE memory_files (
+        owner TEXT NOT NULL, path TEXT NOT NULL, content TEXT NOT NULL,
+        PRIMARY KEY (owner, path))""",
+)
+MIGRATIONS = (_FIRST,)
+
+
+class Store(Protocol):
+    def paths(self) -> list[str]: ...
+    def read(self, path: str) -> str | None: ...
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        """Excludes every other writer. `write` and `delete` are called within it."""
+
+    def write(self, path: str, content: str) -> None: ...
+    def delete(self, path: str) -> None: ...
+
+
+class FolderStore:
+    """Plain files, which a person may edit too."""
+
+    def __init__(self, workspace: Workspace, folder: Path) -> None:
+        self._workspace, self._folder = workspace, folder
+        self._root = Root(folder, follows_links=False)
+        with suppress(FileNotFoundError, ValueError):
+            if int((folder / _FORMAT_FILE).read_text()) > FORMAT:
+                raise InputError(f"{folder} was written by a newer Workbench. Upgrade to read it.")
+
+    def paths(self) -> list[str]:
+        found: list[str] = []
+        for parent, folders, files in os.walk(self._folder):
+            inside = Path(parent).relative_to(self._folder)
+            for names in (folders, files):
+                names[:] = [n for n in names if is_name(n) and (inside.parts or not is_reserved(n))]
+            found += [(inside / name).as_posix() for name in files]
+        return found
+
+    def read(self, path: str) -> str | None:
+        try:
+            with self._root.place(path) as place:
+                return Document.of(place.read(MAX_BYTES), path).text
+        except MissingError:
+            return None
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        self._workspace.state_folder(*self._folder.relative_to(self._workspace.state).parts)
+        with self._root.place(_FORMAT_FILE) as marker, marker.turn():
+            if not (self._folder / _FORMAT_FILE).exists():
+                marker.replace(f"{FORMAT}\n".encode())
+            yield
+
+    def write(self, path: str, content: str) -> None:
+        self._prune(path)
+        with self._root.place(path, make_folders=True) as place:
+            place.replace(content.encode())
+
+    def delete(self, path: str) -> None:
+        with self._root.place(path) as place:
+            os.unlink(place.name, dir_fd=place.folder)
+        for parent in Path(path).parents[:-1]:
+            self._prune(parent.as_posix())
+
+    def _prune(self, path: str) -> None:
+        """An empty folder is no part of the memory, and must not stand in a file's way."""
+        with suppress(MissingError), self._root.place(path) as place, suppress(OSError):
+            os.rmdir(place.name, dir_fd=place.folder)
+
+
+class DatabaseStore:
+    def __init__(self, database: Database, owner: str) -> None:
+        self._database, self._owner = database, owner
+
+    def paths(self) -> list[str]:
+        rows = self._database.execute("SELECT path FROM memory_files WHERE owner = ?", self._owner)
+        return [path for (path,) in rows]
+
+    def read(self, path: str) -> str | None:
+        rows = self._database.execute(
+            "SELECT content FROM memory_files WHERE owner = ? AND path = ?", self._owner, path
+        )
+        return rows[0][0] if rows else None
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        return self._database.exclusive(f"memory/{self._owner}")
+
+    def write(self, path: str, content: str) -> None:
+        self._database.execute(
+            "INSERT INTO memory_files VALUES (?, ?, ?)"
+            " ON CONFLICT (owner, path) DO UPDATE SET content = excluded.content",
+            *(self._owner, path, content),
+        )
+
+    def delete(self, path: str) -> None:
+        self._database.execute(
+            "DELETE FROM memory_files WHERE owner = ? AND path = ?", self._owner, path
+        )
+
+
+class MemoryDatabase:
+    """The connection that every user's store shares."""
+
+    def __init__(self, parts: Parts) -> None:
+        file = parts.workspace.state_folder() / "memory.db"
+        self.database = Database.open(file, parts.database_url, "memory", MIGRATIONS)
+        self.close = self.database.close
+
+
+def open_store(parts: Parts, scope: Scope) -> Store:
+    usual = "database" if parts.database_url else "filesystem"
+    if (parts.settings.capabilities.memory.backend or usual) == "database":
+        return DatabaseStore(parts.service(MemoryDatabase).database, scope.owner)
+    return FolderStore(parts.workspace, memory_folder(parts.workspace, scope.user, scope.topic))

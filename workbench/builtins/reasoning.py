@@ -1,0 +1,149 @@
+"""deep_think: branch, develop side by side, converge; again until the answer is trusted."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, Field
+
+from planner.messages import Message, Request
+from planner.protocols import Json
+from workbench.builtins.structured import ask_for_json
+from workbench.errors import ToolError
+from workbench.wiring import Context
+
+CONFIDENT = 0.85
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+class Approach(BaseModel):
+    name: str
+    idea: str
+
+
+class Branches(BaseModel):
+    approaches: Annotated[list[Approach], Field(min_length=1)]
+
+
+class Development(BaseModel):
+    plan: str
+    execution: str
+    observation: str
+    reflection: str
+
+
+class Verdict(BaseModel):
+    scores: list[Annotated[float, Field(ge=0, le=10)]]
+    reflection: str
+    solution: str
+    confidence: Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Path:
+    approach: Approach
+    development: Development | None
+    error: str | None = None
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class Iteration:
+    paths: list[Path]
+    verdict: Verdict
+
+
+def deep_think(
+    task: str, context: str, max_iterations: int, num_branches: int, beam_width: int, ctx: Context
+) -> dict[str, Json]:
+    if not task.strip():
+        raise ToolError("The task is empty. Say what to think about.")
+    for name, value, low, high in (
+        ("max_iterations", max_iterations, 1, 5),
+        ("num_branches", num_branches, 2, 5),
+        ("beam_width", beam_width, 1, 3),
+    ):
+        if not low <= value <= high:
+            raise ToolError(f"{name} must be from {low} to {high}, not {value}.")
+    ctx = ctx.choosing(replace(ctx.scope.choice, needs=frozenset({"reasoning"})))
+    thinker = _Thinker(task, context, num_branches, beam_width)
+    for number in range(1, max_iterations + 1):
+        confidence = thinker.iterate(ctx).confidence
+        ctx.progress(f"iteration {number}: confidence {confidence:.0%}")
+        if confidence >= CONFIDENT:
+            break
+    return thinker.result(ctx)
+
+
+class _Thinker:
+    def __init__(self, task: str, context: str, branches: int, beam_width: int) -> None:
+        self._problem = {"task": task, "context": context}
+        self._branches, self._beam_width = branches, beam_width
+        self._iterations: list[Iteration] = []
+
+    def iterate(self, ctx: Context) -> Verdict:
+        last = self._iterations[-1].verdict if self._iterations else None
+        beam = self._beam()
+        branches = self._ask("branch", Branches, ctx, count=self._branches, beam=beam, last=last)
+        approaches = branches.approaches[: self._branches]
+        outcomes = ctx.parallel(
+            [partial(self._ask, "develop", Development, approach=each) for each in approaches]
+        )
+        tried = list(zip(approaches, outcomes, strict=True))
+        developed = [Path(each, found) for each, found in tried if isinstance(found, Development)]
+        failed = [Path(each, None, str(why)) for each, why in tried if isinstance(why, ToolError)]
+        if not developed:
+            raise ToolError(f"No approach could be developed. {failed[0].error}")
+        verdict = self._ask("converge", Verdict, ctx, paths=developed, beam=beam)
+        scored = [
+            replace(path, score=score)
+            for path, score in zip(developed, verdict.scores, strict=True)
+        ]
+        self._iterations.append(Iteration(scored + failed, verdict))
+        return verdict
+
+    def result(self, ctx: Context) -> dict[str, Json]:
+        best = max(reversed(self._iterations), key=lambda each: each.verdict.confidence).verdict
+        report = ctx.parts.templates.render(
+            "reasoning/report.j2", **self._problem, iterations=self._iterations, best=best
+        )
+        return {
+            "solution": best.solution,
+            "confidence": best.confidence,
+            "iterations": [
+                {
+                    "approaches": [
+                        {**path.approach.model_dump(), "score": path.score, "error": path.error}
+                        for path in each.paths
+                    ],
+                    "reflection": each.verdict.reflection,
+                    "confidence": each.verdict.confidence,
+                }
+                for each in self._iterations
+            ],
+            "report": report.strip(),
+        }
+
+    def _beam(self) -> list[Path]:
+        paths = [path for each in self._iterations for path in each.paths if path.development]
+        return sorted(paths, key=lambda path: -(path.score or 0))[: self._beam_width]
+
+    def _ask(self, phase: str, shape: type[Shape], ctx: Context, **variables: Json) -> Shape:
+        prompt = ctx.parts.templates.render(f"reasoning/{phase}.j2", **self._problem, **variables)
+        asked = accepted = shape.model_json_schema()
+        if shape is Verdict:
+            asked = accepted = _exactly(len(variables["paths"]), "scores", shape)
+        elif shape is Branches:
+            # A model that cannot be held to the count still gives approaches worth developing.
+            asked = _exactly(self._branches, "approaches", shape)
+
+        def ask(text: str) -> str:
+            return ctx.complete(Request([Message.user(text)], asked))
+
+        return shape.model_validate(ask_for_json(ask, prompt, accepted, ctx))
+
+
+def _exactly(count: int, field: str, shape: type[BaseModel]) -> dict[str, Json]:
+    schema = shape.model_json_schema()
+    schema["properties"][field] |= {"minItems": count, "maxItems": count}
+    return schema

@@ -1,0 +1,118 @@
+"""web_fetch: one GET, with each hop's address checked and then connected to as checked."""
+
+import re
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+import httpx
+
+from workbench.builtins.web.addresses import is_listed, is_public
+from workbench.builtins.web.pages import page_text
+from workbench.builtins.web.transfer import HEADERS, body_of, in_time
+from workbench.errors import ToolError
+from workbench.wiring import Context
+from workbench.workspace.settings.web import WebSettings
+
+_PORTS = {"http": 80, "https": 443}
+_ACCEPT = "text/html, application/json, text/*;q=0.9, */*;q=0.1"
+_EXCERPT = 300
+
+
+def fetch(url: str, ctx: Context) -> str:
+    settings = ctx.parts.settings.capabilities.web
+    text = url.strip()
+    # People and models often leave the scheme out.
+    first = _parsed(f"https://{text}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", text) else text)
+    with closing(_Fetch(settings, ctx.progress)) as fetching:
+        return in_time(lambda: fetching.text(first), f"Fetching {first}", settings, ctx.scope)
+
+
+def _parsed(text: str, base: httpx.URL | None = None) -> httpx.URL:
+    try:
+        url = base.join(text) if base else httpx.URL(text)
+        usable = url.scheme in _PORTS and url.host and 0 <= (url.port or 0) < 2**16
+    except (httpx.InvalidURL, ValueError):
+        usable = False
+    if not usable:
+        source = f"{base} redirects to {text!r:.200}, which" if base else f"{text!r:.200}"
+        raise ToolError(f"{source} is not a valid http:// or https:// URL.")
+    if url.userinfo:
+        raise ToolError(f"The URL for {url.host} holds a user name or password. Leave that out.")
+    return url
+
+
+class _Fetch:
+    def __init__(self, settings: WebSettings, note: Callable[[str], None]) -> None:
+        self._settings, self._note = settings, note
+        self._closed = threading.Event()
+        # No proxy, which would look the name up again. No reuse, as two names may share an
+        # address, and each must show its own certificate.
+        self._transport = httpx.HTTPTransport(limits=httpx.Limits(max_keepalive_connections=0))
+
+    def text(self, first: httpx.URL) -> str:
+        url, settings = first, self._settings
+        for _ in range(settings.max_redirects + 1):
+            with closing(self._get(url)) as response:
+                if response.has_redirect_location:
+                    url = _parsed(response.headers["location"], url)
+                    continue
+                if not response.is_success:
+                    status = f"{response.status_code} {response.reason_phrase}".strip()
+                    raise ToolError(f"{url} answered {status}. {self._excerpt(response)}".strip())
+                body = body_of(response, str(url), settings.max_bytes)
+            return page_text(body, response.headers.get("content-type", ""), str(url), self._note)
+        raise ToolError(
+            f"{first} redirects more than {settings.max_redirects} times "
+            "(capabilities.web.max_redirects)."
+        )
+
+    def close(self) -> None:
+        self._closed.set()
+        self._transport.close()
+
+    def _get(self, url: httpx.URL) -> httpx.Response:
+        host = url.raw_host.decode()
+        addresses = self._addresses(host, url.port or _PORTS[url.scheme])
+        headers = {**HEADERS, "Accept": _ACCEPT, "Host": url.netloc.decode()}
+        # An address that never answers must leave time for the next.
+        timeout = httpx.Timeout(
+            self._settings.timeout, connect=self._settings.timeout / min(len(addresses), 3)
+        )
+        extensions = {"sni_hostname": host, "timeout": timeout.as_dict()}
+        while not self._closed.is_set():
+            pinned = url.copy_with(host=addresses.pop(0))
+            try:
+                return self._transport.handle_request(
+                    httpx.Request("GET", pinned, headers=headers, extensions=extensions)
+                )
+            except (httpx.ConnectError, httpx.ConnectTimeout):
+                if not addresses:
+                    raise
+        raise ToolError(f"Fetching {url} was given up.")
+
+    def _addresses(self, host: str, port: int) -> list[str]:
+        try:
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            raise ToolError(f"The host {host} was not found. Check its spelling.") from None
+        addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+        listed = self._settings.private_hosts
+        for address in () if self._settings.allow_private else addresses:
+            if not is_public(address) and not is_listed(host, port, address, listed):
+                raise ToolError(
+                    f"{host} is refused: {address} is a private address. A person can allow it "
+                    "in workbench.yaml, with capabilities.web.private_hosts or allow_private."
+                )
+        return addresses
+
+    def _excerpt(self, response: httpx.Response) -> str:
+        """An API says in the body what was wrong with the request."""
+        if "html" in response.headers.get("content-type", ""):
+            return ""
+        try:
+            body = body_of(response, "", self._settings.max_bytes)
+        except ToolError:
+            return ""
+        return " ".join(body[:_EXCERPT].decode(errors="replace").split())

@@ -1,0 +1,25 @@
+"""Brave's Web Search API."""
+
+from workbench.builtins.web.pages import visible_text
+from workbench.builtins.web.providers.provider import Provider, Query, Result
+
+
+def _search(query: Query) -> list[Result]:
+    answer = query.ask(
+        "GET",
+        "/res/v1/web/search",
+        params={"q": query.text, "count": query.count},
+        headers={"X-Subscription-Token": query.key},
+    )
+    # With nothing found, `web` is left out. Titles and descriptions are HTML.
+    found = query.results(answer.get("web") or {"results": []}, "description")
+    return [Result(visible_text(r.title), r.url, visible_text(r.snippet)) for r in found]
+
+
+BRAVE = Provider(
+    "Brave",
+    _search,
+    url="https://api.search.brave.com",
+    key_variable="BRAVE_API_KEY",
+    if_refused="Check BRAVE_API_KEY, and that the query is not too long.",
+)

@@ -1,0 +1,29 @@
+"""DuckDuckGo's HTML results page, which ddgs knows how to read."""
+
+import math
+
+from workbench.builtins.web.providers.provider import Provider, Query, Result
+from workbench.errors import ToolError, missing_extra
+
+
+def _search(query: Query) -> list[Result]:
+    # Its engine and not its DDGS class, which may send the query to other services instead.
+    try:
+        from ddgs.engines.duckduckgo import Duckduckgo
+        from ddgs.exceptions import DDGSException
+    except ImportError:
+        raise ToolError(missing_extra("Searching with DuckDuckGo", "web")) from None
+
+    class Engine(Duckduckgo):
+        search_url = f"{query.url}/html/"
+
+    try:
+        found = Engine(timeout=math.ceil(query.settings.timeout)).search(query.text)
+    except DDGSException as error:
+        raise ToolError(f"Searching with DuckDuckGo failed: {error}") from error
+    if found is None:
+        raise ToolError("DuckDuckGo refused the search. It limits programs: wait, then try again.")
+    return [Result(each.title, each.href, each.body) for each in found]
+
+
+DUCKDUCKGO = Provider("DuckDuckGo", _search, url="https://html.duckduckgo.com")

@@ -1,0 +1,74 @@
+"""What a search service is given, and what it gives back."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from planner.protocols import Json
+from workbench.builtins.web.transfer import body_of
+from workbench.errors import ToolError
+from workbench.workspace.settings.web import WebSettings
+
+
+@dataclass(frozen=True)
+class Result:
+    title: str
+    url: str
+    snippet: str
+
+
+@dataclass(frozen=True)
+class Provider:
+    title: str
+    search: Callable[["Query"], list[Result]]
+    url: str | None = None
+    key_variable: str | None = None
+    url_variable: str | None = None
+    if_refused: str = ""
+    """What to do about a 401 or 403."""
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    count: int
+    provider: Provider
+    url: str
+    key: str
+    client: httpx.Client
+    settings: WebSettings
+
+    def ask(self, method: str, path: str, **options: Any) -> Mapping[str, Json]:
+        """The service's JSON object. A redirect is not followed, as the key would go with it."""
+        title = self.provider.title
+        with self.client.stream(method, self.url + path, **options) as response:
+            if not response.is_success:
+                advice = {429: "Too many searches: wait, then try again."}
+                advice |= dict.fromkeys((401, 403, 422), self.provider.if_refused)
+                status = response.status_code
+                raise ToolError(f"{title} answered {status}. {advice.get(status, '')}".strip())
+            body = body_of(response, f"The answer of {title}", self.settings.max_bytes)
+        try:
+            answer = json.loads(body)
+        except (ValueError, RecursionError):
+            answer = None
+        if not isinstance(answer, dict):
+            raise self._odd()
+        return answer
+
+    def results(self, holder: Json, snippet: str) -> list[Result]:
+        """Reads `holder["results"]`, whose items have a title, a url and the field `snippet`."""
+        items = holder.get("results") if isinstance(holder, dict) else None
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            raise self._odd()
+        fields: Sequence[str] = ("title", "url", snippet)
+        return [Result(*(str(item.get(name) or "") for name in fields)) for item in items]
+
+    def _odd(self) -> ToolError:
+        return ToolError(
+            f"The answer is not that of {self.provider.title}'s API. "
+            "Check capabilities.web.search_url."
+        )

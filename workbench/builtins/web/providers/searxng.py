@@ -1,0 +1,21 @@
+"""A SearXNG instance, through its JSON format."""
+
+from workbench.builtins.web.providers.provider import Provider, Query, Result
+from workbench.errors import ToolError
+
+
+def _search(query: Query) -> list[Result]:
+    path = "" if query.url.endswith("/search") else "/search"
+    answer = query.ask("GET", path, params={"q": query.text, "format": "json"})
+    results = query.results(answer, "content")
+    if not results and (silent := answer.get("unresponsive_engines")):
+        raise ToolError(f"SearXNG found nothing, and these engines failed: {silent!s:.300}")
+    return results
+
+
+SEARXNG = Provider(
+    "SearXNG",
+    _search,
+    url_variable="SEARXNG_URL",
+    if_refused="Add json to search.formats in the instance's settings.yml.",
+)

@@ -1,0 +1,71 @@
+"""web_search: picks the search service and asks it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import httpx
+
+from workbench.builtins.web.providers.brave import BRAVE
+from workbench.builtins.web.providers.duckduckgo import DUCKDUCKGO
+from workbench.builtins.web.providers.provider import Provider, Query
+from workbench.builtins.web.providers.searxng import SEARXNG
+from workbench.builtins.web.providers.tavily import TAVILY
+from workbench.builtins.web.transfer import HEADERS, in_time
+from workbench.errors import ToolError
+from workbench.wiring import Context
+from workbench.workspace.settings.web import WebSettings
+
+PROVIDERS = {"brave": BRAVE, "tavily": TAVILY, "searxng": SEARXNG, "duckduckgo": DUCKDUCKGO}
+MOST = 20
+
+
+def search(text: str, count: int, ctx: Context) -> list[dict[str, str]]:
+    if not text.strip():
+        raise ToolError("The query is empty. Say what to search for.")
+    if re.search("[\ud800-\udfff]", text):
+        raise ToolError("The query holds a broken character. Send it as valid Unicode.")
+    if not 1 <= count <= MOST:
+        raise ToolError(f"max_results must be from 1 to {MOST}, not {count}.")
+    settings, variables = ctx.parts.settings.capabilities.web, ctx.parts.variables()
+    provider = _provider(settings, variables)
+    url, key = _url(provider, settings, variables), _key(provider, variables)
+    headers = {**HEADERS, "Accept": "application/json"}
+    with httpx.Client(headers=headers, timeout=settings.timeout) as client:
+        query = Query(text.strip(), count, provider, url, key, client, settings)
+        subject = f"Searching with {provider.title}"
+        results = in_time(lambda: provider.search(query), subject, settings, ctx.scope)
+    return [asdict(result) for result in results if result.url][:count]
+
+
+def _provider(settings: WebSettings, variables: Mapping[str, str]) -> Provider:
+    if settings.search_provider:
+        return PROVIDERS[settings.search_provider]
+    for provider in PROVIDERS.values():
+        if (variable := provider.key_variable or provider.url_variable) and variables.get(variable):
+            return provider
+    raise ToolError(
+        "No search provider is set up. Set BRAVE_API_KEY, TAVILY_API_KEY or SEARXNG_URL in the "
+        "environment or in .env, or set capabilities.web.search_provider: duckduckgo in "
+        "workbench.yaml, which needs no key."
+    )
+
+
+def _url(provider: Provider, settings: WebSettings, variables: Mapping[str, str]) -> str:
+    url = settings.search_url or provider.url or variables.get(provider.url_variable or "", "")
+    if not url.startswith(("http://", "https://")):
+        places = filter(None, (provider.url_variable, "capabilities.web.search_url"))
+        raise ToolError(f"{provider.title} needs an http(s):// URL in {' or '.join(places)}.")
+    return url.rstrip("/")
+
+
+def _key(provider: Provider, variables: Mapping[str, str]) -> str:
+    if not provider.key_variable:
+        return ""
+    # Checked here, since httpx would quote a malformed header, key and all, in its error.
+    if not re.fullmatch(r"[!-~]+", key := variables.get(provider.key_variable, "").strip()):
+        raise ToolError(
+            f"{provider.title} needs a valid key. Set {provider.key_variable} in the environment "
+            "or in .env."
+        )
+    return key

@@ -1,0 +1,239 @@
+"""The loop behind every draft: ask the model, run the gates, feed the failures back."""
+
+import ast
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from planner.messages import Message, Reply, Request
+from workbench.drafting.examples import entry_names
+from workbench.drafting.replies import SKILL, ReplyError, fenced, parsed, read_files
+from workbench.drafting.skill import true_skill
+from workbench.drafting.tidying import tidied
+from workbench.errors import ModelError, ToolError
+from workbench.gates.report import Report
+from workbench.models.options import ModelOptions
+from workbench.proposals.proposal import Origin, Proposal
+from workbench.proposals.queue import Staging
+from workbench.runs.context import CallContext
+from workbench.sandbox.requirements import LOCK_FILE
+from workbench.workspace.disk import write_folder
+from workbench.workspace.display import one_line
+from workbench.workspace.loading.text import FileError, decode
+
+REPAIRS = 3
+_SHOWN_PROBLEMS = 8
+_LARGEST_SHOWN_FILE = 60_000
+_GUIDED_TOKENS = 900
+"""Ends a small model that has started to repeat itself."""
+_RESAMPLING_TEMPERATURE = 0.8
+
+Files = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Draft:
+    files: Files
+    report: Report
+    objections: tuple[str, ...]
+    """What the task holds against it, beyond the gates."""
+    model: str
+
+    @property
+    def problems(self) -> list[str]:
+        return [*self.objections, *failures(self.report)]
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        """Lower is better. A draft whose tests cannot even run has few findings, and is worst."""
+        statuses = {gate.name: gate.status for gate in self.report.gates}
+        unrun = (
+            "failed" in (statuses["skill"], statuses["compile"])
+            or statuses["dependencies"] == "waiting"
+        )
+        return bool(self.problems), unrun, len(self.problems)
+
+
+class DraftTask:
+    """A change to a tool's files. A subclass adds what is special about its kind of change."""
+
+    def __init__(self, name: str, origin: Origin, start: Mapping[str, bytes]) -> None:
+        self.name, self.origin = name, origin
+        self.start = _texts(start)
+        """The files that the model is shown: those that are text, and not too large."""
+        self._bytes = start
+
+    def merged(self, files: Files, written: Files) -> Files:
+        """The draft, once a reply's files are laid over it."""
+        return {**files, **written}
+
+    def changed(self, files: Files) -> Files:
+        return {name: text for name, text in files.items() if self.start.get(name) != text}
+
+    def as_written(self, files: Files) -> Files:
+        """The part of a draft that is shown back to the model as its own reply."""
+        return self.changed(files)
+
+    def objections(self, files: Files, report: Report) -> list[str]:
+        unchanged = files == self.start
+        return ["Nothing was changed. Reply with the changed files."] if unchanged else []
+
+    def content(self, files: Files) -> dict[str, bytes]:
+        """A file that the model left alone keeps its very bytes."""
+        changed = self.changed(files).items()
+        return {**self._bytes, **{name: text.encode(errors="replace") for name, text in changed}}
+
+
+class Drafter:
+    """The model and the gates, as one call has them."""
+
+    def __init__(self, ctx: CallContext, staging: Staging) -> None:
+        self.ctx, self.staging, self.resources = ctx, staging, ctx.resources
+        own = self.resources.settings.drafting_model
+        self.choice = ModelOptions(purpose="drafting") if own else ctx.scope.choice
+
+    @property
+    def guided(self) -> bool:
+        return self.resources.gateway.guided(self.choice)
+
+    def render(self, template: str, **variables: object) -> str:
+        text = self.resources.templates.render(f"forge/{template}.j2", fenced=fenced, **variables)
+        return text.strip()
+
+    def draft(self, task: DraftTask, opening: Callable[[], Sequence[Message]]) -> Draft:
+        """The first draft with no problem, else the best. Raises if no reply held one.
+
+        `opening` gives the messages with which each request begins.
+        """
+        drafts: list[Draft] = []
+        best, problems, stuck = None, list[str](), False
+        for attempt in range(1 + REPAIRS):
+            self.ctx.progress(
+                f"repair {attempt} of {REPAIRS}" if attempt else f"drafting {task.name}"
+            )
+            base = None if stuck else best
+            try:
+                reply = self._ask(self._conversation(task, opening(), base, problems), attempt)
+            except ModelError as error:
+                if not best:
+                    raise
+                self.ctx.progress(f"no more repairs: {error}")
+                break
+            try:
+                files = self._files(task, base.files if base else task.start, reply)
+            except ReplyError as error:
+                self.ctx.progress(str(error))
+                problems = [str(error), *(best.problems if best else ())]
+                continue
+            same = next((each for each in drafts if _alike(each.files, files)), None)
+            draft = same or self._judged(task, files, reply.model)
+            drafts.append(draft)
+            if not draft.problems:
+                return draft
+            self.ctx.progress(one_line(draft.problems[0], 200))
+            # A model that hands its mistake back has to start again without it in sight. A small
+            # one nearly always would, and its first draft is its likeliest.
+            stuck = bool(same) or self.guided
+            rivals = drafts if self.guided else drafts[::-1]
+            best = min(rivals, key=lambda each: each.rank)
+            problems = (draft if stuck else best).problems
+        if not best:
+            raise ToolError(
+                f"The model gave no usable draft of '{task.name}' in {1 + REPAIRS} tries, so "
+                f"nothing was staged. {problems[0]}"
+            )
+        return best
+
+    def check(self, task: DraftTask, files: Files) -> Report:
+        self.ctx.scope.check()
+        with _laid_out(task, files) as folder:
+            return self.staging.check(folder, name=task.name, origin=task.origin)
+
+    def stage(self, task: DraftTask, files: Files, model: str, *, supersede: bool) -> Proposal:
+        self.ctx.scope.check()
+        origin = replace(task.origin, model=model, run=self.ctx.scope.run.id or "")
+        with _laid_out(task, files) as folder:
+            return self.staging.stage(folder, name=task.name, origin=origin, replace=supersede)
+
+    def _ask(self, messages: Sequence[Message], attempt: int) -> Reply:
+        request = Request(messages)
+        if self.guided:
+            temperature = _RESAMPLING_TEMPERATURE if attempt else 0.0
+            request = Request(messages, temperature=temperature, max_tokens=_GUIDED_TOKENS)
+        return self.ctx.reply(request, self.choice)
+
+    def _conversation(
+        self, task: DraftTask, opening: Sequence[Message], base: Draft | None, problems: list[str]
+    ) -> list[Message]:
+        """Only the best draft is carried along, so prompts stay short and begin alike."""
+        if not problems:
+            return list(opening)
+        shown = [one_line(problem, 500) for problem in problems[:_SHOWN_PROBLEMS]]
+        if base is None:
+            again = self.render(
+                "again", request=opening[-1].text, problems=shown, brief=self.guided
+            )
+            return [*opening[:-1], Message.user(again)]
+        written = self.render("files", files=task.as_written(base.files))
+        return [
+            *opening,
+            Message.assistant(written or "No change."),
+            Message.user(self.render("repair", problems=shown)),
+        ]
+
+    def _files(self, task: DraftTask, files: Files, reply: Reply) -> Files:
+        written = read_files(reply.text, reply.truncated, files)
+        requirements = task.origin.requirements
+        written = tidied(written, files, entry_names(requirements, task.name), requirements)
+        files = task.merged(files, written)
+        with _laid_out(task, files) as folder:
+            skill = true_skill(folder, task.name)
+        return {**files, skill_file(files): skill} if skill else files
+
+    def _judged(self, task: DraftTask, files: Files, model: str) -> Draft:
+        report = self.check(task, files)
+        return Draft(files, report, tuple(task.objections(files, report)), model)
+
+
+def failures(report: Report) -> list[str]:
+    """What blocks promotion, each with its gate."""
+    problems = []
+    for gate in report.gates:
+        if gate.status == "failed":
+            errors = [str(each) for each in gate.findings if each.severity == "error"]
+            problems += [f"{gate.name}: {error}" for error in errors or [gate.summary]]
+    return list(dict.fromkeys(problems))
+
+
+def skill_file(files: Files) -> str:
+    return next((name for name in files if name.lower() == SKILL.lower()), SKILL)
+
+
+@contextmanager
+def _laid_out(task: DraftTask, files: Files) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="workbench-draft-") as parent:
+        write_folder(folder := Path(parent, task.name), files=task.content(files))
+        yield folder
+
+
+def _texts(files: Mapping[str, bytes]) -> Files:
+    texts = {}
+    for name, data in files.items():
+        if name != LOCK_FILE and len(data) <= _LARGEST_SHOWN_FILE:
+            try:
+                texts[name] = decode(data, name)
+            except FileError:
+                continue
+    return texts
+
+
+def _alike(first: Files, second: Files) -> bool:
+    """Whether two drafts differ in nothing but comments and layout."""
+
+    def meaning(files: Files) -> Files:
+        modules = {name: name.endswith(".py") and parsed(text) for name, text in files.items()}
+        return {name: ast.dump(m) if (m := modules[name]) else files[name] for name in files}
+
+    return meaning(first) == meaning(second)

@@ -1,0 +1,46 @@
+"""Sends a proposal back to the model with a reviewer's note."""
+
+from collections.abc import Mapping
+
+from planner.messages import Message
+from workbench.drafting.drafter import Drafter, DraftTask, Files, failures
+from workbench.drafting.replies import EXAMPLES
+from workbench.errors import InputError, ToolError
+from workbench.proposals.proposal import Origin, Proposal
+from workbench.proposals.rules import require_digest
+
+
+def revise(drafter: Drafter, name: str, note: str, digest: str | None = None) -> Proposal:
+    """The proposal that supersedes this one, whether or not it passes its gates."""
+    if not note.strip():
+        raise InputError("The note is empty. Say what should change.")
+    old = drafter.staging.require(name)
+    require_digest(old, digest)
+    if not old.digest:
+        raise InputError(f"{old.folder} cannot be read. See why: workbench staged {old.name}")
+    reason = "\n".join(filter(None, (old.origin.reason, f"Reviewer: {note.strip()}")))
+    origin = Origin("revise", reason=reason, requirements=old.origin.requirements)
+    task = _Revision(old.name, origin, drafter.resources.snapshots.files(old.digest))
+    problems = failures(old.report) if old.report else []
+    prompt = drafter.render("revise", task=task, old=old, note=note.strip(), problems=problems)
+    draft = drafter.draft(task, lambda: [Message.user(prompt)])
+    if draft.files == task.start:
+        raise ToolError(f"The model changed nothing in '{old.name}'. Try a more exact note.")
+    now = drafter.staging.get(name)
+    if not now or (now.digest, now.base) != (old.digest, old.base):
+        raise ToolError(f"'{old.name}' was changed or decided meanwhile, so nothing was staged.")
+    return drafter.stage(task, draft.files, draft.model, supersede=True)
+
+
+class _Revision(DraftTask):
+    """The note may overrule an example from the requirements. A repair may not."""
+
+    def __init__(self, name: str, origin: Origin, start: Mapping[str, bytes]) -> None:
+        super().__init__(name, origin, start)
+        self._examples: Files | None = None
+
+    def merged(self, files: Files, written: Files) -> Files:
+        files = {**files, **written}
+        if self._examples is None:
+            self._examples = {name: text for name, text in files.items() if name == EXAMPLES}
+        return {**files, **self._examples}

@@ -1,1 +1,0 @@
-"""The one path that every call and run takes. Internal."""

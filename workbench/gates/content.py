@@ -1,0 +1,122 @@
+"""Gate: no file holds a secret, hides text from the reviewer, or links out of the folder."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from workbench.catalog.snapshots import left_out
+from workbench.gates.context import GateContext
+from workbench.gates.credentials import find_credentials
+from workbench.gates.neighbours import declared_secrets
+from workbench.gates.report import Finding
+from workbench.gates.sources import files_in, is_test, read_words
+from workbench.gates.verdict import Verdict, judge
+from workbench.runs.secrets import redact
+from workbench.workspace.loading.text import line_at
+
+MOST_PER_FILE = 20
+_SHORTEST_TELLING_SECRET = 12
+
+_SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
+_HIDDEN = re.compile(
+    "[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180e"
+    f"\u200b-\u200f\u2028-\u202e\u2060-\u206f\u3164\ufeff\uffa0\ufff9-\ufffb{_SELECTORS}"
+    "\U0001d173-\U0001d17a\U000e0000-\U000e007f]+"
+)
+_PART_OF_WRITING = re.compile(f"[{_SELECTORS}]\u200d?|[\u200c-\u200f]")
+_FLAG_TAGS = re.compile("\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f")
+_MARKDOWN_CODE = re.compile(r"(?ms)^ *(`{3,}|~{3,}).*?^ *\1|`[^`\n]+`")
+_LINK = re.compile(r"""(?m)(?:\]\(|^ {0,3}\[[^\]\n]+\]:|\b(?:href|src)=["'])\s*<?([^\s)>"']+)""")
+_NATIVE = (".so", ".pyd", ".dylib", ".dll")
+
+
+def check(subject: GateContext) -> Verdict:
+    findings = list(_left_behind(subject.origin)) if subject.origin else []
+    secrets = subject.once(declared_secrets)
+    telling = {name: it for name, it in secrets.items() if len(it) >= _SHORTEST_TELLING_SECRET}
+    for file in files_in(subject.new.folder):
+        text = read_words(subject.new.folder / file)
+        found = [*_credentials(file, text), *_declared_values(file, text, telling)]
+        if "\0" not in text or file.endswith((".md", ".py", ".txt")):
+            found += _hidden(file, text)
+        if file.lower().endswith(".md"):
+            found += _links(file, text)
+        if subject.new.is_code and file.endswith(_NATIVE):
+            problem = "This is compiled code, which nobody can review."
+            found += [Finding(message=problem, file=file, line=1, fix="Make it a dependency.")]
+        findings += sorted(found, key=lambda each: each.severity)[:MOST_PER_FILE]
+    return judge(findings)
+
+
+def _credentials(file: str, text: str) -> Iterator[Finding]:
+    for found in find_credentials(text):
+        # Tests and notes make up passwords all the time; code that runs has no need to.
+        sure = found.certain or not (is_test(file) or file.endswith(".md"))
+        yield Finding(
+            message=f"This looks like {found.kind}, starting {found.value[:3]}.",
+            file=file,
+            line=line_at(text, found.offset),
+            fix="Remove it. Read it from a variable declared under `permissions: env`.",
+            severity="error" if sure else "warning",
+        )
+
+
+def _declared_values(file: str, text: str, secrets: dict[str, str]) -> Iterator[Finding]:
+    for name in redact(text, secrets)[1]:
+        if re.search("(?i)key|token|secret|pass", name):
+            yield Finding(
+                message=f"This is the value of {name}.",
+                file=file,
+                line=line_at(text, text.index(secrets[name])),
+                fix=f'Remove it. Read it with os.environ["{name}"].',
+            )
+
+
+def _hidden(file: str, text: str) -> Iterator[Finding]:
+    for match in _HIDDEN.finditer(text):
+        before, after = text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]
+        if not _is_writing(before, match[0], after):
+            name = unicodedata.name(match[0][0], "a control character")
+            more = f", and {len(match[0]) - 1} more after it" if match[0][1:] else ""
+            yield Finding(
+                message=f"U+{ord(match[0][0]):04X} ({name}) is hidden here{more}.",
+                file=file,
+                line=line_at(text, match.start()),
+                fix="Remove it. Code that needs it can write it as an escape, such as \\u200b.",
+            )
+
+
+def _is_writing(before: str, run: str, after: str) -> bool:
+    """Emoji, Persian, Hindi and others need joiners and selectors next to their own characters."""
+    if before == "\U0001f3f4":
+        return bool(_FLAG_TAGS.fullmatch(run) or run == "\u200d")
+    return bool(_PART_OF_WRITING.fullmatch(run)) and (not before.isascii() or after == "\u20e3")
+
+
+def _links(file: str, text: str) -> Iterator[Finding]:
+    prose = _MARKDOWN_CODE.sub(lambda code: "\n" * code[0].count("\n"), text)
+    for match in _LINK.finditer(prose):
+        target = unquote(match[1]).replace("\\", "/")
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(file), target))
+        if path.split("/")[0] == ".." or re.match(r"(?i)file:|~/|/(?!/)", target):
+            yield Finding(
+                message=f"The link to {match[1][:100]} leaves the tool's folder.",
+                file=file,
+                line=line_at(prose, match.start(1)),
+                fix="Copy what it points to into the folder, or remove the link.",
+            )
+
+
+def _left_behind(folder: Path) -> Iterator[Finding]:
+    for file in left_out(folder):
+        if posixpath.basename(file) == ".env":
+            yield Finding(
+                message="This file is left out of the tool: it is never committed or read.",
+                file=file,
+                line=1,
+                fix="Move its variables to the workspace's .env, and declare them under `env`.",
+                severity="warning",
+            )

@@ -1,0 +1,78 @@
+"""What every gate is given: one snapshot, the live version beside it, and shared work."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from workbench.catalog.registry import Catalog
+from workbench.catalog.skill import read_spec
+from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.spec import SkillError, ToolSpec
+from workbench.runs.calls import CallLog
+from workbench.sandbox.agreements import Agreements
+from workbench.sandbox.environments import Environments
+from workbench.sandbox.sandbox import Sandbox
+from workbench.workspace.paths import Workspace
+from workbench.workspace.settings.schema import Settings
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Services:
+    """The parts of the workbench that gates consult."""
+
+    workspace: Workspace
+    settings: Settings
+    snapshots: Snapshots
+    catalog: Catalog
+    sandbox: Sandbox
+    environments: Environments
+    agreements: Agreements
+    calls: CallLog
+
+
+@dataclass(frozen=True)
+class Version:
+    """One snapshot of a tool. It has either a spec or the reason why it has none."""
+
+    name: str
+    digest: str
+    folder: Path
+    spec: ToolSpec | None
+    problem: SkillError | None = None
+
+    @classmethod
+    def read(cls, snapshots: Snapshots, name: str, digest: str) -> "Version":
+        folder = snapshots.path(digest)
+        try:
+            return cls(name, digest, folder, read_spec(folder, name))
+        except SkillError as error:
+            return cls(name, digest, folder, None, error)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether its Python is ever run. The scripts beside an instruction are only read."""
+        return self.spec.type == "python" if self.spec else (self.folder / "tool.py").is_file()
+
+
+@dataclass
+class GateContext:
+    services: Services
+    new: Version
+    old: Version | None
+    staged: Callable[[], Sequence[ToolSpec]]
+    origin: Path | None
+    """The folder that the snapshot was taken from."""
+    _locks: dict[object, threading.Lock] = field(default_factory=dict)
+    _results: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, work: Callable[["GateContext"], T]) -> T:
+        """The result of `work`, which is done one time however many gates ask at once."""
+        with self._locks.setdefault(work, threading.Lock()):
+            if work not in self._results:
+                self._results[work] = work(self)
+            result: T = self._results[work]
+            return result

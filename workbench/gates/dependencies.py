@@ -1,0 +1,89 @@
+"""Gate: the packages that the code imports are declared, agreed to, and install."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.catalog.spec import ToolSpec
+from workbench.gates.compile import compiles
+from workbench.gates.context import GateContext
+from workbench.gates.imports import Import, outside_imports
+from workbench.gates.report import Finding
+from workbench.gates.running import Installed, install
+from workbench.gates.sources import line_of, read_sources
+from workbench.gates.verdict import NO_CODE, UNREADABLE, Verdict, judge
+from workbench.sandbox.requirements import parse
+
+
+def check(subject: GateContext) -> Verdict:
+    folder, spec = subject.new.folder, subject.new.spec
+    if not subject.new.is_code:
+        return NO_CODE
+    if not spec:
+        return UNREADABLE
+    installed = subject.once(install)
+    line = line_of(folder / spec.skill_file, "dependencies")
+    declaration = Finding(message="", file=spec.skill_file, line=line)
+    findings = []
+    if installed.problem:
+        fix = "Check its name and version, and that it has a wheel for this machine."
+        findings.append(declaration.model_copy(update={"message": installed.problem, "fix": fix}))
+    if compiles(subject):
+        findings += _mismatches(spec, outside_imports(read_sources(folder)), installed, line)
+    if not installed.awaited:
+        return judge(findings, "" if findings else ", ".join(spec.dependencies) or "needs none")
+    awaited = ", ".join(installed.awaited)
+    waiting = {
+        "message": f"Nobody has agreed to install {awaited} yet.",
+        "fix": f"Check that it is the package you mean, then run: workbench approve {spec.name}",
+        "severity": "warning",
+    }
+    verdict = judge([*findings, declaration.model_copy(update=waiting)])
+    if verdict.status == "failed":
+        return verdict
+    return replace(verdict, status="waiting", summary=f"needs agreement to install {awaited}")
+
+
+def _mismatches(
+    spec: ToolSpec, imports: list[Import], installed: Installed, line: int
+) -> Iterator[Finding]:
+    declared = {parse(each).name for each in spec.dependencies}
+    providers = _providers(installed.environment) if installed.environment else {}
+    unused = set(declared)
+    missing: dict[str, Import] = {}
+    for each in imports:
+        unused -= (packages := providers.get(each.module) or {each.package})
+        if not each.optional and each.module not in providers and not packages & declared:
+            missing.setdefault(each.module, each)
+    # Until it is installed, a package of another name may be the one that has the module.
+    unsure = bool(unused) and not installed.environment
+    for each in missing.values():
+        yield Finding(
+            message=f"`{each.module}` is imported, but no declared dependency "
+            f"{'is known to provide' if unsure else 'provides'} it.",
+            file=each.file,
+            line=each.line,
+            fix=f"Use the standard library, or add {each.package} (or whichever package has it) "
+            f"to `dependencies` in {spec.skill_file}.",
+            severity="warning" if unsure else "error",
+        )
+    for name in sorted(unused) if not (unsure and missing) else ():
+        yield Finding(
+            message=f"{name} is declared, but the code never imports it.",
+            file=spec.skill_file,
+            line=line,
+            fix="Remove it from `dependencies`, unless another package needs it.",
+            severity="warning",
+        )
+
+
+def _providers(environment: Path) -> dict[str, set[str]]:
+    """The packages behind each module that the environment holds."""
+    from importlib.metadata import distributions
+
+    providers: dict[str, set[str]] = {}
+    for package in distributions(path=[str(environment)]):
+        for file in package.files or ():
+            module = file.parts[0].partition(".")[0]
+            providers.setdefault(module, set()).add(parse(package.name).name)
+    return providers

@@ -1,0 +1,114 @@
+"""Gate: Skill.md declares the permissions that the code uses, and no others."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from planner.names import canonical
+from workbench.gates.compile import compiles
+from workbench.gates.context import GateContext
+from workbench.gates.imports import outside_imports
+from workbench.gates.report import Finding
+from workbench.gates.sources import line_of, read_sources, tool_sources
+from workbench.gates.usage import Use, find_uses
+from workbench.gates.verdict import NO_CODE, UNCOMPILED, UNREADABLE, Verdict, judge
+from workbench.workspace.permissions import Permissions
+
+_ALWAYS_SET = {"HOME", "LANG", "PATH", "TMPDIR"}
+"""The sandbox gives these values of its own."""
+
+_NEEDS = {
+    "read": ("reads work files", "files: read"),
+    "write": ("changes work files", "files: write"),
+    "network": ("uses the network", "network: true"),
+    "model": ("calls the model", "model: true"),
+    "env": ("reads an environment variable", "env: [{name}]"),
+    "tools": ("calls another tool", "tools: [{name}]"),
+}
+
+
+def infer_permissions(folder: Path) -> Permissions:
+    """The least that the code in `folder` needs, as far as its syntax shows."""
+    every = find_uses(tool_sources(read_sources(folder)))
+    uses = [use for use in every if not _allows(Permissions(), use)]
+    kinds = {use.kind for use in uses}
+
+    def named(kind: str) -> tuple[str, ...]:
+        return tuple(sorted({use.name for use in uses if use.kind == kind and use.name}))
+
+    return Permissions(
+        files="write" if "write" in kinds else "read" if "read" in kinds else "none",
+        network="network" in kinds,
+        env=named("env"),
+        tools=named("tools"),
+        model="model" in kinds,
+    )
+
+
+def check(subject: GateContext) -> Verdict:
+    folder, spec = subject.new.folder, subject.new.spec
+    if not subject.new.is_code:
+        return NO_CODE
+    if not spec:
+        return UNREADABLE
+    if not compiles(subject):
+        return UNCOMPILED
+    sources = tool_sources(read_sources(folder))
+    uses, declared = find_uses(sources), spec.permissions
+    findings = [_undeclared(use, spec.skill_file) for use in uses if not _allows(declared, use)]
+    unseen = bool(outside_imports(sources)) or any(use.kind == "program" for use in uses)
+    for key, value, fix in _unused(declared, uses, unseen):
+        findings.append(
+            Finding(
+                message=f"`{key}: {value}` is declared, but the code does not use it.",
+                file=spec.skill_file,
+                line=line_of(folder / spec.skill_file, f"{key}:", key),
+                fix=fix or "Remove it from `permissions`.",
+                severity="warning",
+            )
+        )
+    return judge(findings, "" if findings else ", ".join(declared.grants()) or "needs none")
+
+
+def _allows(declared: Permissions, use: Use) -> bool:
+    if use.certainty == "possible":
+        return True
+    match use.kind:
+        case "read" | "write":
+            return declared.files in (use.kind, "write")
+        case "env":
+            return use.name in {*declared.env, *_ALWAYS_SET} if use.name else bool(declared.env)
+        case "tools":
+            tools = {canonical(name) for name in declared.tools}
+            return canonical(use.name) in tools if use.name else bool(tools)
+    return declared.network if use.kind == "network" else declared.model
+
+
+def _undeclared(use: Use, skill_file: str) -> Finding:
+    action, grant = _NEEDS[use.kind]
+    grant = grant.format(name=use.name or "NAME")
+    return Finding(
+        message=f"`{use.code}` {action}, which is not declared.",
+        file=use.file,
+        line=use.line,
+        fix=f"Add `{grant}` under `permissions` in {skill_file}, or remove this use.",
+        severity="error" if use.certainty == "certain" else "warning",
+    )
+
+
+def _unused(declared: Permissions, uses: list[Use], unseen: bool) -> Iterator[tuple[str, str, str]]:
+    """`unseen` says that a package or a child program may use a right out of our sight."""
+    kinds = {use.kind for use in uses}
+    called = {use.name and canonical(use.name) for use in uses if use.kind == "tools"}
+    if None not in called:
+        yield from (("tools", name, "") for name in declared.tools if canonical(name) not in called)
+    if declared.model and "model" not in kinds:
+        yield "model", "true", ""
+    if unseen:
+        return
+    if declared.files != "none" and not kinds & {declared.files, "write"}:
+        yield "files", declared.files, "Declare `files: read`." if "read" in kinds else ""
+    if declared.network and "network" not in kinds:
+        yield "network", "true", ""
+    read = {use.name for use in uses if use.kind == "env"}
+    if None not in read:
+        yield from (("env", name, "") for name in declared.env if name not in read)

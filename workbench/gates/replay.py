@@ -1,0 +1,189 @@
+"""Gate: a change to a live tool keeps its old tests passing and its recorded calls working."""
+
+import json
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from planner.protocols import Json
+from workbench.gates.context import GateContext, Version
+from workbench.gates.neighbours import reached
+from workbench.gates.old_tests import FIX, OldTests, run_old_tests
+from workbench.gates.rehearsal import Outcome, Rehearsal
+from workbench.gates.report import Finding, ReplayedCall
+from workbench.gates.running import runnable, scratch
+from workbench.gates.sources import line_of
+from workbench.gates.verdict import UNREADABLE, Verdict, judge
+from workbench.gates.workfiles import WorkFiles
+from workbench.runs.calls import CallRecord
+from workbench.sandbox.program import Program
+from workbench.workspace.display import counted, one_line
+
+MOST_CALLS = 200
+SECONDS = 120
+"""No call starts after this. One that has started gets the tool's own timeout."""
+
+
+def check(subject: GateContext) -> Verdict:
+    old, new, services = subject.old, subject.new, subject.services
+    if not old or old.digest == new.digest:
+        return Verdict("skipped", "no other version is live")
+    if not new.spec:
+        return UNREADABLE
+    if new.is_code and not isinstance(program := subject.once(runnable), Program):
+        return Verdict(program.status, program.summary)
+    records = _records(subject, old)
+    chosen = records[:MOST_CALLS]
+    specs = [new.spec, *filter(None, [old.spec]), *subject.once(reached).values()]
+    if not services.sandbox.support().confined and any(it.permissions.network for it in specs):
+        problem = "This machine cannot take the network away from a tool, so nothing was replayed."
+        fix = "Compare the two versions yourself, or run the gates on Linux."
+        file = new.spec.skill_file
+        return judge([Finding(message=problem, file=file, line=1, fix=fix, severity="warning")])
+    work = WorkFiles(services.workspace.files, (), whole=True)
+    if any(spec.permissions.files != "none" or spec.permissions.tools for spec in specs):
+        work = WorkFiles.choose(work.root, [record.args for record in chosen])
+    tests = run_old_tests(subject, old, work)
+
+    tried = []
+    with scratch(services) as shared:
+        if not (writes := any(spec.permissions.files == "write" for spec in specs)):
+            work.copy_to(shared)
+        rehearsal, deadline = (
+            Rehearsal(subject, work, None if writes else shared),
+            time.monotonic() + SECONDS,
+        )
+        for record in chosen:
+            if time.monotonic() > deadline:
+                break
+            tried.append((record, _replay(rehearsal, old, record)))
+    # What an earlier version did, and the live one no longer does, is not this change's concern.
+    calls = [
+        it for record, it in tried if it.verdict != "not replayable" or record.digest == old.digest
+    ]
+
+    summary = "; ".join(filter(None, [_calls_summary(calls), _tests_summary(tests)]))
+    if len(tried) < len(records):
+        summary += f"; bounded to {len(tried)} of {len(records)} calls"
+    if not work.whole:
+        summary += "; bounded to part of the work files"
+    findings = [*tests.broken, *_findings(new, calls)]
+    return replace(judge(findings, summary, tests.output), calls=tuple(calls))
+
+
+def _records(subject: GateContext, old: Version) -> list[CallRecord]:
+    """One for each set of arguments: the live version's before older ones, failures first."""
+    services = subject.services
+    recent = services.calls.recent(old.name, limit=services.settings.retention.calls_per_tool)
+    distinct: dict[str, CallRecord] = {}
+    for record in sorted(recent, key=lambda record: record.digest != old.digest):
+        distinct.setdefault(_text(record.args), record)
+    records = sorted(distinct.values(), key=lambda record: record.digest != old.digest)
+    # Failures are what a fix is for, but they must not crowd out the calls that could break.
+    failures = [record for record in records if not record.ok][: MOST_CALLS // 4]
+    return [*failures, *(record for record in records if record not in failures)]
+
+
+def _replay(rehearsal: Rehearsal, old: Version, record: CallRecord) -> ReplayedCall:
+    unusable = ReplayedCall(
+        args=record.args, verdict="not replayable", old=record.value, old_error=record.error
+    )
+    before = rehearsal.outcome(old, record.args)
+    if not _reproduces(before, record):
+        return unusable
+    new = rehearsal.subject.new
+    after = rehearsal.outcome(new, record.args)
+    if old.spec and new.spec and old.spec.type != new.spec.type == "instruction":
+        after = Outcome(error="an instruction only returns its text, and computes nothing")
+    files = sorted({file for file, _ in before.files.items() ^ after.files.items()})
+    call = ReplayedCall(
+        args=record.args,
+        verdict="unchanged",
+        old=before.value,
+        new=after.value,
+        old_error=before.error,
+        new_error=after.error,
+        files=tuple(files),
+    )
+    if before.error is not None:
+        return call.model_copy(
+            update={"verdict": "fixed" if after.error is None else "still failing"}
+        )
+    if after.error is not None:
+        return call.model_copy(update={"verdict": "broken"})
+    same = _same(before.value, after.value) and not files
+    return call if same else call.model_copy(update={"verdict": "differs"})
+
+
+def _reproduces(outcome: Outcome, record: CallRecord) -> bool:
+    if outcome.refused or record.ok != (outcome.error is None):
+        return False
+    if record.ok:
+        return _same(outcome.value, record.value)
+    # Addresses, times and line numbers may differ between two raisings of one error.
+    now, then = (re.sub(r"0x\w+|\d+", "", it or "") for it in (outcome.error, record.error))
+    return now in then or then in now
+
+
+def _same(first: Json, second: Json) -> bool:
+    """As JSON sees it: 1 is 1.0, but it is not true."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_same(first[it], second[it]) for it in first)
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_same, first, second))
+    return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
+
+
+def _text(value: Json) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _findings(new: Version, calls: list[ReplayedCall]) -> Iterator[Finding]:
+    assert new.spec
+    file = {"python": "tool.py", "plan": "plan.json"}.get(new.spec.type, new.spec.skill_file)
+    line = line_of(new.folder / file, "def tool")
+    for call in calls:
+        start = f"The recorded call {_shown(call.args)}"
+        if call.verdict == "broken":
+            problem = f"{start} gave {_shown(call.old)} and now fails: `{call.new_error}`."
+            yield Finding(message=problem, file=file, line=line, fix=FIX)
+        elif call.verdict == "differs":
+            change = f"gave {_shown(call.old)} and now gives {_shown(call.new)}"
+            if _same(call.old, call.new):
+                change = f"now leaves {', '.join(call.files[:5])} in a different state"
+            fix = "Check that the change is meant."
+            yield Finding(
+                message=f"{start} {change}.", file=file, line=line, fix=fix, severity="warning"
+            )
+
+
+def _calls_summary(calls: list[ReplayedCall]) -> str:
+    count = Counter(call.verdict for call in calls)
+    phrases = {
+        "broken": f"breaks {counted(count['broken'], 'call')}",
+        "fixed": f"fixes {counted(count['fixed'], 'failure')}",
+        "unchanged": f"{count['unchanged']} unchanged",
+        "differs": f"{count['differs']} differ{'s' * (count['differs'] == 1)}",
+        "still failing": f"{count['still failing']} still failing",
+        "not replayable": f"{count['not replayable']} not replayable",
+    }
+    return (
+        ", ".join(text for verdict, text in phrases.items() if verdict in count)
+        or "no recorded calls"
+    )
+
+
+def _tests_summary(tests: OldTests) -> str:
+    counts = {
+        "broken": len(tests.broken),
+        "passing": tests.passed,
+        "not replayable": tests.unusable,
+    }
+    parts = [f"{number} {word}" for word, number in counts.items() if number]
+    return f"old tests: {', '.join(parts)}" if parts else ""
+
+
+def _shown(value: Json) -> str:
+    return one_line(json.dumps(value, ensure_ascii=False), 120)

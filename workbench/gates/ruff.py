@@ -1,0 +1,41 @@
+"""Gate: ruff finds no defect. Style is not judged."""
+
+from workbench.gates.compile import compiles
+from workbench.gates.context import GateContext
+from workbench.gates.linter import DOUBTFUL, RISKY, UNSAFE, Diagnostic, lint, listing
+from workbench.gates.report import Finding
+from workbench.gates.sources import is_test
+from workbench.gates.verdict import NO_CODE, UNCOMPILED, Verdict, judge
+
+_BY_NAME = "Import each name that the code uses, so that it can be checked."
+_FIXES = {
+    "F403": _BY_NAME,
+    "F405": _BY_NAME,
+    "F631": "Remove the parentheses: a tuple is always true.",
+    "F811": "Remove or rename one of the two.",
+    "F821": "Import or define it, or correct the spelling.",
+    "F823": "Assign it before this line, or rename the local variable.",
+    "B006": "Default to None and make the value inside the function.",
+    "B011": "Raise an exception instead.",
+    "B015": "Put `assert` in front of it, or remove it.",
+    "B017": "Name the exception that is expected, such as ValueError.",
+    "E722": "Name the exceptions to catch.",
+}
+
+
+def check(subject: GateContext) -> Verdict:
+    if not subject.new.is_code:
+        return NO_CODE
+    if not compiles(subject):
+        return UNCOMPILED
+    found = [each for each in subject.once(lint) if each.code not in UNSAFE | RISKY]
+    return judge(map(_finding, found), output=listing(found))
+
+
+def _finding(found: Diagnostic) -> Finding:
+    fix = _FIXES.get(found.code) or f"{found.fix or 'Rewrite this line'}."
+    if found.code == "F821" and found.message.endswith("`tool`"):
+        fix = "Add `from tool import tool` at the top of the file."
+    # A star import hides undefined names from ruff. In a test, running it finds them anyway.
+    starred_test = found.code in ("F403", "F405") and is_test(found.file)
+    return found.finding(fix, "warning" if found.code in DOUBTFUL or starred_test else "error")

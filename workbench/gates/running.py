@@ -1,0 +1,120 @@
+"""Decides whether a proposal's code may run yet, and runs its tests in the sandbox."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from workbench.errors import WorkbenchError
+from workbench.gates.compile import compiles
+from workbench.gates.context import GateContext, Services, Version
+from workbench.gates.report import Finding
+from workbench.gates.sources import line_of
+from workbench.gates.verdict import NO_CODE, UNCOMPILED, UNREADABLE, Verdict
+from workbench.gates.workfiles import WorkFiles
+from workbench.sandbox.program import Program, TestRun
+from workbench.workspace.permissions import Permissions
+
+
+@dataclass(frozen=True)
+class Installed:
+    """The outcome of installing a proposal's dependencies."""
+
+    environment: Path | None = None
+    awaited: tuple[str, ...] = ()
+    problem: str = ""
+
+
+def install(subject: GateContext) -> Installed:
+    """Installs nothing while a package awaits agreement."""
+    services, spec = subject.services, subject.new.spec
+    if not spec or not spec.dependencies:
+        return Installed()
+    if awaited := services.agreements.awaited(spec.dependencies):
+        return Installed(awaited=tuple(awaited))
+    try:
+        return Installed(services.environments.prepare(subject.new.folder, spec.dependencies))
+    except WorkbenchError as error:
+        return Installed(problem=str(error))
+
+
+def runnable(subject: GateContext) -> Program | Verdict:
+    """The proposal ready to run, or what a gate that needs to run it has to say instead."""
+    new, services = subject.new, subject.services
+    if not new.is_code:
+        return NO_CODE
+    if not new.spec:
+        return UNREADABLE
+    if not compiles(subject):
+        return UNCOMPILED
+    installed = subject.once(install)
+    if installed.awaited:
+        return Verdict("waiting", f"needs agreement to install {', '.join(installed.awaited)}")
+    if installed.problem:
+        return Verdict("skipped", "the dependencies must install first")
+    support = services.sandbox.support()
+    agreed = services.settings.sandbox.allow_unconfined or services.agreements.may_run_unconfined(
+        new.digest
+    )
+    if not support.confined and not agreed:
+        finding = Finding(
+            message=f"This machine cannot confine code ({support.detail.rstrip('.')}), so the "
+            "tool would run with all of your rights.",
+            file="tool.py",
+            line=line_of(new.folder / "tool.py", "def tool"),
+            fix=f"Read the code, then run: workbench approve {new.name}",
+            severity="warning",
+        )
+        return Verdict("waiting", "needs agreement to run unconfined", (finding,))
+    return program_of(new, installed.environment)
+
+
+def program_of(version: Version, environment: Path | None) -> Program:
+    spec = version.spec
+    assert spec, "only a readable tool can run"
+    return Program(
+        name=version.name,
+        digest=version.digest,
+        folder=version.folder,
+        permissions=spec.permissions,
+        timeout=spec.timeout,
+        older_form=spec.older_form,
+        environment=environment,
+    )
+
+
+def withholds_secrets(permissions: Permissions) -> bool:
+    """Code that nobody has read yet never holds a secret and the network at once."""
+    return permissions.network and bool(permissions.env)
+
+
+def run_tests(services: Services, program: Program, work: WorkFiles | None = None) -> TestRun:
+    """On a copy of `work`, or else in an empty work folder."""
+    if withholds_secrets(rights := program.permissions):
+        program = replace(program, permissions=rights.model_copy(update={"env": ()}))
+    with scratch(services) as files:
+        if work:
+            work.copy_to(files)
+        return services.sandbox.pytest(program, files=files)
+
+
+@contextmanager
+def scratch(services: Services) -> Iterator[Path]:
+    """A folder that is deleted afterwards, along with any worker that was started in it."""
+    with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as made:
+        folder = Path(made).resolve()
+        try:
+            yield folder
+        finally:
+            services.sandbox.release(folder)
+
+
+@contextmanager
+def variant(services: Services, program: Program, files: dict[str, bytes]) -> Iterator[Program]:
+    """`program` with other files, under the same digest and so the same agreements."""
+    with scratch(services) as folder:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        yield replace(program, folder=folder)

@@ -1,0 +1,98 @@
+"""Gate: Skill.md can be read, and agrees with the code or plan beside it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from planner.check import check_plan
+from planner.errors import PlanError
+from planner.names import canonical, did_you_mean
+from workbench.catalog.hints import read_hints
+from workbench.catalog.skill import read_header
+from workbench.catalog.spec import SkillError, ToolSpec
+from workbench.errors import InputError
+from workbench.gates.context import GateContext
+from workbench.gates.neighbours import Neighbours, find_spec, read_plan
+from workbench.gates.report import Finding
+from workbench.gates.sources import line_of, read_words
+from workbench.gates.verdict import Verdict, judge
+from workbench.workspace.loading.text import line_at
+
+
+def check(subject: GateContext) -> Verdict:
+    if not (spec := subject.new.spec):
+        assert subject.new.problem
+        return judge([finding_of(subject.new.problem)])
+    findings = list(_header(subject, spec))
+    if spec.type == "python":
+        findings += _hints(subject.new.folder, spec)
+    elif spec.type == "plan":
+        findings += _plan(subject, spec)
+    return judge(findings)
+
+
+def finding_of(error: SkillError) -> Finding:
+    fix = error.fix or "Correct it and try again."
+    return Finding(message=error.problem, file=error.file, line=error.line or 1, fix=fix)
+
+
+def _at(folder: Path, spec: ToolSpec, key: str, problem: str, fix: str) -> Finding:
+    line = line_of(folder / spec.skill_file, f"{key}:", key)
+    return Finding(message=problem, file=spec.skill_file, line=line, fix=fix)
+
+
+def _header(subject: GateContext, spec: ToolSpec) -> Iterator[Finding]:
+    folder = subject.new.folder
+    if subject.services.catalog.reserved(spec.name):
+        problem = f"{spec.name} is the name of a built-in tool."
+        yield _at(folder, spec, "name", problem, "Choose another name.")
+    if spec.type in ("instruction", "prompt") and not spec.body.strip():
+        problem = f"The body is empty, and it is all that a tool of type {spec.type} has."
+        yield _at(folder, spec, "description", problem, "Write the text below the header.")
+    for name in spec.permissions.tools:
+        if not find_spec(subject, name):
+            hint = did_you_mean(name, (tool.name for tool in subject.services.catalog.tools()))
+            problem = f"It may call {name}, but no such tool is live or staged.{hint}"
+            finding = _at(folder, spec, name, problem, "Correct the name, or stage that tool.")
+            yield finding.model_copy(update={"severity": "warning"})
+
+
+def _hints(folder: Path, spec: ToolSpec) -> Iterator[Finding]:
+    """The catalog ignores a described parameter that the signature lacks. A reader would not."""
+    header, _ = read_header(folder)
+    taken = spec.parameters.get("properties", {})
+    for key in ("schema_hint", "parameters"):
+        try:
+            described = read_hints(header.get(key))
+        except (ValueError, InputError):
+            continue
+        for name in described:
+            if name not in (*taken, "out", "ctx") and not spec.older_form:
+                problem = (
+                    f"`{key}` describes {name}, but the signature is tool({', '.join(taken)})."
+                )
+                fix = f"Rename or remove it, or add the parameter.{did_you_mean(name, taken)}"
+                yield _at(folder, spec, name, problem, fix)
+
+
+def _plan(subject: GateContext, spec: ToolSpec) -> Iterator[Finding]:
+    plan = read_plan(subject.new.folder)
+    try:
+        check_plan(plan, Neighbours(subject), spec.parameters.get("properties", {}))
+    except PlanError as error:
+        fix = (
+            f"Correct the step. Declare the plan's inputs under `parameters` in {spec.skill_file}."
+        )
+        text = read_words(subject.new.folder / "plan.json")
+        for problem in str(error).splitlines():
+            yield Finding(message=problem, file="plan.json", line=_line(text, problem), fix=fix)
+
+
+def _line(plan: str, problem: str) -> int:
+    """The line of the step that a problem begins by naming, as in `Step 2 (csv-total):`."""
+    named = re.match(r"Step (\d+)\S* \((.+?)\):", problem)
+    if not named:
+        return 1
+    steps = list(re.finditer(r'"type"\s*:\s*"([^"]*)"', plan))[int(named[1]) - 1 :]
+    start = next((step.start() for step in steps if canonical(step[1]) == canonical(named[2])), 0)
+    return line_at(plan, start)

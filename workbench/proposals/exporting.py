@@ -1,0 +1,94 @@
+"""Writes a live tool out as an Agent Skill."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from planner.names import did_you_mean
+from planner.plan import parse_plan
+from workbench.catalog.folder import read_folder, skipped
+from workbench.catalog.spec import Tool
+from workbench.errors import InputError
+from workbench.proposals.folders import is_skill
+from workbench.proposals.portable import packed, skill_name
+from workbench.runs.resources import Resources
+from workbench.workspace import disk
+from workbench.workspace.loading.json import read_json
+
+
+@dataclass(frozen=True)
+class Exported:
+    tool: Tool
+    folder: Path
+    files: list[str]
+    needs: list[str]
+    """The tools that it calls, apart from built-ins. They do not travel with it."""
+
+
+def export_tool(resources: Resources, name: str, into: Path, *, replace: bool = False) -> Exported:
+    """Writes `into/NAME`, or `into` itself if that already has the skill's name."""
+    tool = _exportable(resources, name)
+    assert tool.spec is not None and tool.digest is not None
+    snapshot = resources.catalog.snapshot(tool)
+    files = packed(resources.snapshots.files(tool.digest), tool.spec, resources.templates)
+    into, name = into.expanduser().resolve(), skill_name(tool.name)
+    folder = into if into.name == name else into / name
+    workspace = resources.workspace
+    for own in (workspace.tools, workspace.staging, workspace.state):
+        if folder.resolve().is_relative_to(own):
+            raise InputError(f"{folder} is inside {own}. Export to a folder elsewhere.")
+    _write(folder, files, _in_the_way(folder, files, replace))
+    called = set(tool.spec.permissions.tools)
+    if tool.type == "plan":
+        called |= parse_plan(read_json(snapshot / "plan.json")).tool_names()
+    needs = sorted(each for each in called if not resources.catalog.reserved(each))
+    return Exported(tool, folder, sorted(files), needs)
+
+
+def _exportable(resources: Resources, name: str) -> Tool:
+    tool = resources.catalog.get(name)
+    if tool is None:
+        if resources.staging.staged_spec(name):
+            raise InputError(f"'{name}' is only staged. First run: workbench promote {name}")
+        known = (each.name for each in resources.catalog.tools() if each.source == "workspace")
+        raise InputError(f"There is no tool '{name}'.{did_you_mean(name, known)}")
+    if tool.source != "workspace":
+        home = "Workbench" if tool.source == "builtin" else "an MCP server"
+        raise InputError(f"'{tool.name}' is part of {home}. Only a workspace tool can be exported.")
+    if tool.spec is None:
+        raise InputError(f"'{tool.name}' is broken: {tool.problem}")
+    return tool
+
+
+def _in_the_way(folder: Path, files: dict[str, bytes], replace: bool) -> list[str]:
+    """The files of an earlier export, if they may go. Its `.git` and the like are never touched."""
+    for each in (folder, *folder.parents):
+        if disk.present(each) and not each.is_dir():
+            raise InputError(f"{each} is not a folder. Give the folder to export into.")
+    if all(map(skipped, disk.listing(folder))):
+        return []
+    if not is_skill(folder):
+        raise InputError(f"{folder} holds files that are not a skill. Export to another folder.")
+    earlier = read_folder(folder.resolve())
+    if earlier != files and not replace:
+        raise InputError(
+            f"{folder} already holds a skill that differs. Overwrite it with --replace."
+        )
+    return list(earlier)
+
+
+def _write(folder: Path, files: dict[str, bytes], earlier: list[str]) -> None:
+    # A link is removed as a link: nothing is deleted or written through one.
+    for path in [path for path in folder.rglob("*") if path.is_symlink()]:
+        if not any(map(skipped, path.relative_to(folder).parts)):
+            path.unlink()
+    for name in earlier:
+        (folder / name).unlink(missing_ok=True)
+        for parent in Path(name).parents[:-1]:
+            with contextlib.suppress(OSError):
+                (folder / parent).rmdir()
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        if content.startswith(b"#!"):
+            path.chmod(path.stat().st_mode | 0o111)

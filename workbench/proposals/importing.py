@@ -1,0 +1,161 @@
+"""Takes Agent Skills through the gates into staging. One bad skill spoils no other."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from planner.names import canonical, did_you_mean
+from planner.protocols import Json
+from workbench.catalog.folder import read_folder, tree_id
+from workbench.catalog.registry import Catalog
+from workbench.catalog.skill import check_name, header_of
+from workbench.catalog.snapshots import digest_if_any
+from workbench.catalog.spec import SkillError
+from workbench.errors import InputError, WorkbenchError
+from workbench.proposals.cloning import Remote
+from workbench.proposals.folders import skills_in
+from workbench.proposals.portable import unpacked
+from workbench.proposals.proposal import Origin, Proposal
+from workbench.proposals.queue import Staging
+from workbench.workspace import disk
+
+
+@dataclass(frozen=True)
+class Imported:
+    """With neither a proposal nor an error, this very content is already live and reviewed."""
+
+    name: str
+    source: str
+    proposal: Proposal | None = None
+    error: str | None = None
+    digest: str | None = None
+
+    @property
+    def state(self) -> str:
+        return self.proposal.state if self.proposal else "refused" if self.error else "live"
+
+    def to_json(self) -> dict[str, Json]:
+        unstaged = {"digest": self.digest, "passed": not self.error, "stale": False, "gates": ()}
+        facts = self.proposal.to_json() if self.proposal else unstaged
+        own = {"state": self.state, "source": self.source, "error": self.error}
+        return {"name": self.name, **facts, **own}
+
+
+@dataclass(frozen=True)
+class _Skill:
+    folder: Path
+    source: str
+    name: str
+    restored: dict[str, bytes] | None = None
+    """The tool's own files, if this is one of our exports."""
+    problem: str | None = None
+
+
+@dataclass
+class Importer:
+    staging: Staging
+    catalog: Catalog
+    replace: bool = False
+    _seen: dict[str, str] = field(default_factory=dict)
+
+    def take(
+        self, source: str, *, ref: str | None = None, only: Sequence[str] = ()
+    ) -> Iterator[Imported]:
+        """Yields each skill once it has been gated."""
+        with tempfile.TemporaryDirectory(prefix="workbench-import-") as temporary:
+            scratch = Path(temporary).resolve()
+            skills = _chosen(_found(source, ref, scratch), only, source)
+            # A plan is checked against the tools that it calls, so those go first.
+            for skill in sorted(skills, key=lambda each: (each.folder / "plan.json").exists()):
+                try:
+                    yield self._stage(skill, scratch)
+                except (WorkbenchError, OSError) as error:
+                    yield Imported(skill.name, skill.source, error=str(error))
+
+    def _stage(self, skill: _Skill, scratch: Path) -> Imported:
+        if skill.problem:
+            raise InputError(skill.problem)
+        name, folder = check_name(skill.name), skill.folder
+        if (first := self._seen.setdefault(canonical(name), skill.source)) != skill.source:
+            raise InputError(f"{first} has the same name, and came first.")
+        if skill.restored:
+            folder = disk.write_folder(scratch / ".restored" / name, skill.restored)
+        digest = tree_id(skill.restored) if skill.restored else digest_if_any(folder.resolve())
+        live = self.catalog.get(name, remote=False)
+        if live and live.source == "workspace" and live.reviewed and live.digest == digest:
+            return Imported(name, skill.source, digest=digest)
+        origin = Origin("import", reason=f"Imported from {skill.source}")
+        proposal = self.staging.stage(folder, origin=origin, name=name, replace=self.replace)
+        return Imported(proposal.name, skill.source, proposal)
+
+
+def _found(source: str, ref: str | None, scratch: Path) -> list[_Skill]:
+    if remote := Remote.parse(source, ref):
+        checkout, commit = remote.fetch(scratch)
+        top = _top(checkout / remote.folder.strip("/"), f"{remote.shown}#{remote.folder}")
+        if not top.is_relative_to(checkout):
+            raise InputError(f"'{remote.folder}' leads out of the repository.")
+        skills = []
+        for folder in _distinct(top):
+            inside = folder.relative_to(checkout).as_posix()
+            place = f"{remote.shown}{'' if inside == '.' else f'#{inside}'} at {commit[:12]}"
+            if folder.resolve().is_relative_to(checkout):
+                skills.append(_read(folder, place))
+            else:
+                problem = "It is a link that leads out of the repository."
+                skills.append(_Skill(folder, place, folder.name, problem=problem))
+        return skills
+    if ref:
+        raise InputError("--ref goes with a git URL, and this is a path.")
+    top = _top(Path(source).expanduser(), source)
+    return [_read(folder, str(folder)) for folder in _distinct(top)]
+
+
+def _top(path: Path, shown: str) -> Path:
+    if path.name.lower() == "skill.md" and path.is_file():
+        path = path.parent
+    if not path.is_dir():
+        raise InputError(f"{shown} is not a folder. Give a skill, a folder of them or a git URL.")
+    return path.resolve()
+
+
+def _distinct(top: Path) -> list[Path]:
+    """Repositories often link one skill into the folders of several agents."""
+    real: dict[Path, Path] = {}
+    for folder in sorted(skills_in(top), key=Path.is_symlink):
+        real.setdefault(folder.resolve(), folder)
+    return list(real.values())
+
+
+def _read(folder: Path, source: str) -> _Skill:
+    try:
+        files = read_folder(folder.resolve())
+        fields, _ = header_of(files)
+    except SkillError:
+        # The gates say what is wrong with it, and the reviewer can mend it in staging.
+        return _Skill(folder, source, folder.name)
+    try:
+        restored = unpacked(files)
+        fields = header_of(restored)[0] if restored else fields
+    except SkillError as error:
+        return _Skill(folder, source, folder.name, problem=str(error))
+    name = folder.name
+    with suppress(InputError):
+        named = check_name(str(fields.get("name", "")).replace(" ", "-"))
+        name = named if restored or canonical(named) != canonical(name) else name
+    return _Skill(folder, source, name, restored)
+
+
+def _chosen(skills: list[_Skill], only: Sequence[str], source: str) -> list[_Skill]:
+    if not skills:
+        remote = Remote.parse(source)
+        raise InputError(f"There is no SKILL.md in {remote.shown if remote else source}.")
+    names = [skill.name for skill in skills]
+    for name in only:
+        if canonical(name) not in map(canonical, names):
+            hint = did_you_mean(name, names) or f" There are: {', '.join(names)}."
+            raise InputError(f"No skill there is named '{name}'.{hint}")
+    wanted = set(map(canonical, only or names))
+    return [skill for skill in skills if canonical(skill.name) in wanted]

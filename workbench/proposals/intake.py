@@ -1,0 +1,231 @@
+"""Takes a folder through its dependencies and the gates into staging."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import replace as replaced
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from planner.names import canonical
+from workbench.catalog.folder import skipped
+from workbench.catalog.registry import Catalog
+from workbench.catalog.skill import check_name, header_of
+from workbench.catalog.snapshots import Snapshots, digest_if_any
+from workbench.catalog.spec import SkillError
+from workbench.errors import InputError
+from workbench.gates.report import Report
+from workbench.gates.runner import GateRunner
+from workbench.ledger.ledger import Ledger
+from workbench.proposals.listing import Listing
+from workbench.proposals.pins import Pins
+from workbench.proposals.proposal import BY_HAND, Origin, Proposal
+from workbench.proposals.store import Record
+from workbench.sandbox.requirements import LOCK_FILE
+from workbench.workspace import disk
+from workbench.workspace.paths import Workspace
+
+Progress = Callable[[str], None] | None
+
+
+class Intake(Listing):
+    def __init__(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        catalog: Catalog,
+        ledger: Ledger,
+        gates: GateRunner,
+        pins: Pins,
+    ) -> None:
+        super().__init__(workspace, snapshots, ledger, gates)
+        self._catalog = catalog
+        self._pins = pins
+
+    def stage(
+        self,
+        folder: Path,
+        *,
+        origin: Origin = BY_HAND,
+        name: str | None = None,
+        replace: bool = False,
+        progress: Progress = None,
+    ) -> Proposal:
+        """Gate a copy of the folder and stage it, whatever the gates say."""
+        folder = self._source(folder)
+        if folder.parent == self._workspace.staging.resolve() and name in (None, folder.name):
+            return self.gate(folder.name, progress)
+        name = self._usable(name or self._name_of(folder))
+        if origin == BY_HAND and (kept := self._store.kept_record(folder)):
+            origin = kept.origin
+        self._require_room(name, origin, replace, digest_if_any(folder))
+        base = self._base(name)
+        fill: Callable[[Path], object]
+        try:
+            digest = self._prepare(self._snapshots.take(folder), name, origin, base)
+        except SkillError as error:
+            # The reviewer should see a bad link; a folder that is too large is not worth copying.
+            if not (folder / error.file).is_symlink():
+                raise
+            if not origin.typed_by_person:
+                self._pins.hold(_skill_files(folder), base)
+            digest, report = "", None
+            fill = partial(shutil.copytree, folder, symlinks=True, ignore=_skipped)
+        else:
+            report = self._run_gates(name, digest, base, folder, progress)
+            fill = partial(disk.write_folder, files=self._snapshots.files(digest))
+        now = datetime.now(UTC)
+        record = Record(origin=origin, created=now, digest=digest, base=base, report=report)
+        with self._store.locked():
+            if same := self._require_room(name, origin, replace, digest):
+                kept_on = {"origin": same.origin, "created": same.created, "edited": same.edited}
+                self._store.save(name, record if replace else record.model_copy(update=kept_on))
+            else:
+                self._store.place(name, fill, record)
+            return self.require(name)
+
+    def check(
+        self,
+        folder: Path,
+        *,
+        name: str | None = None,
+        origin: Origin = BY_HAND,
+        progress: Progress = None,
+    ) -> Report:
+        """Run the gates and stage nothing."""
+        folder = self._source(folder)
+        name = name or self._name_of(folder)
+        try:
+            digest = self._snapshots.take(folder)
+        except SkillError as error:
+            return self._gates.unreadable(folder, error)
+        base = self._base(name)
+        if folder.parent == self._workspace.tools.resolve():
+            base = self._approved_before(name, digest)
+        digest = self._prepare(digest, name, origin, base)
+        return self._run_gates(name, digest, base, folder, progress)
+
+    def gate(self, name: str, progress: Progress = None) -> Proposal:
+        """Run the gates on the proposal as it is now, against the tool that is live now."""
+        return self._gate(self._pin_proposal(self.require(name)), progress)
+
+    def _gate(self, proposal: Proposal, progress: Progress) -> Proposal:
+        if not proposal.digest:
+            return proposal
+        name = proposal.name
+        report = self._run_gates(name, proposal.digest, proposal.base, proposal.folder, progress)
+        with self._store.locked():
+            if (now := self.require(name)).digest == proposal.digest:
+                self._store.save(name, _record(now, proposal.base, report))
+            return self.require(name)
+
+    def _pin_proposal(self, proposal: Proposal) -> Proposal:
+        if not proposal.digest:
+            return proposal
+        digest = self._prepare(proposal.digest, proposal.name, proposal.origin, proposal.base)
+        if digest == proposal.digest:
+            return proposal
+        with self._store.locked():
+            if self._write_pins(proposal.folder, proposal.digest, digest):
+                pinned = replaced(proposal, digest=digest)
+                self._store.save(proposal.name, _record(pinned, proposal.base, None))
+            return self.require(proposal.name)
+
+    def _write_pins(self, folder: Path, before: str, after: str) -> bool:
+        """Turn the folder into `after`, unless it was edited meanwhile. Needs the lock."""
+        if digest_if_any(folder) != before:
+            return False
+        if (lock := self._pins.lock_of(after)) is None:
+            (folder / LOCK_FILE).unlink(missing_ok=True)
+        else:
+            disk.atomic_write(folder / LOCK_FILE, lock, self._workspace.state_folder("ledger"))
+        return True
+
+    def _prepare(self, digest: str, name: str, origin: Origin, base: str | None) -> str:
+        if not origin.typed_by_person:
+            self._pins.hold(self._snapshots.files(digest), base)
+        return self._pins.pinned(self._readings.of_snapshot(digest, name))
+
+    def _run_gates(
+        self, name: str, digest: str, base: str | None, folder: Path, progress: Progress
+    ) -> Report:
+        staged = partial(self._specs_beside, name)
+        return self._gates.run(
+            name, digest, base=base, staged=staged, folder=folder, progress=progress
+        )
+
+    def _approved_before(self, name: str, digest: str) -> str | None:
+        """What an edit of a live tool is judged against: its last approved version."""
+        entry = self._ledger.standing(name)
+        if entry is None or not entry.approves or entry.digest == digest:
+            return None
+        return self._ledger.committed(entry)
+
+    def _require_room(
+        self, name: str, origin: Origin, replace: bool, digest: str | None
+    ) -> Proposal | None:
+        """Refuse a name that is taken. Returns the proposal if this very content is staged."""
+        staged, live = self.get(name), disk.spelled(self._workspace.tools, name)
+        creating = origin.kind == "create-tool"
+        if creating and not replace and (taken := live or staged):
+            raise InputError(
+                f"A tool named '{taken.name}' is already {'live' if live else 'staged'}. "
+                "Use it, improve it, or choose another name."
+            )
+        if staged and digest and staged.digest == digest:
+            return staged
+        if staged and not replace:
+            raise InputError(
+                f"A proposal named '{staged.name}' is already staged. "
+                "Supersede it with --replace; the old one stays recoverable."
+            )
+        return None
+
+    def _usable(self, name: str) -> str:
+        name = check_name(name)
+        if self._catalog.reserved(name):
+            raise InputError(f"'{name}' is a built-in tool or a control step. Choose another name.")
+        return name
+
+    def _source(self, folder: Path) -> Path:
+        if not (folder := folder.expanduser()).is_dir():
+            raise InputError(f"{folder} is not a folder. Give the folder that holds a Skill.md.")
+        folder = folder.resolve()
+        places = (self._workspace.tools, self._workspace.staging)
+        if any(place.resolve().is_relative_to(folder) for place in places):
+            raise InputError(f"{folder} is not a tool. Give the folder that holds a Skill.md.")
+        if not disk.listing(folder):
+            raise InputError(f"{folder} is empty. Start a tool with: workbench new NAME")
+        return folder
+
+    def _name_of(self, folder: Path) -> str:
+        """A draft elsewhere may be in a folder of any name, so its header decides."""
+        if folder.parent in (self._workspace.tools.resolve(), self._workspace.staging.resolve()):
+            return folder.name
+        try:
+            named = header_of(_skill_files(folder))[0].get("name")
+        except SkillError:
+            return folder.name
+        differs = isinstance(named, str) and named and canonical(named) != canonical(folder.name)
+        return str(named) if differs else folder.name
+
+
+def _record(proposal: Proposal, base: str | None, report: Report | None) -> Record:
+    return Record(
+        origin=proposal.origin,
+        created=proposal.created,
+        digest=proposal.digest,
+        base=base,
+        edited=proposal.edited,
+        report=report,
+    )
+
+
+def _skill_files(folder: Path) -> dict[str, bytes]:
+    """All that is needed to read the header of a folder that cannot be read whole."""
+    paths = [path for path in folder.iterdir() if path.name.lower() == "skill.md"]
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}
+
+
+def _skipped(_: str, names: list[str]) -> list[str]:
+    return [name for name in names if skipped(name)]

@@ -1,0 +1,104 @@
+"""Stages the plan that a run generalises to."""
+
+import functools
+import json
+import re
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+from planner.names import canonical
+from planner.protocols import Json
+from planner.references import as_text
+from workbench.catalog.skill import check_name, write_skill
+from workbench.catalog.spec import ToolSpec
+from workbench.errors import InputError
+from workbench.proposals.proposal import Origin, Proposal
+from workbench.proposals.queue import Staging
+from workbench.proposals.save_as.generalising import Routine, generalise
+from workbench.proposals.save_as.literals import Parameter
+from workbench.proposals.save_as.sources import number_in, whole_words
+from workbench.runs.records import Run
+from workbench.runs.resources import Resources
+from workbench.workspace import disk
+
+_LONGEST_DEFAULT = 200
+_SECRET = re.compile(r"(?i)key$|token$|secret|passw|credential")
+_JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+
+
+@dataclass(frozen=True)
+class Saved:
+    proposal: Proposal
+    routine: Routine
+
+
+def save_run(
+    resources: Resources, staging: Staging, run_id: str, name: str, *, replace: bool = False
+) -> Saved:
+    name, run = check_name(name), resources.journal.get(run_id, steps=False)
+    if run.status != "done":
+        raise InputError(f"Run {run.id} is {run.status}. Only one that is done can be saved.")
+
+    @functools.cache
+    def specs(tool: str) -> ToolSpec | None:
+        live = resources.catalog.get(tool)
+        return live.spec if live and live.spec else staging.staged_spec(tool)
+
+    routine = generalise(run, resources.journal.records(run.id), specs)
+    if canonical(name) in map(canonical, routine.tools):
+        raise InputError(f"The run calls '{name}', so the plan needs another name.")
+    header: dict[str, Json] = {"name": name, "type": "plan"}
+    header["description"] = _description(run, routine)
+    if routine.parameters:
+        header["parameters"] = {key: _schema(key, p) for key, p in routine.parameters.items()}
+    body = resources.templates.render(
+        "exchange/saved.j2", tools=routine.tools, caveats=routine.caveats
+    )
+    files = {"Skill.md": write_skill(header, body), "plan.json": _plan_text(routine.steps)}
+    origin = Origin("run", run=run.id, reason=run.goal)
+    with tempfile.TemporaryDirectory(prefix="workbench-save-") as scratch:
+        encoded = {file: text.encode(errors="backslashreplace") for file, text in files.items()}
+        folder = disk.write_folder(Path(scratch, name), encoded)
+        return Saved(staging.stage(folder, origin=origin, name=name, replace=replace), routine)
+
+
+def _description(run: Run, routine: Routine) -> str:
+    """The goal, with each parameter's name where its value stood."""
+    parts = [run.goal]
+    named = ((name, as_text(p.value)) for name, p in routine.parameters.items() if p.from_goal)
+    for name, value in sorted(named, key=lambda pair: -len(pair[1])):
+        for index in range(0, len(parts), 2):
+            around = re.split(whole_words(value), parts[index], maxsplit=1, flags=re.IGNORECASE)
+            if len(around) == 2:
+                parts[index : index + 1] = [around[0], f"<{name}>", around[1]]
+                break
+    if not re.search(r"\w", "".join(parts[::2])):
+        parts = [run.goal.strip() or f"Runs {', then '.join(routine.tools) or 'a saved plan'}."]
+    return textwrap.shorten("".join(parts), 1000, placeholder=" ...")
+
+
+def _schema(name: str, parameter: Parameter) -> dict[str, Json]:
+    """The run's value is the default, unless it is large or may be a secret."""
+    value, taken = parameter.value, parameter.schema
+    schema = {key: taken[key] for key in ("type", "enum", "description") if key in taken}
+    # `--var n=3` may be text that a tool took as a number.
+    kind = "string" if isinstance(value, str) and number_in(value) is None else None
+    if "type" not in schema and (kind := _JSON_TYPES.get(type(value), kind)):
+        schema = {"type": kind, **schema}
+    secret = not parameter.from_goal and _SECRET.search(name)
+    if len(json.dumps(value)) > _LONGEST_DEFAULT or secret:
+        return schema
+    return {**schema, "default": value}
+
+
+def _plan_text(steps: list[Json]) -> str:
+    """A step on each line where it fits, which reads and diffs well."""
+
+    def text(step: Json) -> str:
+        line = json.dumps(step, ensure_ascii=False)
+        return line if len(line) <= 110 else json.dumps(step, ensure_ascii=False, indent=2)
+
+    lines = ",\n".join(map(text, steps)).replace("\n", "\n  ")
+    return f"[\n  {lines}\n]\n"

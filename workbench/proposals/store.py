@@ -1,0 +1,144 @@
+"""The staging folder, and the record that is kept of each proposal outside it."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from planner.names import canonical
+from workbench.catalog.folder import skipped
+from workbench.gates.report import Report
+from workbench.ledger.kept import Why, keeping_place, kept_root
+from workbench.ledger.ledger import Ledger
+from workbench.ledger.transaction import KEPT_RECORD, Departure
+from workbench.proposals.proposal import Origin
+from workbench.workspace import disk
+from workbench.workspace.paths import Workspace
+
+
+class Record(BaseModel):
+    """A proposal cannot write this, so it cannot vouch for itself."""
+
+    version: int = 1
+    origin: Origin
+    created: datetime
+    digest: str
+    """The content that `report` speaks for."""
+    base: str | None
+    """The live version that `report` was judged against."""
+    edited: bool = False
+    report: Report | None = None
+
+
+class Store:
+    def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
+        self._workspace = workspace
+        self._ledger = ledger
+        self._arriving = workspace.state / "arriving"
+        self._records = workspace.state / "proposals"
+        self._read: dict[Path, tuple[bytes, Record | None]] = {}
+
+    def folders(self) -> list[Path]:
+        self._recover()
+        staging = self._workspace.staging
+        names = [name for name in disk.listing(staging) if name[0] != "." and not skipped(name)]
+        return [staging / name for name in sorted(names) if _could_be_tool(staging / name)]
+
+    def folder(self, name: str) -> Path | None:
+        # Twice, because the name is briefly absent while a proposal is being superseded.
+        for _ in range(2):
+            self._recover()
+            folder = disk.spelled(self._workspace.staging, name)
+            if folder and _could_be_tool(folder):
+                return folder
+        return None
+
+    def record(self, name: str) -> Record | None:
+        path = self._record_file(name)
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return None
+        known = self._read.get(path)
+        if known is None or known[0] != content:
+            known = self._read[path] = content, disk.read_stored(path, Record)
+        return known[1]
+
+    def kept_record(self, folder: Path) -> Record | None:
+        """The record that was put aside with a kept version."""
+        if folder.parent.parent != kept_root(self._workspace):
+            return None
+        return disk.read_stored(folder.parent / KEPT_RECORD, Record)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with self._ledger.locked():
+            for name in disk.listing(self._arriving):
+                self._admit(self._arriving / name)
+            yield
+
+    def save(self, name: str, record: Record) -> None:
+        self._workspace.state_folder(self._records.name)
+        content = record.model_dump_json().encode()
+        disk.atomic_write(self._record_file(name), content, self._scratch())
+
+    def forget(self, name: str) -> None:
+        self._record_file(name).unlink(missing_ok=True)
+
+    def place(self, name: str, fill: Callable[[Path], object], record: Record) -> None:
+        """Stage a folder with its record, superseding any of that name. Needs the lock.
+
+        One rename makes the whole parcel an arrival; from then on any start completes it.
+        """
+        parcel = self._scratch() / uuid.uuid4().hex
+        parcel.mkdir()
+        fill(parcel / name)
+        disk.atomic_write(parcel / KEPT_RECORD, record.model_dump_json().encode(), parcel)
+        disk.move(parcel, self._arriving / name)
+        self._admit(self._arriving / name)
+
+    def departure(self, folder: Path, digest: str, why: Why) -> Departure:
+        root = self._workspace.root
+        return Departure(
+            folder=str(folder.relative_to(root)),
+            digest=digest or None,
+            keep_at=str(keeping_place(self._workspace, folder.name, why).relative_to(root)),
+            committed=why == "promoted",
+            record=str(self._record_file(folder.name).relative_to(root)),
+        )
+
+    def _admit(self, parcel: Path) -> None:
+        """Each step can be repeated, so this also finishes what a killed process began."""
+        name, record = parcel.name, self._record_file(parcel.name)
+        if (parcel / KEPT_RECORD).exists():
+            while old := disk.spelled(self._workspace.staging, name):
+                place = keeping_place(self._workspace, old.name, "superseded")
+                place.parent.mkdir(parents=True)
+                with suppress(FileNotFoundError):
+                    shutil.copy(record, place.parent / KEPT_RECORD)
+                disk.move(old, place)
+            disk.move(parcel / KEPT_RECORD, record)
+        if disk.present(parcel / name):
+            disk.move(parcel / name, self._workspace.staging / name)
+        parcel.rmdir()
+
+    def _recover(self) -> None:
+        self._ledger.recover()
+        if disk.listing(self._arriving):
+            with self.locked():
+                pass
+
+    def _record_file(self, name: str) -> Path:
+        return self._records / f"{canonical(name)}.json"
+
+    def _scratch(self) -> Path:
+        return self._workspace.state_folder("ledger", "scratch")
+
+
+def _could_be_tool(path: Path) -> bool:
+    return os.path.isdir(path) or path.is_symlink()  # noqa: PTH112 - false for a link's loop too

@@ -1,0 +1,146 @@
+"""What a running call can do in turn. Everything is journalled below the call's own path."""
+
+import hashlib
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Self, TypeVar
+
+from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.messages import Message, Reply, Request
+from planner.protocols import Json
+from workbench.errors import ToolError, WorkbenchError
+from workbench.models.options import ModelOptions
+from workbench.runs.agent import Agent
+from workbench.runs.engine import Engine
+from workbench.runs.scope import DeadlinePassed, Scope
+from workbench.workspace.database import DatabaseError
+
+T = TypeVar("T")
+
+
+class CallContext:
+    """Serves one thread. For more, see `parallel`."""
+
+    def __init__(self, engine: Engine, scope: Scope) -> None:
+        self._engine = engine
+        self.resources = engine.resources
+        self.scope = scope
+        self._asked: Counter[str] = Counter()
+
+    def call(
+        self,
+        name: str,
+        args: Mapping[str, Json] | None = None,
+        *,
+        within: Iterable[str] | None = None,
+    ) -> Json:
+        scope = self._below("call", [name, args]).narrowed(within)
+        return self._engine.call(name, args or {}, scope)
+
+    def reply(self, request: Request, choice: ModelOptions | None = None) -> Reply:
+        """One model call, counted against the run. Its cost is not kept through a restart."""
+        scope = self._below("model")
+        agent = Agent(self._engine, replace(scope, choice=choice or scope.choice))
+
+        def ask() -> Json:
+            reply = agent.complete(request)
+            kept = ("text", "model", "truncated", "reasoning")
+            return {key: getattr(reply, key) for key in kept}
+
+        return Reply(**scope.run.once(scope.path, "reply", ask))
+
+    def complete(
+        self, prompt: str | Request, system: str | None = None, choice: ModelOptions | None = None
+    ) -> str:
+        if isinstance(prompt, str):
+            messages = [Message.system(system)] if system else []
+            prompt = Request([*messages, Message.user(prompt)])
+        return self.reply(prompt, choice).text
+
+    def execute(self, plan: Json, variables: Mapping[str, Json] | None = None) -> Json:
+        return self.agent().execute(plan, variables or {})
+
+    def about(self, subject: Json) -> Self:
+        """A context whose journalled work is recalled only for the same subject."""
+        return type(self)(self._engine, self._below("about", subject, depth=0))
+
+    def choosing(self, choice: ModelOptions) -> Self:
+        """A context whose model calls, and sub-agents, use another model."""
+        return type(self)(self._engine, replace(self._below("with", depth=0), choice=choice))
+
+    def agent(self) -> Agent:
+        """The planner's view of a new path below this call."""
+        return Agent(self._engine, self._below("plan"))
+
+    def pursue(self, goal: str, *, profile: str | None = None) -> Json:
+        """A sub-agent's answer. It has at most this call's rights, and starts no other agent."""
+        scope = replace(self._below("agent"), sub_agent=True, instructions=(), notes=())
+        try:
+            return Agent(self._engine, scope).as_profile(profile).work(goal)
+        except Stopped as stopped:
+            # Its own limits end the sub-agent alone; those of the run or the caller end more.
+            self.scope.check()
+            self.scope.run.check_spend()
+            raise ToolError(f"The sub-agent gave up. {stopped}") from None
+
+    @contextmanager
+    def timed(self, seconds: float) -> Iterator[Self]:
+        """A context whose work fails with ToolError once the time is up."""
+        try:
+            yield type(self)(self._engine, self._below("timed", depth=0).within(seconds))
+        except DeadlinePassed:
+            self.scope.check()
+            raise ToolError(f"Timed out after {seconds:g} s.") from None
+
+    def parallel(self, jobs: Sequence[Callable[[Self], T]]) -> list[T | ToolError]:
+        """Runs each job in a thread, with a path of its own. One that fails spoils no other."""
+        group = self._below("each", depth=0)
+        outcomes: list[Future[T]] = [Future() for _ in jobs]
+
+        def work(index: int) -> None:
+            branch = type(self)(self._engine, replace(group, path=f"{group.path}/{index}"))
+            try:
+                outcomes[index].set_result(jobs[index](branch))
+            except BaseException as error:
+                outcomes[index].set_exception(error)
+
+        for index in range(len(jobs)):
+            threading.Thread(target=work, args=(index,), daemon=True).start()
+        wait(outcomes)
+        return [_outcome(each) for each in outcomes]
+
+    def approval(self, subject: str) -> None:
+        """Returns once a person has said yes. Until then the run is parked."""
+        path = self._below("approval").path
+        if not self.scope.run.recall(path):
+            raise Parked("approval", subject, path)
+
+    def progress(self, text: str) -> None:
+        self.scope.run.report("note", text=text)
+
+    def offer(self, name: str) -> None:
+        """Puts a tool in the run's later prompts."""
+        self.scope.run.note("offer", name, name)
+
+    def _below(self, kind: str, identity: Json = None, depth: int = 1) -> Scope:
+        """A retried tool may ask for other things, so a nested call's path names what it asked."""
+        if identity is not None:
+            asked = json.dumps(identity, sort_keys=True, default=str).encode()
+            kind = f"{kind}-{hashlib.sha256(asked).hexdigest()[:8]}"
+        self._asked[kind] += 1
+        path = f"{self.scope.path}/{kind}.{self._asked[kind]}"
+        return replace(self.scope, path=path, depth=self.scope.depth + depth)
+
+
+def _outcome(job: Future[T]) -> T | ToolError:
+    try:
+        return job.result()
+    except DatabaseError:
+        raise
+    except (WorkbenchError, StepError, PlanError) as error:
+        return ToolError(str(error))

@@ -1,0 +1,123 @@
+"""What a call does, for each type of tool."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from planner.errors import Parked
+from planner.names import canonical
+from planner.protocols import Json
+from workbench.catalog.spec import Tool, ToolSpec
+from workbench.errors import ToolError
+from workbench.sandbox.program import Program
+from workbench.workspace.loading.json import read_json
+from workbench.workspace.loading.text import read_text
+
+if TYPE_CHECKING:
+    from workbench.runs.context import CallContext
+
+Args = Mapping[str, Json]
+
+
+def dispatch(tool: Tool, args: Args, ctx: "CallContext") -> Json:
+    if tool.source != "workspace":
+        return ctx.resources.library.run(tool, args, ctx)
+    assert tool.spec is not None
+    return _TYPES[tool.type](tool, tool.spec, args, ctx)
+
+
+def _python(tool: Tool, spec: ToolSpec, args: Args, ctx: "CallContext") -> Json:
+    assert tool.digest is not None
+    folder = ctx.resources.catalog.snapshot(tool)
+    program = Program(
+        name=tool.name,
+        digest=tool.digest,
+        folder=folder,
+        permissions=spec.permissions,
+        timeout=spec.timeout,
+        older_form=spec.older_form,
+        environment=_environment(spec, folder, ctx) if spec.dependencies else None,
+        reviewed=tool.reviewed,
+    )
+    return ctx.resources.sandbox.call(
+        program, args, files=ctx.scope.files, broker=_Broker(spec, ctx), cancelled=ctx.scope.ended
+    )
+
+
+def _environment(spec: ToolSpec, folder: Path, ctx: "CallContext") -> Path | None:
+    if awaited := ctx.resources.agreements.awaited(spec.dependencies):
+        raise ToolError(
+            f"'{spec.name}' needs packages that nobody has agreed to install: "
+            f"{', '.join(awaited)}. Agree with: workbench approve {spec.name}"
+        )
+    return ctx.resources.environments.prepare(folder, spec.dependencies)
+
+
+def _instruction(tool: Tool, spec: ToolSpec, args: Args, ctx: "CallContext") -> Json:
+    if not (wanted := args.get("file")):
+        return spec.body
+    folder = ctx.resources.catalog.snapshot(tool)
+    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    if (name := Path(wanted).as_posix()) not in files:
+        raise ToolError(f"'{tool.name}' has no file '{wanted}'. It has: {', '.join(sorted(files))}")
+    return read_text(folder / name)
+
+
+def _prompt(tool: Tool, spec: ToolSpec, args: Args, ctx: "CallContext") -> Json:
+    options = dict(args)
+    given = [options.pop(key) for key in ("input", "target", "value") if key in options]
+    text = ctx.resources.templates.render("tools/prompt.j2", inputs=given, options=options)
+    return ctx.complete(text, system=spec.body) if text.strip() else ctx.complete(spec.body)
+
+
+def _plan(tool: Tool, spec: ToolSpec, args: Args, ctx: "CallContext") -> Json:
+    declared = spec.parameters.get("properties", {})
+    defaults = {name: schema.get("default") for name, schema in declared.items()}
+    plan = read_json(ctx.resources.catalog.snapshot(tool) / "plan.json")
+    return ctx.execute(plan, {**defaults, **args})
+
+
+_TYPES: dict[str, Callable[[Tool, ToolSpec, Args, "CallContext"], Json]] = {
+    "python": _python,
+    "instruction": _instruction,
+    "prompt": _prompt,
+    "plan": _plan,
+}
+
+
+class _Broker:
+    """Answers a worker's `ctx`, within the permissions that its tool declares."""
+
+    def __init__(self, spec: ToolSpec, ctx: "CallContext") -> None:
+        self._spec, self._ctx = spec, ctx
+
+    def call(self, name: str, args: Args) -> Json:
+        tool = self._ctx.resources.catalog.get(name)
+        declared = [self._true_name(each) for each in self._spec.permissions.tools]
+        if self._true_name(name) not in declared:
+            raise self._missing(f"tools: [{name}]")
+        # A built-in may run plans or agents; those must not reach past this tool's own list.
+        within = declared if tool and tool.source == "builtin" else None
+        try:
+            return self._ctx.call(name, args, within=within)
+        except Parked as parked:
+            raise ToolError(
+                f"'{name}' waits for a person ({parked.waits_for}: {parked.subject}), "
+                "and a running tool cannot wait with it."
+            ) from None
+
+    def complete(self, prompt: str, system: str | None = None) -> str:
+        if not self._spec.permissions.model:
+            raise self._missing("model: true")
+        # A retried tool may ask other things, and must not get the replies to its earlier prompts.
+        return self._ctx.about([prompt, system]).complete(prompt, system=system)
+
+    def _true_name(self, name: str) -> str:
+        tool = self._ctx.resources.catalog.get(name)
+        return canonical(tool.name if tool else name)
+
+    def _missing(self, permission: str) -> ToolError:
+        return ToolError(
+            f"'{self._spec.name}' lacks the permission '{permission}'. "
+            f"Declare it under permissions in {self._spec.skill_file}."
+        )

@@ -1,0 +1,23 @@
+"""What a run reports while it works."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from workbench.runs.records import StepRecord
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Literal["began", "started", "finished", "note", "parked"]
+    """`began` and `parked` concern the run; `started` and `finished` carry a step."""
+    run: str | None
+    tokens: int
+    """Spent by the run so far."""
+    step: StepRecord | None = None
+    text: str = ""
+
+
+Progress = Callable[[Event], None]
+Asker = Callable[[str], str]
+"""Puts a question to a person who is present."""

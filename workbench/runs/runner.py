@@ -1,0 +1,285 @@
+"""Starts runs and carries them on, in whichever process holds the lease."""
+
+import socket
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.messages import Message
+from planner.plan import parse_plan
+from planner.protocols import Json
+from workbench.errors import InputError, ToolError, ToolNotLiveError, WorkbenchError
+from workbench.models.options import ModelOptions
+from workbench.runs.active import ActiveRun, Shutdown
+from workbench.runs.agent import Agent
+from workbench.runs.engine import Engine
+from workbench.runs.events import Asker, Event, Progress
+from workbench.runs.journal import RunStore, new_run_id
+from workbench.runs.records import Run, RunRequest, Status, Waiting
+from workbench.runs.resuming import NO_DECISION, Decision, decide
+from workbench.runs.scope import Scope, owner_of, work_folder
+from workbench.runs.secrets import redact
+from workbench.workspace.database import DatabaseError, LeaseTakenError
+from workbench.workspace.loading.json import why_not_json
+from workbench.workspace.paths import Workspace
+
+WAIT_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class RunCallbacks:
+    """Who follows a run in this process."""
+
+    progress: Progress | None = None
+    asker: Asker | None = None
+    stop: threading.Event | None = None
+    """Once it is set the work is left, as it is when the workbench closes."""
+
+
+NO_CALLBACKS = RunCallbacks()
+
+
+class _AnyOf(threading.Event):
+    def __init__(self, *events: threading.Event | None) -> None:
+        super().__init__()
+        self._events = [event for event in events if event]
+
+    def is_set(self) -> bool:
+        return any(event.is_set() for event in self._events)
+
+
+class Runner:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._resources = engine, engine.resources
+        self._closing = threading.Event()
+        self._before_closing: list[Callable[[], None]] = []
+
+    @property
+    def clone(self) -> str:
+        """Tells this workspace from the others that share its journal, if any can."""
+        shared = self._resources.database_url
+        return f"{socket.gethostname()}:{self._resources.workspace.root}" if shared else ""
+
+    def call(
+        self,
+        name: str,
+        args: dict[str, Json],
+        request: RunRequest,
+        callbacks: RunCallbacks = NO_CALLBACKS,
+    ) -> Json:
+        """One call outside any run. It is recorded, but it cannot wait."""
+        self.require_open()
+        limits = self._resources.settings.limits
+        stop = _AnyOf(self._closing, callbacks.stop)
+        run = ActiveRun(limits, progress=callbacks.progress, asker=callbacks.asker, stop=stop)
+        try:
+            return self._agent(run, request).call(name, args, "0")
+        except Parked as parked:
+            if parked.waits_for == "review":
+                raise ToolNotLiveError(
+                    f"'{parked.subject}' is staged and waits for review. "
+                    f"Promote it with: workbench promote {parked.subject}"
+                ) from None
+            raise ToolError(
+                f"'{name}' needs a person's {parked.waits_for} ({parked.subject}), and only a run "
+                "can wait for one. Make it a step of a plan, and use: workbench exec"
+            ) from None
+        except Stopped as stopped:
+            raise ToolError(str(stopped)) from None
+        except Shutdown:
+            if callbacks.stop:
+                raise
+            raise ToolError(f"The workbench was closed before '{name}' finished.") from None
+
+    def create(
+        self, request: RunRequest, run_id: str | None = None, parent: str | None = None
+    ) -> str:
+        """Journals a run without starting it; `resume` does that. Bad input journals nothing."""
+        self.require_open()
+        if fault := why_not_json(request.variables):
+            raise InputError(f"The variables are not JSON: {fault}")
+        if request.plan is not None:
+            try:
+                parse_plan(request.plan)
+            except PlanError as error:
+                raise InputError(str(error)) from None
+        elif not request.goal.strip():
+            raise InputError("The goal is empty. Say what you want done.")
+        self._agent(ActiveRun(self._resources.settings.limits), request)
+        run_id = run_id or new_run_id()
+        owner = owner_of(request.user, request.topic) if request.background else None
+        self._resources.journal.create(run_id, request, parent, owner)
+        return run_id
+
+    def start(
+        self, request: RunRequest, callbacks: RunCallbacks = NO_CALLBACKS, wait: bool = False
+    ) -> Run:
+        return self.resume(self.create(request), callbacks=callbacks, wait=wait)
+
+    def resume(
+        self,
+        run_id: str,
+        decision: Decision = NO_DECISION,
+        callbacks: RunCallbacks = NO_CALLBACKS,
+        wait: bool = False,
+    ) -> Run:
+        """Works until the run ends or parks. With `wait`, stays through what people decide."""
+        self.require_open()
+        journal = self._resources.journal
+        run_id = journal.get(run_id, steps=False).id
+        while True:
+            try:
+                with journal.leased(run_id) as held:
+                    run = self._advance(held, run_id, decision, callbacks)
+                decision = Decision(model=decision.model)
+            except LeaseTakenError:
+                if not wait:
+                    raise
+                run = journal.get(run_id)
+            if not wait or run.finished or (run.waiting and run.waiting.reason == "interrupted"):
+                return run
+            while not self._closing.wait(WAIT_POLL_SECONDS):
+                now = journal.get(run_id, steps=False)
+                if now.waiting != run.waiting or now.status != "waiting" or self.is_ready(now):
+                    break
+            else:
+                return run
+
+    def is_ready(self, run: Run) -> bool:
+        """Whether a run that is parked on a review would now get further."""
+        if not run.waiting or run.waiting.reason != "review":
+            return False
+        tool = self._resources.catalog.get(run.waiting.subject)
+        live = tool is not None and tool.state == "live"
+        if live or run.clone != self.clone:
+            # Staging is not in git, so only the clone where it parked can tell that it is gone.
+            return live
+        return self._resources.staging.staged_spec(run.waiting.subject) is None
+
+    def get(self, run_id: str) -> Run:
+        return self.seen(self._resources.journal.get(run_id))
+
+    def runs(self, status: Status | None = None, limit: int = 100) -> list[Run]:
+        journal = self._resources.journal
+        stored = journal.runs(status, limit)
+        if status == "waiting":
+            stored += journal.runs("running", limit)
+        seen = (run for run in map(self.seen, stored) if status in (None, run.status))
+        return sorted(seen, key=lambda run: -run.created)[:limit]
+
+    def cancel(self, run_id: str) -> Run:
+        """Ends a run. One that another process holds stops within a moment."""
+        journal = self._resources.journal
+        run = journal.get(run_id, steps=False)
+        if run.finished:
+            raise InputError(f"Run {run.id} has already ended: it is {run.status}.")
+        journal.ask_to_cancel(run.id)
+        try:
+            return self.resume(run.id)
+        except LeaseTakenError:
+            return journal.get(run.id)
+
+    def before_closing(self, finish: Callable[[], None]) -> None:
+        """Has `finish` called while runs can still work."""
+        self._before_closing.append(finish)
+
+    def close(self) -> None:
+        try:
+            while self._before_closing:
+                self._before_closing.pop()()
+        finally:
+            self._closing.set()
+
+    def seen(self, run: Run) -> Run:
+        """A run whose process died is stored as running, but waits for someone to resume it."""
+        journal = self._resources.journal
+        if run.status != "running":
+            return run
+        # A worker takes a task over by itself, unless it died inside a step.
+        task = run.request.background
+        waiting = journal.step_under_way(run.id) if task else Waiting("interrupted", "", "")
+        if not waiting or journal.is_leased(run.id):
+            return run
+        run = journal.get(run.id, steps=bool(run.steps))
+        if run.status != "running":
+            return run
+        return replace(run, status="waiting", waiting=waiting)
+
+    def require_open(self) -> None:
+        if self._closing.is_set():
+            raise WorkbenchError("This workbench is closed. Open another with Workbench(path).")
+
+    def _advance(
+        self, journal: RunStore, run_id: str, decision: Decision, callbacks: RunCallbacks
+    ) -> Run:
+        stored = journal.get(run_id, steps=False)
+        if not decide(journal, stored, decision):
+            return journal.get(run_id)
+        if stored.cancelled:
+            journal.settle(run_id, "failed", error="The run was cancelled.")
+            return journal.get(run_id)
+        request = replace(stored.request, model=decision.model or stored.request.model)
+        run = ActiveRun(
+            self._resources.settings.limits,
+            journal,
+            stored,
+            variables=self._resources.variables(),
+            progress=callbacks.progress,
+            asker=callbacks.asker,
+            stop=_AnyOf(self._closing, callbacks.stop),
+        )
+        agent = self._agent(run, request)
+        history = [
+            Message.user(text) if role == "user" else Message.assistant(text)
+            for role, text in request.history
+        ]
+        if request.toolset or run.notes("task"):
+            self._resources.library.carrying_on(stored, run.notes("task"))
+        journal.settle(run_id, "running", clone=self.clone)
+        run.report("began")
+        try:
+            run.check()
+            answer = agent.work(
+                request.goal, request.plan, request.variables, history, request.images
+            )
+        except Shutdown:
+            return journal.get(run_id)
+        except DatabaseError:
+            raise  # No fault of the run's, which stays as it is, to be resumed.
+        except Parked as parked:
+            waiting = Waiting(parked.waits_for, redact(parked.subject, run.secrets)[0], parked.path)
+            journal.settle(run_id, "waiting", waiting=waiting, seconds=run.seconds)
+            waits = journal.get(run_id)
+            if callbacks.progress:
+                callbacks.progress(Event("parked", run_id, waits.usage.tokens, text=waits.advice))
+            return waits
+        except (PlanError, StepError, Stopped, WorkbenchError) as error:
+            if self._closing.is_set():
+                return journal.get(run_id)  # Closing the parts is what made it fail.
+            message = redact(str(error), run.secrets)[0]
+            journal.settle(run_id, "failed", error=message, seconds=run.seconds)
+            return journal.get(run_id)
+        journal.settle(run_id, "done", answer=redact(answer, run.secrets)[0], seconds=run.seconds)
+        if request.goal:
+            used = (step.type for step in run.records() if step.kind == "call" and step.ok)
+            self._resources.calls.add_served(request.goal, used)
+        return replace(journal.get(run_id), answer=answer)
+
+    def _agent(self, run: ActiveRun, request: RunRequest) -> Agent:
+        workspace = self._resources.workspace
+        if request.files != workspace.chosen_files:
+            workspace = Workspace.at(workspace.root, Path(request.files) if request.files else None)
+        scope = Scope(
+            run,
+            work_folder(workspace.files, request.user, request.topic),
+            request.user,
+            request.topic,
+            path="",
+            choice=ModelOptions(purpose="background" if request.background else "main"),
+            sub_agent=request.sub_agent,
+        )
+        agent = Agent(self._engine, scope.narrowed(request.allowed))
+        chosen = ModelOptions(model=request.model) if request.model else None
+        return agent.as_profile(request.profile, chosen)

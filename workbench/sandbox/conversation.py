@@ -1,0 +1,112 @@
+"""What is said to a worker during a call or a test run, and what its replies mean."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from planner.errors import StepError
+from planner.protocols import Json
+from workbench.errors import ToolError, WorkbenchError
+from workbench.sandbox.pool import Pool
+from workbench.sandbox.process import Allowance, Exited, Garbled, Interrupted, Process, TimedOut
+from workbench.sandbox.program import Broker, Program, TestCase, TestRun
+from workbench.workspace.database import DatabaseError
+
+_KEPT_OUTPUT = 20_000
+_PASSED, _FAILED, _NO_TESTS = 0, 1, 5
+
+
+class Relay:
+    """Passes one call's `ctx` requests to its broker."""
+
+    def __init__(self, broker: Broker | None, pool: Pool, most: int) -> None:
+        self._broker, self._pool, self._most = broker, pool, most
+        self._asked = 0
+
+    def answer(self, request: Mapping[str, Any]) -> dict[str, Json]:
+        self._asked += 1
+        if self._asked > self._most:
+            raise Interrupted(f"used ctx more than {self._most} times (sandbox.ctx_calls)")
+        if self._broker is None:
+            return {"error": "ctx cannot reach tools or the model here."}
+        try:
+            with self._pool.turn_lent():
+                match request:
+                    case {"call": str(name), "args": dict(args)}:
+                        return {"value": self._broker.call(name, args)}
+                    case {"complete": str(prompt), "system": str() | None as system}:
+                        return {"value": self._broker.complete(prompt, system)}
+        except DatabaseError:
+            raise  # The tool could swallow it, and go on past a step that has no record.
+        except (StepError, WorkbenchError) as error:
+            return {"error": str(error)}
+        raise Garbled
+
+
+def call(
+    worker: Process, program: Program, args: Mapping[str, Json], relay: Relay, allowance: Allowance
+) -> dict[str, Any]:
+    """The worker's final reply. Raises ToolError if it gives none."""
+    try:
+        worker.send(dict(args))
+        while "value" not in (message := worker.receive(allowance)) and "error" not in message:
+            worker.send(relay.answer(message))
+    except TimedOut as late:
+        advice = "If it needs longer, raise `timeout` in its Skill.md."
+        raise ToolError(f"{program.name} {late}. {advice}{worker.last_words()}") from None
+    except Exited as exited:
+        said = worker.last_words().replace(f"{program.folder}/", "")
+        raise ToolError(f"{program.name} {exited}.{said}") from None
+    except Interrupted as interruption:
+        raise ToolError(f"{program.name} {interruption}.") from None
+    return message
+
+
+def value_of(reply: Mapping[str, Any], program: Program) -> Json:
+    if "error" in reply:
+        raise ToolError(f"{program.name} {reply['error']}".encode(errors="replace").decode())
+    value = reply["value"]
+    if program.older_form and isinstance(value, dict):
+        if value.get("status") == "failed":
+            reason = value.get("reason") or value.get("value") or "it gave no reason"
+            # This form catches its own exceptions, so the worker cannot tell what was refused.
+            if "Permission denied" in str(reason):
+                held = ", ".join(program.permissions.grants()) or "none"
+                reason = f"{reason}. It may lack `files` or `network` (its permissions: {held})."
+            raise ToolError(f"{program.name} failed: {reason}")
+        if value.get("status") == "success":
+            return value.get("value")
+    return value
+
+
+def test(worker: Process, allowance: Allowance) -> TestRun:
+    cases: dict[str, TestCase] = {}
+    running = problem = None
+    try:
+        while "finished" not in (message := worker.receive(allowance)):
+            if "started" in message:
+                running = message["started"]
+            else:
+                case = _case(message)
+                # A test reports again if its teardown fails. The first failure is the one to fix.
+                if case.id not in cases or cases[case.id].outcome in ("passed", "skipped"):
+                    cases[case.id] = case
+        if message["finished"] not in (_PASSED, _FAILED, _NO_TESTS):
+            problem = f"pytest stopped early with status {message['finished']}."
+        elif running and running not in cases:
+            problem = f"pytest stopped early in {running}."
+    except Interrupted as interruption:
+        problem = f"The test run {interruption}{f' in {running}' if running else ''}."
+    output = (worker.stdout + worker.stderr)[-_KEPT_OUTPUT:].decode(errors="replace")
+    return TestRun(list(cases.values()), output, problem)
+
+
+def _case(message: Mapping[str, Any]) -> TestCase:
+    match message.get("case"):
+        case [str(name), str(file), int() | None as line, outcome, str(text)] if outcome in (
+            "passed",
+            "failed",
+            "error",
+            "skipped",
+        ):
+            return TestCase(name, file, line, outcome, text)
+    raise Garbled

@@ -1,0 +1,111 @@
+"""Keeps workers warm between calls, and bounds how many run and how many wait."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.sandbox.process import CANCEL_CHECK_SECONDS, Allowance, Process
+
+
+class _Idle(NamedTuple):
+    files: Path
+    key: Hashable
+    worker: Process
+    since: float
+
+
+class Pool:
+    def __init__(self, size: int, idle_seconds: float) -> None:
+        self._size, self._idle_seconds = size, idle_seconds
+        self._turns = threading.Semaphore(size)
+        self._lock = threading.Lock()
+        self._idle: list[_Idle] = []
+        self._busy: dict[Process, Path] = {}
+        self._timer: threading.Timer | None = None
+
+    def wait_for_turn(self, allowance: Allowance) -> None:
+        while not self._turns.acquire(timeout=CANCEL_CHECK_SECONDS):
+            allowance.check()
+
+    def end_turn(self) -> None:
+        self._turns.release()
+
+    @contextlib.contextmanager
+    def turn_lent(self) -> Iterator[None]:
+        """For a call that waits on others. As only running calls hold turns, none can deadlock."""
+        self._turns.release()
+        try:
+            yield
+        finally:
+            self._turns.acquire()
+
+    def take(self, files: Path, key: Hashable, start: Callable[[], Process]) -> Process:
+        """A warm worker with this key, else a new one. Hand it to `keep` or `discard` after."""
+        while worker := self._take_idle(files, key):
+            if worker.ready():
+                return worker
+            self.discard(worker)
+        worker = start()
+        with self._lock:
+            self._busy[worker] = files
+        return worker
+
+    def keep(self, worker: Process, key: Hashable) -> None:
+        with self._lock:
+            if files := self._busy.pop(worker, None):
+                self._idle.append(_Idle(files, key, worker, time.monotonic()))
+                surplus = self._idle.pop(0).worker if len(self._idle) > self._size else None
+                self._set_timer()
+            else:
+                surplus = worker
+        if surplus:
+            surplus.close()
+
+    def discard(self, worker: Process) -> None:
+        with self._lock:
+            self._busy.pop(worker, None)
+        worker.close()
+
+    def release(self, files: Path | None = None) -> None:
+        """Ends the workers of one work folder, or all. A call in flight there fails."""
+        with self._lock:
+            for worker in [each for each, at in self._busy.items() if files in (None, at)]:
+                del self._busy[worker]
+                worker.abort()
+        self._evict(lambda idle: files in (None, idle.files))
+
+    def _take_idle(self, files: Path, key: Hashable) -> Process | None:
+        with self._lock:
+            for index in reversed(range(len(self._idle))):
+                if self._idle[index].key == key:
+                    worker = self._idle.pop(index).worker
+                    self._busy[worker] = files
+                    return worker
+        return None
+
+    def _evict(self, unwanted: Callable[[_Idle], bool]) -> None:
+        with self._lock:
+            leaving = [idle for idle in self._idle if unwanted(idle)]
+            self._idle = [idle for idle in self._idle if idle not in leaving]
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            self._set_timer()
+        for idle in leaving:
+            idle.worker.abort()
+        for idle in leaving:
+            idle.worker.close()
+
+    def _set_timer(self) -> None:
+        if self._timer is None and self._idle:
+            due = self._idle[0].since + self._idle_seconds - time.monotonic()
+            self._timer = threading.Timer(min(due, threading.TIMEOUT_MAX), self._evict_stale)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def _evict_stale(self) -> None:
+        oldest = time.monotonic() - self._idle_seconds
+        self._evict(lambda idle: idle.since <= oldest)

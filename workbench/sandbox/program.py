@@ -1,0 +1,77 @@
+"""What the sandbox is asked to run, and what it reports back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from planner.protocols import Json
+from workbench.workspace.permissions import Permissions
+
+
+@dataclass(frozen=True)
+class Program:
+    """One version of a Python tool."""
+
+    name: str
+    digest: str
+    folder: Path
+    """Its snapshot."""
+    permissions: Permissions
+    timeout: float
+    older_form: bool = False
+    environment: Path | None = None
+    """The folder of its declared packages."""
+    reviewed: bool = False
+    """A person approved this digest, so it may run even where it cannot be confined."""
+
+
+class Broker(Protocol):
+    """Answers a worker's `ctx`, and checks the `tools` and `model` permissions.
+
+    A StepError or WorkbenchError is raised inside the tool, which may catch it. Any other
+    exception ends the worker and passes to whoever made the call.
+    """
+
+    def call(self, name: str, args: Mapping[str, Json]) -> Json: ...
+
+    def complete(self, prompt: str, system: str | None = None) -> str: ...
+
+
+@dataclass(frozen=True)
+class Support:
+    confined: bool
+    detail: str
+    """What confines code here, or why nothing can."""
+
+
+@dataclass(frozen=True)
+class TestCase:
+    """One test. A file that cannot be imported is one case with the outcome `error`."""
+
+    __test__ = False
+
+    id: str
+    file: str
+    line: int | None
+    outcome: Literal["passed", "failed", "error", "skipped"]
+    message: str
+
+
+@dataclass(frozen=True)
+class TestRun:
+    __test__ = False
+
+    cases: list[TestCase]
+    output: str
+    problem: str | None = None
+    """Why the run did not reach its end, in which case `cases` is incomplete."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    """The exit status, or minus the signal that ended it."""
+    stdout: str
+    stderr: str
+    timed_out: bool = False

@@ -1,0 +1,80 @@
+"""What confined code may read besides its work folder, and the variables that it starts with."""
+
+import functools
+import importlib.util
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from workbench.workspace.paths import Workspace
+
+# Never all of /etc: root could read its keys and password hashes.
+_SYSTEM = """
+    /bin /sbin /lib /lib32 /lib64 /nix/store /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64
+    /usr/libexec /usr/include /usr/share /usr/local/bin /usr/local/lib /usr/local/lib64
+    /usr/local/libexec /usr/local/include /usr/local/share
+    /dev/zero /dev/random /dev/urandom /proc/cpuinfo /proc/meminfo /sys/devices/system/cpu
+    /etc/ld.so.cache /etc/localtime /etc/timezone /etc/locale.alias /etc/os-release /etc/fonts
+    /etc/mime.types /etc/magic /etc/passwd /etc/group /etc/nsswitch.conf /etc/gitconfig
+    /etc/ssl/openssl.cnf /etc/pki/tls/openssl.cnf /etc/crypto-policies
+    /etc/ssl/certs /etc/ssl/cert.pem /etc/pki/tls/certs /etc/pki/ca-trust /etc/ca-certificates
+"""
+_NETWORK = "/etc/resolv.conf /etc/hosts /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
+_IN_PYTHON = ("bin", "lib", "lib64", "pyvenv.cfg", "share/zoneinfo", "ssl/cacert.pem")
+_TRUST_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+
+def pytest_path() -> list[str]:
+    """The folders that hold pytest and what it imports."""
+    names = ("pytest", "pluggy", "iniconfig", "pygments", "packaging")
+    specs = [importlib.util.find_spec(name) for name in names]
+    return sorted({str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin})
+
+
+def readable(workspace: Workspace, files: Path, network: bool, extra: Iterable[str]) -> list[str]:
+    """The system, Python and `extra`, less anything of the workspace that lies within them."""
+    named = [*extra, *([*_NETWORK.split(), *_trust().values()] if network else [])]
+    roots = {*_installed(), *(os.path.realpath(path) for path in named)}
+    secret = {str(path) for path in (*workspace.protected(), workspace.files, files)}
+    outside = [root for root in roots if not any(_within(root, path) for path in secret)]
+    hidden = secret | {str(workspace.root)}
+    return [path for root in outside for path in _around(root, hidden)]
+
+
+def variables(scratch: str, network: bool, environment: str | None) -> Mapping[str, str]:
+    """What programs need in order to work at all. None of it is secret."""
+    programs = [str(Path(sys.executable).parent), "/usr/local/bin", "/usr/bin", "/bin"]
+    fixed = {"HOME": scratch, "TMPDIR": scratch, "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
+    if environment:
+        programs.insert(0, f"{environment}/bin")
+        fixed["PYTHONPATH"] = environment
+        # NumPy reserves memory for a thread per core, which on a large machine is over the limit.
+        fixed["OPENBLAS_NUM_THREADS"] = "4"
+    return {**fixed, "PATH": os.pathsep.join(programs), **(_trust() if network else {})}
+
+
+def _trust() -> dict[str, str]:
+    return {name: os.environ[name] for name in _TRUST_VARIABLES if os.environ.get(name)}
+
+
+@functools.cache
+def _installed() -> frozenset[str]:
+    python = [f"{prefix}/{part}" for prefix in (sys.prefix, sys.base_prefix) for part in _IN_PYTHON]
+    paths = (*_SYSTEM.split(), *python, sysconfig.get_path("stdlib"), sys.executable)
+    return frozenset(os.path.realpath(path) for path in paths if Path(path).exists())
+
+
+def _around(root: str, hidden: set[str]) -> Iterator[str]:
+    """Landlock can only allow, so a folder that holds something hidden is allowed piecemeal."""
+    if not any(_within(path, root) for path in hidden):
+        yield root
+    elif os.access(root, os.R_OK) and Path(root).is_dir():
+        for child in Path(root).iterdir():
+            if not child.is_symlink() and str(child) not in hidden:
+                yield from _around(str(child), hidden)
+
+
+def _within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

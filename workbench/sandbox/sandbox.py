@@ -1,0 +1,236 @@
+"""Runs a tool, its tests or a command, confined to its permissions."""
+
+import os
+import signal
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from planner.protocols import Json
+from workbench.errors import ToolError
+from workbench.sandbox import conversation, reach, support
+from workbench.sandbox._confined.job import Job
+from workbench.sandbox.agreements import Agreements
+from workbench.sandbox.forkserver import ForkServer
+from workbench.sandbox.pool import Pool
+from workbench.sandbox.process import Allowance, Exited, Interrupted, Process, TimedOut
+from workbench.sandbox.program import Broker, Finished, Program, Support, TestRun
+from workbench.workspace.paths import Workspace
+from workbench.workspace.permissions import Permissions
+from workbench.workspace.settings.sandbox import SandboxSettings
+
+
+class Sandbox:
+    """Thread-safe. No process starts until one is needed."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: SandboxSettings,
+        variables: Callable[[], Mapping[str, str]],
+    ) -> None:
+        self._workspace, self._settings, self.variables = workspace, settings, variables
+        self._support, self._landlock = support.probe()
+        self._pool = Pool(settings.workers, settings.idle_seconds)
+        self._pytest_path = reach.pytest_path()
+        self._server, self._pytest_server = ForkServer(), ForkServer(self._pytest_path)
+
+    def support(self) -> Support:
+        return self._support
+
+    def preload(self, *, pytest: bool = False) -> None:
+        """Starts a fork server in the background, ahead of the first call or test run."""
+        (self._pytest_server if pytest else self._server).start()
+
+    def call(
+        self,
+        program: Program,
+        args: Mapping[str, Json],
+        *,
+        files: Path,
+        broker: Broker | None = None,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Json:
+        """The tool's value, from a warm worker if there is one. Raises ToolError."""
+        if refusal := self._refusal(program):
+            raise ToolError(refusal)
+        declared = self._declared(program.permissions)
+        # A worker's rights are fixed when it starts, so it serves only calls with the same ones.
+        key = (program, _identify(files), *declared.items())
+        allowance = Allowance(program.timeout, cancelled)
+
+        def start() -> Process:
+            return self._start("call", _task(program), program.permissions, files, declared)
+
+        try:
+            self._pool.wait_for_turn(allowance)
+        except Interrupted as interruption:
+            raise ToolError(f"{program.name} {interruption}.") from None
+        try:
+            worker = self._pool.take(files, key, start)
+            reusable = False
+            try:
+                relay = conversation.Relay(broker, self._pool, self._settings.ctx_calls)
+                reply = conversation.call(worker, program, args, relay, allowance)
+                reusable = not reply.get("spent") and not worker.left_children()
+            finally:
+                if reusable:
+                    self._pool.keep(worker, key)
+                else:
+                    self._pool.discard(worker)
+        finally:
+            self._pool.end_turn()
+        return conversation.value_of(reply, program)
+
+    def pytest(
+        self,
+        program: Program,
+        *,
+        files: Path,
+        tests: Path | None = None,
+        timeout: float | None = None,
+    ) -> TestRun:
+        """Runs the program's tests, or those in `tests`, against the program's code."""
+        if refusal := self._refusal(program):
+            return TestRun([], "", refusal)
+        task = {**_task(program), "tests": str((tests or program.folder).resolve())}
+        worker = self._start_once("pytest", task, program.permissions, files)
+        try:
+            return conversation.test(worker, Allowance(timeout or self._settings.test_timeout))
+        finally:
+            self._pool.discard(worker)
+
+    def command(
+        self,
+        argv: Sequence[str],
+        permissions: Permissions,
+        *,
+        files: Path,
+        timeout: float,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Finished:
+        """Runs a program to its end. If a limit stops it, the last line of `stderr` says which."""
+        if refusal := self._refusal(None):
+            raise ToolError(refusal)
+        if not argv or any("\0" in word for word in argv):
+            raise ToolError("A command cannot be empty or hold a NUL character.")
+        worker = self._start_once("command", {"argv": list(argv)}, permissions, files)
+        note, timed_out = "", False
+        try:
+            worker.receive(Allowance(timeout, cancelled))
+        except Exited:
+            pass
+        except TimedOut:
+            timed_out = True
+        except Interrupted as interruption:
+            note = f"\nThe command {interruption}.\n"
+        finally:
+            self._pool.discard(worker)
+        status = -signal.SIGKILL if worker.status is None or note else worker.status
+        stdout, stderr = (text.decode(errors="replace") for text in (worker.stdout, worker.stderr))
+        return Finished(status, stdout, stderr + note, timed_out)
+
+    def release(self, files: Path) -> None:
+        """Ends the workers of a scratch folder."""
+        self._pool.release(files)
+
+    def close(self) -> None:
+        self._pool.release()
+        self._server.close()
+        self._pytest_server.close()
+
+    def _refusal(self, program: Program | None) -> str | None:
+        if self._support.confined or self._settings.allow_unconfined:
+            return None
+        cannot = f"this machine cannot confine code ({self._support.detail})"
+        setting = "set sandbox.allow_unconfined: true in workbench.yaml"
+        if program is None:
+            return f"The command did not run: {cannot}. To run it with all your rights, {setting}."
+        if program.reviewed or Agreements(self._workspace).may_run_unconfined(program.digest):
+            return None
+        return (
+            f"{program.name} did not run: it is unreviewed, and {cannot}. Read it, then let it "
+            f"run with all your rights: workbench approve {program.name} (or {setting})."
+        )
+
+    def _declared(self, permissions: Permissions) -> dict[str, str]:
+        known = self.variables() if permissions.env else {}
+        return {name: known[name] for name in permissions.env if name in known}
+
+    def _start_once(
+        self,
+        kind: Literal["pytest", "command"],
+        task: dict[str, Any],
+        permissions: Permissions,
+        files: Path,
+    ) -> Process:
+        _identify(files)
+        declared = self._declared(permissions)
+        return self._pool.take(
+            files, None, lambda: self._start(kind, task, permissions, files, declared)
+        )
+
+    def _start(
+        self,
+        kind: Literal["call", "pytest", "command"],
+        task: dict[str, Any],
+        permissions: Permissions,
+        files: Path,
+        declared: Mapping[str, str],
+    ) -> Process:
+        named, settings, network = files, self._settings, permissions.network
+        # A tool that writes in the work folder could swap a user's folder below it for a link.
+        if (files := named.resolve()) != named:
+            raise ToolError(f"{named} leads elsewhere through a link. Remove the link.")
+        server = self._pytest_server if kind == "pytest" else self._server
+        if exposed := [path for path in self._workspace.protected() if path.is_relative_to(files)]:
+            raise ToolError(f"The work folder {files} would let tools reach {exposed[0]}.")
+        own = [task[part] for part in ("folder", "environment", "tests") if task.get(part)]
+        extra = self._pytest_path if kind == "pytest" else ()
+        try:
+            server.start()
+            scratch = f"{Path(tempfile.gettempdir()).resolve()}/workbench-{os.urandom(8).hex()}"
+            job = Job(
+                kind=kind,
+                task=task,
+                landlock=self._landlock,
+                files=str(files),
+                file_access=permissions.files,
+                network=network,
+                variables={
+                    **reach.variables(scratch, network, task.get("environment")),
+                    **declared,
+                },
+                readable=[*reach.readable(self._workspace, files, network, extra), *own],
+                scratch=scratch,
+                memory_mb=settings.memory_mb,
+                file_mb=settings.file_mb,
+                processes=settings.processes,
+                threads=settings.threads,
+            )
+            return Process(server, job, settings.output_mb)
+        except OSError as error:
+            raise ToolError(f"The sandbox could not start a worker: {error}") from error
+
+
+def _task(program: Program) -> dict[str, Any]:
+    return {
+        "name": program.name,
+        "folder": str(program.folder.resolve()),
+        "environment": str(program.environment.resolve()) if program.environment else None,
+        "older_form": program.older_form,
+        "env": list(program.permissions.env),
+    }
+
+
+def _identify(files: Path) -> tuple[Path, int]:
+    """Makes the folder if need be. Landlock's rules hold for an inode, not for its name."""
+    try:
+        try:
+            return files, files.stat().st_ino
+        except FileNotFoundError:
+            files.mkdir(parents=True, exist_ok=True)
+            return files, files.stat().st_ino
+    except OSError as error:
+        raise ToolError(f"The work folder {files} cannot be used: {error.strerror}.") from error

@@ -1,1 +1,0 @@
-"""Work that nobody watches: the worker, the server, cron jobs and Telegram."""

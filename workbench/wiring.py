@@ -1,0 +1,251 @@
+"""Builds each part of a workbench once, when it is first needed. Internal.
+
+Imports are inside the properties so that a command pays only for the parts that it uses.
+"""
+
+import io
+import os
+import threading
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+
+from workbench.runs.context import CallContext
+from workbench.runs.engine import Engine
+from workbench.runs.resources import Library
+from workbench.runs.runner import Runner
+from workbench.runs.scope import Scope
+from workbench.workspace.loading.text import read_text
+from workbench.workspace.paths import Workspace
+
+if TYPE_CHECKING:
+    from workbench.catalog.builtins import Builtin
+    from workbench.catalog.registry import Catalog
+    from workbench.catalog.search import Finder
+    from workbench.catalog.snapshots import Snapshots
+    from workbench.catalog.spec import Tool
+    from workbench.gates.context import Services
+    from workbench.gates.runner import GateRunner
+    from workbench.ledger.ledger import Ledger
+    from workbench.models.embedding import Embedder
+    from workbench.models.gateway import Gateway
+    from workbench.proposals.queue import Staging
+    from workbench.proposals.trial import Trials
+    from workbench.runs.calls import CallLog
+    from workbench.runs.journal import RunStore
+    from workbench.sandbox.agreements import Agreements
+    from workbench.sandbox.environments import Environments
+    from workbench.sandbox.sandbox import Sandbox
+    from workbench.workspace.database import Database
+    from workbench.workspace.settings.schema import Settings
+    from workbench.workspace.templates import Templates
+
+T = TypeVar("T")
+
+
+class Listing(Library, Protocol):
+    """The library, as the catalog needs it too."""
+
+    def builtins(self) -> Sequence["Builtin"]: ...
+    def remotes(self) -> Sequence["Tool"]: ...
+
+
+class part(Generic[T]):
+    """A cached property that threads never build twice, and that is closed with its owner."""
+
+    def __init__(self, build: Callable[["Parts"], T]) -> None:
+        self._build = build
+
+    def __get__(self, parts: "Parts", owner: type) -> T:
+        built = parts.service(self._build)
+        vars(parts)[self._build.__name__] = built
+        return built
+
+
+class Parts:
+    def __init__(
+        self,
+        workspace: Workspace,
+        library: Callable[["Parts"], Listing],
+        notify: Callable[[str], None],
+    ) -> None:
+        self.workspace = workspace
+        self.notify = notify
+        self._built: dict[object, Any] = {}
+        self._building: dict[object, threading.Lock] = {}
+        self._closers = ExitStack()
+        self.engine = Engine(self)
+        self.runner = Runner(self.engine)
+        self.library: Listing = self.service(library)
+
+    def service(self, build: Callable[["Parts"], T]) -> T:
+        """`build(self)`, made once. Its `close()`, if it has one, is called at the end."""
+        with self._building.setdefault(build, threading.Lock()):
+            if build not in self._built:
+                self._built[build] = build(self)
+                if close := getattr(self._built[build], "close", None):
+                    self._closers.callback(close)
+        built: T = self._built[build]
+        return built
+
+    def close(self) -> None:
+        self.runner.close()
+        self._closers.close()
+
+    def context(self, scope: Scope) -> "Context":
+        return Context(self.engine, scope)
+
+    def variables(self) -> Mapping[str, str]:
+        """The environment, over the workspace's .env file."""
+        return ChainMap(os.environ, self._dotenv)
+
+    @part
+    def _dotenv(self) -> dict[str, str]:
+        if not self.workspace.env_file.is_file():
+            return {}
+        from dotenv import dotenv_values
+
+        values = dotenv_values(stream=io.StringIO(read_text(self.workspace.env_file)))
+        return {name: value for name, value in values.items() if value is not None}
+
+    @part
+    def settings(self) -> "Settings":
+        from workbench.workspace.settings.load import load_settings
+
+        return load_settings(self.workspace)
+
+    @property
+    def database_url(self) -> str | None:
+        """It holds a password and the settings are in git, so it may come from a variable."""
+        return self.variables().get("WORKBENCH_DATABASE_URL") or self.settings.database_url
+
+    @part
+    def templates(self) -> "Templates":
+        from workbench.workspace.templates import Templates
+
+        return Templates(self.workspace.templates)
+
+    @part
+    def snapshots(self) -> "Snapshots":
+        from workbench.catalog.snapshots import Snapshots
+
+        return Snapshots(self.workspace.state_folder("snapshots"))
+
+    @part
+    def ledger(self) -> "Ledger":
+        from workbench.ledger.ledger import Ledger
+
+        ledger = Ledger(self.workspace, self.snapshots, self.templates)
+        ledger.recover()
+        return ledger
+
+    @part
+    def catalog(self) -> "Catalog":
+        from workbench.catalog.registry import Catalog
+
+        return Catalog(
+            self.workspace,
+            self.snapshots,
+            self.ledger,
+            self.library.builtins(),
+            strict=self.settings.review.strict,
+            remotes=self.library.remotes,
+        )
+
+    @part
+    def embedder(self) -> "Embedder | None":
+        from workbench.models.embedding import load_embedder
+
+        return load_embedder(self.settings, self.variables)
+
+    @part
+    def finder(self) -> "Finder":
+        from workbench.catalog.search import Finder
+
+        cache = self.workspace.state_folder("cache")
+        return Finder(self.catalog, self.settings, cache, lambda: self.embedder, self.calls.served)
+
+    @part
+    def sandbox(self) -> "Sandbox":
+        from workbench.sandbox.sandbox import Sandbox
+
+        return Sandbox(self.workspace, self.settings.sandbox, self.variables)
+
+    @part
+    def environments(self) -> "Environments":
+        from workbench.sandbox.environments import Environments
+
+        return Environments(self.workspace)
+
+    @part
+    def agreements(self) -> "Agreements":
+        from workbench.sandbox.agreements import Agreements
+
+        return Agreements(self.workspace)
+
+    @part
+    def gateway(self) -> "Gateway":
+        from workbench.models.gateway import Gateway
+
+        return Gateway(self.settings, self.variables, notify=self.notify, root=self.workspace.root)
+
+    @part
+    def _journal_database(self) -> "Database":
+        from workbench.runs.schema import MIGRATIONS
+        from workbench.workspace.database import Database
+
+        file = self.workspace.state_folder() / "journal.db"
+        return Database.open(file, self.database_url, "journal", MIGRATIONS)
+
+    @part
+    def journal(self) -> "RunStore":
+        from workbench.runs.journal import RunStore
+
+        return RunStore(self._journal_database)
+
+    @part
+    def calls(self) -> "CallLog":
+        from workbench.runs.calls import CallLog
+
+        return CallLog(self._journal_database, self.settings.retention)
+
+    @part
+    def _gate_services(self) -> "Services":
+        from workbench.gates.context import Services
+
+        return Services(
+            *(self.workspace, self.settings, self.snapshots, self.catalog),
+            *(self.sandbox, self.environments, self.agreements, self.calls),
+        )
+
+    @part
+    def gatekeeper(self) -> "GateRunner":
+        from workbench.gates.runner import GateRunner
+
+        return GateRunner(self._gate_services)
+
+    @part
+    def staging(self) -> "Staging":
+        from workbench.proposals.queue import Staging
+
+        return Staging(
+            *(self.workspace, self.settings, self.snapshots, self.catalog),
+            *(self.ledger, self.gatekeeper, self.environments, self.agreements),
+            confined=lambda: self.sandbox.support().confined,
+        )
+
+    @part
+    def trials(self) -> "Trials":
+        from workbench.proposals.trial import Trials
+
+        return Trials(self._gate_services, self.staging, self.ledger, self.templates)
+
+
+class Context(CallContext):
+    """The `ctx` of a built-in tool."""
+
+    @property
+    def parts(self) -> Parts:
+        assert isinstance(self.resources, Parts)
+        return self.resources

@@ -1,0 +1,29 @@
+"""Makes outside text safe to show on a terminal. Internal."""
+
+import re
+from datetime import UTC, datetime
+
+# Control characters other than tab and newline, and those that hide or reorder text.
+_UNSHOWABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
+    "\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+def literal(text: object) -> str:
+    """The text with escape codes and invisible characters spelled out, as `\\x1b`."""
+    return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], str(text).replace("\r\n", "\n"))
+
+
+def one_line(text: object, width: int = 100) -> str:
+    """The literal text on one line of at most `width` characters."""
+    line = " ".join(literal(str(text)[: width * 8]).split())
+    return line if len(line) <= width else line[: width - 1].rstrip("…") + "…"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

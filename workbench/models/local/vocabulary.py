@@ -41,6 +41,8 @@ def write_vocabulary(writer: Any, folder: Path, size: int, architecture: str) ->
         writer.add_token_scores([-float(index) for index in range(size)])
 
     special = gguf.SpecialVocab(folder, load_merges=not sentencepiece, n_vocab=size)
+    if (own := Path(__file__).with_name(f"{architecture}.jinja")).exists():
+        special.chat_template = own.read_text()
     if not special.chat_template:
         raise ValueError("it has no chat template, so it is not an instruction-tuned model")
     special.add_to_gguf(writer, quiet=True)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from workbench.catalog.search import Finder
     from workbench.catalog.snapshots import Snapshots
     from workbench.catalog.spec import Tool
-    from workbench.gates.context import Services
+    from workbench.gates.context import GateServices
     from workbench.gates.runner import GateRunner
     from workbench.ledger.ledger import Ledger
     from workbench.models.embedding import Embedder
@@ -211,10 +211,10 @@ class Parts:
         return CallLog(self._journal_database, self.settings.retention)
 
     @part
-    def _gate_services(self) -> "Services":
-        from workbench.gates.context import Services
+    def _gate_services(self) -> "GateServices":
+        from workbench.gates.context import GateServices
 
-        return Services(
+        return GateServices(
             *(self.workspace, self.settings, self.snapshots, self.catalog),
             *(self.sandbox, self.environments, self.agreements, self.calls),
         )

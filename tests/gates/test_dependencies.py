@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from tests.support import write_tool
-from workbench.gates.imports import third_party_imports
+from workbench.gates.analysis.sources import third_party_imports
 
 CODE = "import sprocket\n\n\ndef tool() -> int:\n    return sprocket.TEETH\n"
 TESTS = "from tool import tool\ndef test_it():\n    assert tool() == 12\n"

@@ -7,7 +7,8 @@ import socket
 import pytest
 
 from workbench.errors import ToolError
-from workbench.gates import replay, workfiles
+from workbench.gates import replay
+from workbench.gates.analysis import workfiles
 
 MODES = """
     def tool(n: int, mode: str = "double") -> int:
@@ -184,8 +185,8 @@ def test_a_declared_secret_never_reaches_the_report(gate, live, record, monkeypa
 
 
 def test_the_report_says_when_replay_was_bounded(gate, live, record, workspace, monkeypatch):
-    monkeypatch.setattr(replay, "MOST_CALLS", 2)
-    monkeypatch.setattr(workfiles, "MOST_FILES", 2)
+    monkeypatch.setattr(replay, "MAX_CALLS", 2)
+    monkeypatch.setattr(workfiles, "MAX_FILES", 2)
     for name in "abcde":
         (workspace / "work" / name).write_text(name)
     code = "def tool(path: str) -> str:\n    return open(path).read()\n"

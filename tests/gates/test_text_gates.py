@@ -6,7 +6,7 @@ import pytest
 
 from workbench.catalog.skill import read_spec
 from workbench.catalog.spec import SkillError, ToolSpec
-from workbench.gates.similarity import similar_tools
+from workbench.gates.duplicates import similar_tools
 
 # Joined here so that this file does not itself trip a secret scanner.
 RANDOM = "q8Zr2LmV" + "x91TbKd4" + "Hs7YwN3c" + "Pf6GjA0u" + "E5oi"

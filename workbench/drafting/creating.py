@@ -13,11 +13,10 @@ from workbench.drafting.references import references
 from workbench.drafting.replies import CODE, EXAMPLES, SKILL, TESTS, ReplyError, parsed
 from workbench.drafting.skill import under_header
 from workbench.errors import InputError, ToolError
-from workbench.gates.imports import outside_imports
+from workbench.gates.analysis.sources import SourceFile, external_imports, is_test
+from workbench.gates.analysis.usage import find_uses
+from workbench.gates.duplicates import similar_tools
 from workbench.gates.report import Report
-from workbench.gates.similarity import similar_tools
-from workbench.gates.sources import Source, is_test
-from workbench.gates.usage import find_uses
 from workbench.proposals.proposal import Origin, Proposal
 
 _LONGEST_DESCRIPTION = 1024
@@ -111,7 +110,7 @@ class _Creation(DraftTask):
         if not self._drafter.guided or not (module := parsed(files[CODE])):
             return []
         asked = self.origin.requirements.lower()
-        imports = outside_imports([Source(CODE, module)])
+        imports = external_imports([SourceFile(CODE, module)])
         return [
             it.module for it in imports if not (it.module.lower() in asked or it.package in asked)
         ]
@@ -134,12 +133,12 @@ class _Creation(DraftTask):
 
 def _is_pure(module: ast.Module) -> bool:
     """An example of a tool that reads files, the network or the clock only illustrates."""
-    sources = [Source(CODE, module)]
+    sources = [SourceFile(CODE, module)]
     reaches_out = any(use.certainty != "possible" for use in find_uses(sources))
     chance = any(dotted.partition(".")[0] in _CHANCE for _, dotted, _ in sources[0].imports())
     calls = (node for node in ast.walk(module) if isinstance(node, ast.Call) and not node.args[1:])
     clock = any(getattr(call.func, "attr", "") in _CLOCK for call in calls)
-    return not (reaches_out or chance or clock or outside_imports(sources))
+    return not (reaches_out or chance or clock or external_imports(sources))
 
 
 def _awaited(module: ast.Module | None) -> bool:

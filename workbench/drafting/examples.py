@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from planner.protocols import Json
 from workbench.drafting.replies import CODE, parsed
-from workbench.gates.sources import Source, tool_functions
+from workbench.gates.analysis.sources import SourceFile, tool_functions
 from workbench.workspace.loading.python import parse_expression
 
 MOST = 30
@@ -73,7 +73,7 @@ def entry_names(requirements: str, name: str) -> list[str]:
 
 def as_called(examples: Sequence[Example], module: ast.Module) -> list[Example]:
     """`{"n": 2} -> 4` gives the arguments by name, as a step does, if the draft has those names."""
-    functions = tool_functions(Source(CODE, module))
+    functions = tool_functions(SourceFile(CODE, module))
     takes = {arg.arg for it in functions[-1:] for arg in (*it.args.args, *it.args.kwonlyargs)}
     return [_by_name(example, takes) for example in examples]
 

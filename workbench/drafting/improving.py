@@ -16,8 +16,8 @@ from workbench.drafting.evidence import Failure, recent_failures
 from workbench.drafting.outcome import told
 from workbench.drafting.replies import CODE, SKILL, ReplyError
 from workbench.errors import InputError, ToolError
+from workbench.gates.analysis.sources import is_test
 from workbench.gates.report import Report
-from workbench.gates.sources import is_test
 from workbench.proposals.proposal import Origin, Proposal
 from workbench.workspace.display import one_line
 

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from workbench.gates.sources import UNPARSABLE, is_test
+from workbench.gates.analysis.sources import UNPARSABLE, is_test
 from workbench.workspace.loading.python import parse_module
 
 CODE, TESTS, SKILL = "tool.py", "test_tool.py", "Skill.md"

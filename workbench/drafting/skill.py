@@ -10,10 +10,14 @@ from workbench.catalog.hints import read_hints
 from workbench.catalog.skill import header_of, read_header, read_spec, spec_of, write_skill
 from workbench.catalog.spec import SkillError, ToolSpec
 from workbench.errors import InputError
-from workbench.gates.imports import outside_imports, third_party_imports
+from workbench.gates.analysis.sources import (
+    external_imports,
+    read_sources,
+    third_party_imports,
+    tool_sources,
+)
+from workbench.gates.analysis.usage import find_uses
 from workbench.gates.permissions import infer_permissions
-from workbench.gates.sources import read_sources, tool_sources
-from workbench.gates.usage import find_uses
 from workbench.workspace.permissions import Permissions
 
 
@@ -60,7 +64,7 @@ def _permissions(folder: Path, declared: Permissions) -> Permissions:
     needed, sources = infer_permissions(folder), tool_sources(read_sources(folder))
     uses = find_uses(sources)
     kinds = {use.kind for use in uses}
-    unseen = bool(outside_imports(sources)) or "program" in kinds
+    unseen = bool(external_imports(sources)) or "program" in kinds
 
     def names(kind: str, given: tuple[str, ...], sure: tuple[str, ...]) -> tuple[str, ...]:
         named = {use.name for use in uses if use.kind == kind}
@@ -82,7 +86,7 @@ def _permissions(folder: Path, declared: Permissions) -> Permissions:
 
 
 def _packages(folder: Path, declared: tuple[str, ...]) -> list[str]:
-    if not outside_imports(read_sources(folder)):
+    if not external_imports(read_sources(folder)):
         return []
     imported = third_party_imports(folder)
     names = {re.sub(r"[_.]", "-", re.split(r"[^\w.-]", each)[0]).lower() for each in declared}

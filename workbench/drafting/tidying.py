@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 
 from workbench.drafting.replies import CODE, TESTS, parsed
-from workbench.gates.sources import is_test
+from workbench.gates.analysis.sources import is_test
 
 _HOMES = {
     "typing": "Any Callable Dict Iterable List Literal Optional Sequence Set Tuple Union",

@@ -1,53 +1,9 @@
 """Gate: every Python file compiles."""
 
-import codecs
-import tokenize
-from collections.abc import Iterator
-from pathlib import Path
-
+from workbench.gates.analysis.syntax import syntax_errors
 from workbench.gates.context import GateContext
-from workbench.gates.report import Finding
-from workbench.gates.sources import UNPARSABLE, parse, python_files
-from workbench.gates.verdict import NO_CODE, Verdict, judge
+from workbench.gates.report import NO_CODE, Verdict, judge
 
 
-def check(subject: GateContext) -> Verdict:
-    if not subject.new.is_code:
-        return NO_CODE
-    findings = []
-    for file in python_files(subject.new.folder):
-        try:
-            parse(subject.new.folder, file)
-        except UNPARSABLE as error:
-            findings.append(_finding(file, error))
-        else:
-            findings += _other_encoding(subject.new.folder, file)
-    return judge(findings)
-
-
-def compiles(subject: GateContext) -> bool:
-    return subject.once(check).status == "passed"
-
-
-def _other_encoding(folder: Path, file: str) -> Iterator[Finding]:
-    with (folder / file).open("rb") as stream:
-        encoding, lines = tokenize.detect_encoding(stream.readline)
-    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig", "ascii"):
-        yield Finding(
-            message=f"Python would read this file as {encoding}, so not as a reviewer sees it.",
-            file=file,
-            line=len(lines),
-            fix="Remove the coding comment and save the file as UTF-8.",
-        )
-
-
-def _finding(file: str, error: Exception) -> Finding:
-    if not isinstance(error, SyntaxError):
-        problem = f"Python cannot read this file: {error or 'it is nested too deeply'}."
-        return Finding(message=problem, file=file, line=1, fix="Save it as plain, simple Python.")
-    text = (error.text or "").strip()[:120]
-    fix = f"Correct this line: {text}" if text else "Correct the syntax here."
-    if text.startswith("```"):
-        fix = "Remove the Markdown fence: the file must hold only Python."
-    problem = f"{type(error).__name__}: {error.msg.rstrip('.')}."
-    return Finding(message=problem, file=file, line=error.lineno or 1, fix=fix)
+def check(context: GateContext) -> Verdict:
+    return judge(context.once(syntax_errors)) if context.new.is_code else NO_CODE

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Services:
+class GateServices:
     """The parts of the workbench that gates consult."""
 
     workspace: Workspace
@@ -35,7 +35,7 @@ class Services:
 
 
 @dataclass(frozen=True)
-class Version:
+class ToolVersion:
     """One snapshot of a tool. It has either a spec or the reason why it has none."""
 
     name: str
@@ -45,7 +45,7 @@ class Version:
     problem: SkillError | None = None
 
     @classmethod
-    def read(cls, snapshots: Snapshots, name: str, digest: str) -> "Version":
+    def read(cls, snapshots: Snapshots, name: str, digest: str) -> "ToolVersion":
         folder = snapshots.path(digest)
         try:
             return cls(name, digest, folder, read_spec(folder, name))
@@ -60,9 +60,9 @@ class Version:
 
 @dataclass
 class GateContext:
-    services: Services
-    new: Version
-    old: Version | None
+    services: GateServices
+    new: ToolVersion
+    old: ToolVersion | None
     staged: Callable[[], Sequence[ToolSpec]]
     origin: Path | None
     """The folder that the snapshot was taken from."""

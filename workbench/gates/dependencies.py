@@ -5,31 +5,29 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.catalog.spec import ToolSpec
-from workbench.gates.compile import compiles
+from workbench.gates.analysis.execution import InstallResult, install
+from workbench.gates.analysis.sources import Import, external_imports, line_of, read_sources
+from workbench.gates.analysis.syntax import compiles
 from workbench.gates.context import GateContext
-from workbench.gates.imports import Import, outside_imports
-from workbench.gates.report import Finding
-from workbench.gates.running import Installed, install
-from workbench.gates.sources import line_of, read_sources
-from workbench.gates.verdict import NO_CODE, UNREADABLE, Verdict, judge
+from workbench.gates.report import NO_CODE, UNREADABLE, Finding, Verdict, judge
 from workbench.sandbox.requirements import parse
 
 
-def check(subject: GateContext) -> Verdict:
-    folder, spec = subject.new.folder, subject.new.spec
-    if not subject.new.is_code:
+def check(context: GateContext) -> Verdict:
+    folder, spec = context.new.folder, context.new.spec
+    if not context.new.is_code:
         return NO_CODE
     if not spec:
         return UNREADABLE
-    installed = subject.once(install)
+    installed = context.once(install)
     line = line_of(folder / spec.skill_file, "dependencies")
     declaration = Finding(message="", file=spec.skill_file, line=line)
     findings = []
     if installed.problem:
         fix = "Check its name and version, and that it has a wheel for this machine."
         findings.append(declaration.model_copy(update={"message": installed.problem, "fix": fix}))
-    if compiles(subject):
-        findings += _mismatches(spec, outside_imports(read_sources(folder)), installed, line)
+    if compiles(context):
+        findings += _mismatches(spec, external_imports(read_sources(folder)), installed, line)
     if not installed.awaited:
         return judge(findings, "" if findings else ", ".join(spec.dependencies) or "needs none")
     awaited = ", ".join(installed.awaited)
@@ -45,7 +43,7 @@ def check(subject: GateContext) -> Verdict:
 
 
 def _mismatches(
-    spec: ToolSpec, imports: list[Import], installed: Installed, line: int
+    spec: ToolSpec, imports: list[Import], installed: InstallResult, line: int
 ) -> Iterator[Finding]:
     declared = {parse(each).name for each in spec.dependencies}
     providers = _providers(installed.environment) if installed.environment else {}

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from planner.names import canonical
-from workbench.gates.compile import compiles
+from workbench.gates.analysis.sources import external_imports, line_of, read_sources, tool_sources
+from workbench.gates.analysis.syntax import compiles
+from workbench.gates.analysis.usage import Use, find_uses
 from workbench.gates.context import GateContext
-from workbench.gates.imports import outside_imports
-from workbench.gates.report import Finding
-from workbench.gates.sources import line_of, read_sources, tool_sources
-from workbench.gates.usage import Use, find_uses
-from workbench.gates.verdict import NO_CODE, UNCOMPILED, UNREADABLE, Verdict, judge
+from workbench.gates.report import NO_CODE, UNCOMPILED, UNREADABLE, Finding, Verdict, judge
 from workbench.workspace.permissions import Permissions
 
 _ALWAYS_SET = {"HOME", "LANG", "PATH", "TMPDIR"}
@@ -44,18 +42,18 @@ def infer_permissions(folder: Path) -> Permissions:
     )
 
 
-def check(subject: GateContext) -> Verdict:
-    folder, spec = subject.new.folder, subject.new.spec
-    if not subject.new.is_code:
+def check(context: GateContext) -> Verdict:
+    folder, spec = context.new.folder, context.new.spec
+    if not context.new.is_code:
         return NO_CODE
     if not spec:
         return UNREADABLE
-    if not compiles(subject):
+    if not compiles(context):
         return UNCOMPILED
     sources = tool_sources(read_sources(folder))
     uses, declared = find_uses(sources), spec.permissions
     findings = [_undeclared(use, spec.skill_file) for use in uses if not _allows(declared, use)]
-    unseen = bool(outside_imports(sources)) or any(use.kind == "program" for use in uses)
+    unseen = bool(external_imports(sources)) or any(use.kind == "program" for use in uses)
     for key, value, fix in _unused(declared, uses, unseen):
         findings.append(
             Finding(

@@ -2,31 +2,29 @@
 
 import ast
 
+from workbench.gates.analysis.execution import own_tests, passing, run_tests, runnable, variant
+from workbench.gates.analysis.sources import files_with_tests, parse, tool_functions
 from workbench.gates.context import GateContext
-from workbench.gates.pytest import own_tests, passing
-from workbench.gates.report import Finding
-from workbench.gates.running import run_tests, runnable, variant
-from workbench.gates.sources import files_with_tests, parse, tool_functions
-from workbench.gates.verdict import NO_CODE, Verdict, judge
+from workbench.gates.report import NO_CODE, Finding, Verdict, judge
 from workbench.sandbox.program import Program, TestRun
 from workbench.workspace.display import counted
 
 _HOW = "call tool(...) and compare the result with the exact value that is expected."
 
 
-def check(subject: GateContext) -> Verdict:
-    if not subject.new.is_code:
+def check(context: GateContext) -> Verdict:
+    if not context.new.is_code:
         return NO_CODE
-    if not (files := files_with_tests(subject.new.folder)):
+    if not (files := files_with_tests(context.new.folder)):
         fix = f"Write test_tool.py with `from tool import tool`. In a test_ function, {_HOW}"
         return _fails("The tool has no tests.", "test_tool.py", 1, fix)
-    program = subject.once(runnable)
+    program = context.once(runnable)
     if not isinstance(program, Program):
         return Verdict(program.status, program.summary)
     # First, so that it runs while the pytest gate does.
-    with variant(subject.services, program, _emptied(subject)) as hollow:
-        without_body = run_tests(subject.services, hollow)
-    real = subject.once(own_tests)
+    with variant(context.services, program, _emptied(context)) as hollow:
+        without_body = run_tests(context.services, hollow)
+    real = context.once(own_tests)
     assert isinstance(real, TestRun)
     return _compare(real, without_body, files[0])
 
@@ -52,10 +50,10 @@ def _fails(problem: str, file: str, line: int, fix: str) -> Verdict:
     return judge([Finding(message=problem, file=file, line=line, fix=fix)], "proves nothing")
 
 
-def _emptied(subject: GateContext) -> dict[str, bytes]:
-    source = parse(subject.new.folder, "tool.py")
+def _emptied(context: GateContext) -> dict[str, bytes]:
+    source = parse(context.new.folder, "tool.py")
     for function in tool_functions(source):
         docstring = function.body[:1] if ast.get_docstring(function) else []
         function.body = [*docstring, ast.Pass()]
-    files = subject.services.snapshots.files(subject.new.digest)
+    files = context.services.snapshots.files(context.new.digest)
     return files | {"tool.py": ast.unparse(source.tree).encode()}

@@ -5,38 +5,107 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from planner.protocols import Json
-from workbench.gates.context import GateContext, Version
-from workbench.gates.neighbours import reached
-from workbench.gates.old_tests import FIX, OldTests, run_old_tests
-from workbench.gates.rehearsal import Outcome, Rehearsal
-from workbench.gates.report import Finding, ReplayedCall
-from workbench.gates.running import runnable, scratch
-from workbench.gates.sources import line_of
-from workbench.gates.verdict import UNREADABLE, Verdict, judge
-from workbench.gates.workfiles import WorkFiles
+from workbench.errors import WorkbenchError
+from workbench.gates.analysis.callees import callees
+from workbench.gates.analysis.execution import (
+    failure_finding,
+    passing,
+    run_tests,
+    runnable,
+    scratch,
+    variant,
+)
+from workbench.gates.analysis.offline import CallOutcome, OfflineCalls, offline_program
+from workbench.gates.analysis.sources import files_with_tests, is_test, line_of
+from workbench.gates.analysis.workfiles import WorkFiles
+from workbench.gates.context import GateContext, ToolVersion
+from workbench.gates.report import UNREADABLE, Finding, ReplayedCall, Verdict, judge
 from workbench.runs.calls import CallRecord
-from workbench.sandbox.program import Program
+from workbench.sandbox.program import Program, TestRun
 from workbench.workspace.display import counted, one_line
 
-MOST_CALLS = 200
+FIX = "Keep what the live version does. If the change is meant, promote with --waive REASON."
+
+
+@dataclass(frozen=True)
+class OldTests:
+    passed: int = 0
+    broken: tuple[Finding, ...] = ()
+    unusable: int = 0
+    """Tests that the live version does not pass under replay either."""
+    output: str = ""
+
+
+def run_old_tests(context: GateContext, old: ToolVersion, work: WorkFiles) -> OldTests:
+    if not old.is_code or not files_with_tests(old.folder):
+        return OldTests()
+    result = _compare(context, old, work)
+    if result.unusable and work.paths and not result.broken:
+        # They were written for the empty work folder that the pytest gate gave them.
+        again = _compare(context, old, replace(work, paths=()))
+        return again if again.broken or again.unusable < result.unusable else result
+    return result
+
+
+def _compare(context: GateContext, old: ToolVersion, work: WorkFiles) -> OldTests:
+    after = _on_new(context, old, work)
+    kept = passing(after)
+    if kept and not after.problem and all(case.outcome == "passed" for case in after.cases):
+        return OldTests(len(kept))
+    try:
+        live = offline_program(context, old) if old.spec else None
+    except WorkbenchError:
+        live = None
+    if not live:
+        return OldTests(len(kept), unusable=len({case.id for case in after.cases} - kept))
+    before = run_tests(context.services, live, work)
+    cases = {case.id: case for case in after.cases if case.outcome != "passed"}
+    broken = []
+    for case in before.cases:
+        if case.id in passing(before) - kept:
+            reason = after.problem or next(
+                (it.message for it in cases.values()), "it does not run."
+            )
+            now = cases.get(case.id) or replace(case, message=reason)
+            broken.append(failure_finding(now, case.file, FIX, "The live version's "))
+    unusable = {case.id for case in before.cases} - passing(before) - kept
+    return OldTests(len(kept), tuple(broken), len(unusable), after.output)
+
+
+def _on_new(context: GateContext, old: ToolVersion, work: WorkFiles) -> TestRun:
+    """The proposal's own tests and conftest.py are left out, so they have no say."""
+    new, snapshots = context.new, context.services.snapshots
+    if not new.is_code:
+        return TestRun([], "", "the proposal has no code that runs.")
+    before, after = snapshots.files(old.digest), snapshots.files(new.digest)
+    fixtures = {name: data for name, data in before.items() if not name.endswith(".py")}
+    tests = {name: data for name, data in before.items() if is_test(name)}
+    code = {name: data for name, data in after.items() if not is_test(name)}
+    with variant(
+        context.services, offline_program(context, new), fixtures | code | tests
+    ) as program:
+        return run_tests(context.services, program, work)
+
+
+MAX_CALLS = 200
 SECONDS = 120
 """No call starts after this. One that has started gets the tool's own timeout."""
 
 
-def check(subject: GateContext) -> Verdict:
-    old, new, services = subject.old, subject.new, subject.services
+def check(context: GateContext) -> Verdict:
+    old, new, services = context.old, context.new, context.services
     if not old or old.digest == new.digest:
         return Verdict("skipped", "no other version is live")
     if not new.spec:
         return UNREADABLE
-    if new.is_code and not isinstance(program := subject.once(runnable), Program):
+    if new.is_code and not isinstance(program := context.once(runnable), Program):
         return Verdict(program.status, program.summary)
-    records = _records(subject, old)
-    chosen = records[:MOST_CALLS]
-    specs = [new.spec, *filter(None, [old.spec]), *subject.once(reached).values()]
+    records = _records(context, old)
+    chosen = records[:MAX_CALLS]
+    specs = [new.spec, *filter(None, [old.spec]), *context.once(callees).values()]
     if not services.sandbox.support().confined and any(it.permissions.network for it in specs):
         problem = "This machine cannot take the network away from a tool, so nothing was replayed."
         fix = "Compare the two versions yourself, or run the gates on Linux."
@@ -45,14 +114,14 @@ def check(subject: GateContext) -> Verdict:
     work = WorkFiles(services.workspace.files, (), whole=True)
     if any(spec.permissions.files != "none" or spec.permissions.tools for spec in specs):
         work = WorkFiles.choose(work.root, [record.args for record in chosen])
-    tests = run_old_tests(subject, old, work)
+    tests = run_old_tests(context, old, work)
 
     tried = []
     with scratch(services) as shared:
         if not (writes := any(spec.permissions.files == "write" for spec in specs)):
             work.copy_to(shared)
         rehearsal, deadline = (
-            Rehearsal(subject, work, None if writes else shared),
+            OfflineCalls(context, work, None if writes else shared),
             time.monotonic() + SECONDS,
         )
         for record in chosen:
@@ -73,30 +142,30 @@ def check(subject: GateContext) -> Verdict:
     return replace(judge(findings, summary, tests.output), calls=tuple(calls))
 
 
-def _records(subject: GateContext, old: Version) -> list[CallRecord]:
+def _records(context: GateContext, old: ToolVersion) -> list[CallRecord]:
     """One for each set of arguments: the live version's before older ones, failures first."""
-    services = subject.services
+    services = context.services
     recent = services.calls.recent(old.name, limit=services.settings.retention.calls_per_tool)
     distinct: dict[str, CallRecord] = {}
     for record in sorted(recent, key=lambda record: record.digest != old.digest):
         distinct.setdefault(_text(record.args), record)
     records = sorted(distinct.values(), key=lambda record: record.digest != old.digest)
     # Failures are what a fix is for, but they must not crowd out the calls that could break.
-    failures = [record for record in records if not record.ok][: MOST_CALLS // 4]
+    failures = [record for record in records if not record.ok][: MAX_CALLS // 4]
     return [*failures, *(record for record in records if record not in failures)]
 
 
-def _replay(rehearsal: Rehearsal, old: Version, record: CallRecord) -> ReplayedCall:
+def _replay(rehearsal: OfflineCalls, old: ToolVersion, record: CallRecord) -> ReplayedCall:
     unusable = ReplayedCall(
         args=record.args, verdict="not replayable", old=record.value, old_error=record.error
     )
     before = rehearsal.outcome(old, record.args)
     if not _reproduces(before, record):
         return unusable
-    new = rehearsal.subject.new
+    new = rehearsal.context.new
     after = rehearsal.outcome(new, record.args)
     if old.spec and new.spec and old.spec.type != new.spec.type == "instruction":
-        after = Outcome(error="an instruction only returns its text, and computes nothing")
+        after = CallOutcome(error="an instruction only returns its text, and computes nothing")
     files = sorted({file for file, _ in before.files.items() ^ after.files.items()})
     call = ReplayedCall(
         args=record.args,
@@ -117,7 +186,7 @@ def _replay(rehearsal: Rehearsal, old: Version, record: CallRecord) -> ReplayedC
     return call if same else call.model_copy(update={"verdict": "differs"})
 
 
-def _reproduces(outcome: Outcome, record: CallRecord) -> bool:
+def _reproduces(outcome: CallOutcome, record: CallRecord) -> bool:
     if outcome.refused or record.ok != (outcome.error is None):
         return False
     if record.ok:
@@ -140,7 +209,7 @@ def _text(value: Json) -> str:
     return json.dumps(value, sort_keys=True)
 
 
-def _findings(new: Version, calls: list[ReplayedCall]) -> Iterator[Finding]:
+def _findings(new: ToolVersion, calls: list[ReplayedCall]) -> Iterator[Finding]:
     assert new.spec
     file = {"python": "tool.py", "plan": "plan.json"}.get(new.spec.type, new.spec.skill_file)
     line = line_of(new.folder / file, "def tool")

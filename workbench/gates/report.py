@@ -1,19 +1,22 @@
 """What the gates say about one digest. Stored as JSON, so fields are only ever added."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from planner.protocols import Json
+from workbench.workspace.display import counted
 
 GateStatus = Literal["passed", "warning", "failed", "waiting", "skipped"]
 
 
-class Record(BaseModel):
+class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Finding(Record):
+class Finding(_Frozen):
     message: str
     file: str = ""
     """Relative to the tool's folder."""
@@ -26,7 +29,7 @@ class Finding(Record):
         return " ".join(part for part in (place and f"{place}:", self.message, self.fix) if part)
 
 
-class ReplayedCall(Record):
+class ReplayedCall(_Frozen):
     args: dict[str, Json]
     verdict: Literal["unchanged", "fixed", "differs", "broken", "still failing", "not replayable"]
     old: Json = None
@@ -37,7 +40,7 @@ class ReplayedCall(Record):
     """Work files that the two versions left in different states."""
 
 
-class GateResult(Record):
+class GateResult(_Frozen):
     name: str
     status: GateStatus
     """`waiting` needs a person's agreement first; `skipped` does not apply or could not start."""
@@ -48,7 +51,7 @@ class GateResult(Record):
     calls: tuple[ReplayedCall, ...] = ()
 
 
-class Report(Record):
+class Report(_Frozen):
     version: int = 1
     digest: str
     base: str | None = None
@@ -67,3 +70,27 @@ class Report(Record):
     @property
     def warned(self) -> bool:
         return any(gate.status == "warning" for gate in self.gates)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: GateStatus
+    summary: str = ""
+    findings: tuple[Finding, ...] = ()
+    output: str = ""
+    calls: tuple[ReplayedCall, ...] = ()
+
+
+NO_CODE = Verdict("skipped", "no code that runs")
+UNREADABLE = Verdict("skipped", "the skill gate must pass first")
+UNCOMPILED = Verdict("skipped", "the code must compile first")
+
+
+def judge(findings: Iterable[Finding], summary: str = "", output: str = "") -> Verdict:
+    """An error fails the gate and a warning does not. Errors are listed first."""
+    ordered = tuple(sorted(dict.fromkeys(findings), key=lambda each: each.severity != "error"))
+    errors = sum(finding.severity == "error" for finding in ordered)
+    counts = [(errors, "error"), (len(ordered) - errors, "warning")]
+    summary = summary or ", ".join(counted(number, noun) for number, noun in counts if number)
+    status: GateStatus = "failed" if errors else "warning" if ordered else "passed"
+    return Verdict(status, summary, ordered, output)

@@ -1,11 +1,10 @@
 """Gate: ruff finds no defect. Style is not judged."""
 
-from workbench.gates.compile import compiles
+from workbench.gates.analysis.linter import DOUBTFUL, RISKY, UNSAFE, RuffDiagnostic, lint, listing
+from workbench.gates.analysis.sources import is_test
+from workbench.gates.analysis.syntax import compiles
 from workbench.gates.context import GateContext
-from workbench.gates.linter import DOUBTFUL, RISKY, UNSAFE, Diagnostic, lint, listing
-from workbench.gates.report import Finding
-from workbench.gates.sources import is_test
-from workbench.gates.verdict import NO_CODE, UNCOMPILED, Verdict, judge
+from workbench.gates.report import NO_CODE, UNCOMPILED, Finding, Verdict, judge
 
 _BY_NAME = "Import each name that the code uses, so that it can be checked."
 _FIXES = {
@@ -23,16 +22,16 @@ _FIXES = {
 }
 
 
-def check(subject: GateContext) -> Verdict:
-    if not subject.new.is_code:
+def check(context: GateContext) -> Verdict:
+    if not context.new.is_code:
         return NO_CODE
-    if not compiles(subject):
+    if not compiles(context):
         return UNCOMPILED
-    found = [each for each in subject.once(lint) if each.code not in UNSAFE | RISKY]
+    found = [each for each in context.once(lint) if each.code not in UNSAFE | RISKY]
     return judge(map(_finding, found), output=listing(found))
 
 
-def _finding(found: Diagnostic) -> Finding:
+def _finding(found: RuffDiagnostic) -> Finding:
     fix = _FIXES.get(found.code) or f"{found.fix or 'Rewrite this line'}."
     if found.code == "F821" and found.message.endswith("`tool`"):
         fix = "Add `from tool import tool` at the top of the file."

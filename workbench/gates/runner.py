@@ -1,13 +1,15 @@
 """Runs every gate on one snapshot and gathers a report. It stores nothing."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 
+from planner.protocols import Json
 from workbench.catalog.spec import SkillError, ToolSpec
 from workbench.errors import WorkbenchError
 from workbench.gates import (
-    changes,
     compile,
     content,
     dependencies,
@@ -21,11 +23,60 @@ from workbench.gates import (
     skill,
     takeover,
 )
-from workbench.gates.context import GateContext, Services, Version
-from workbench.gates.masking import masked
-from workbench.gates.neighbours import declared_secrets
-from workbench.gates.report import Finding, GateResult, Report
-from workbench.gates.verdict import Verdict, judge
+from workbench.gates.analysis import changes
+from workbench.gates.analysis.callees import declared_secrets
+from workbench.gates.analysis.offline import DryRun, dry_run
+from workbench.gates.context import GateContext, GateServices, ToolVersion
+from workbench.gates.report import Finding, GateResult, Report, Verdict, judge
+from workbench.runs.secrets import SHORTEST_SECRET, redact
+
+MAX_MESSAGE = 1500
+MAX_VALUE = 8000
+MAX_OUTPUT = 64_000
+MAX_FINDINGS = 100
+
+
+def sanitize(verdict: Verdict, secrets: Mapping[str, str]) -> Verdict:
+    def text(raw: str, limit: int = MAX_MESSAGE) -> str:
+        safe = _without_fragments(redact(raw, secrets)[0], secrets)
+        safe = safe.encode(errors="backslashreplace").decode()
+        return safe if len(safe) <= limit else f"{safe[:limit]}... ({len(safe):,} characters)"
+
+    def value(raw: Json) -> Json:
+        safe = redact(raw, secrets)[0]
+        spelled = json.dumps(safe, ensure_ascii=False)
+        return safe if (shown := text(spelled, MAX_VALUE)) == spelled else shown
+
+    findings = [
+        each.model_copy(update={"message": text(each.message), "fix": text(each.fix)})
+        for each in verdict.findings[:MAX_FINDINGS]
+    ]
+    calls = [
+        each.model_copy(
+            update={
+                "args": {text(name): value(given) for name, given in each.args.items()},
+                "old": value(each.old),
+                "new": value(each.new),
+                "old_error": each.old_error and text(each.old_error),
+                "new_error": each.new_error and text(each.new_error),
+                "files": tuple(map(text, each.files[:MAX_FINDINGS])),
+            }
+        )
+        for each in verdict.calls
+    ]
+    output = text(verdict.output, MAX_OUTPUT)
+    return replace(verdict, findings=tuple(findings), calls=tuple(calls), output=output)
+
+
+def _without_fragments(text: str, secrets: Mapping[str, str]) -> str:
+    """pytest shortens a long value to its two ends, with three dots between them."""
+    for secret in secrets.values() if "..." in text else ():
+        sizes = range(min(len(secret), 200), SHORTEST_SECRET - 1, -1)
+        ends = [each for size in sizes for each in (f"{secret[:size]}...", f"...{secret[-size:]}")]
+        for end in ends:
+            text = text.replace(end, "...")
+    return text
+
 
 GATES: dict[str, Callable[[GateContext], Verdict]] = {
     "skill": skill.check,
@@ -44,7 +95,7 @@ GATES: dict[str, Callable[[GateContext], Verdict]] = {
 
 
 class GateRunner:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: GateServices) -> None:
         self._services = services
 
     def run(
@@ -61,13 +112,13 @@ class GateRunner:
         snapshots = self._services.snapshots
         for each in filter(None, (digest, base)):
             snapshots.files(each)  # Raises if it is missing or damaged.
-        new = Version.read(snapshots, name, digest)
-        old = Version.read(snapshots, name, base) if base else None
-        subject = GateContext(self._services, new, old, staged, folder)
+        new = ToolVersion.read(snapshots, name, digest)
+        old = ToolVersion.read(snapshots, name, base) if base else None
+        context = GateContext(self._services, new, old, staged, folder)
         if new.is_code:
             self._services.sandbox.preload(pytest=True)
         with ThreadPoolExecutor(len(GATES), "gate") as pool:
-            running = [pool.submit(_run_gate, gate, subject) for gate in GATES]
+            running = [pool.submit(_run_gate, gate, context) for gate in GATES]
             for finished in as_completed(running):
                 if progress:
                     progress(f"{finished.result().name}: {finished.result().status}")
@@ -75,10 +126,22 @@ class GateRunner:
             digest=digest,
             base=base,
             gates=tuple(each.result() for each in running),
-            widened=changes.widened(subject),
-            reaches=changes.reaches(subject),
-            signature_changes=changes.signature_changes(subject),
+            widened=changes.widened(context),
+            reaches=changes.reaches(context),
+            signature_changes=changes.signature_changes(context),
         )
+
+    def dry_run(self, folder: Path, name: str, args: Mapping[str, Json], files: Path) -> DryRun:
+        """Calls the draft in `folder` on a scratch copy of the work folder `files`.
+
+        The call is confined, has no network, model or secrets, and is stopped after 20 seconds.
+        """
+        snapshots = self._services.snapshots
+        try:
+            draft = ToolVersion.read(snapshots, name, snapshots.take(folder))
+        except SkillError as error:
+            return DryRun(error=str(error))
+        return dry_run(GateContext(self._services, draft, None, tuple, folder), args, files)
 
     def unreadable(self, folder: Path, error: SkillError) -> Report:
         """The report on a folder of which no snapshot can be taken. It has no digest."""
@@ -89,14 +152,14 @@ class GateRunner:
         return Report(digest="", gates=tuple(gates))
 
 
-def _run_gate(name: str, subject: GateContext) -> GateResult:
+def _run_gate(name: str, context: GateContext) -> GateResult:
     try:
-        verdict = subject.once(GATES[name])
+        verdict = context.once(GATES[name])
     except (WorkbenchError, OSError, RecursionError) as error:
-        # A gate that could not finish has vouched for nothing.
+        # A gate that could not finish must not read as passed.
         problem = f"The {name} gate could not finish: {error}"
         verdict = judge([Finding(message=problem, fix="Remove the cause and run the gates again.")])
-    return _result(name, masked(verdict, subject.once(declared_secrets)))
+    return _result(name, sanitize(verdict, context.once(declared_secrets)))
 
 
 def _result(name: str, verdict: Verdict) -> GateResult:

@@ -1,18 +1,18 @@
 """Gate: ruff's security rules find nothing."""
 
-from workbench.gates.compile import compiles
+from workbench.gates.analysis.linter import RISKY, UNSAFE, lint, listing
+from workbench.gates.analysis.syntax import compiles
 from workbench.gates.context import GateContext
-from workbench.gates.linter import RISKY, UNSAFE, lint, listing
-from workbench.gates.verdict import NO_CODE, UNCOMPILED, Verdict, judge
+from workbench.gates.report import NO_CODE, UNCOMPILED, Verdict, judge
 
 
-def check(subject: GateContext) -> Verdict:
-    if not subject.new.is_code:
+def check(context: GateContext) -> Verdict:
+    if not context.new.is_code:
         return NO_CODE
-    if not compiles(subject):
+    if not compiles(context):
         return UNCOMPILED
     fixes = UNSAFE | RISKY
-    found = [each for each in subject.once(lint) if each.code in fixes]
+    found = [each for each in context.once(lint) if each.code in fixes]
     findings = [
         each.finding(fixes[each.code], "error" if each.code in UNSAFE else "warning")
         for each in found

@@ -11,23 +11,22 @@ from workbench.catalog.hints import read_hints
 from workbench.catalog.skill import read_header
 from workbench.catalog.spec import SkillError, ToolSpec
 from workbench.errors import InputError
+from workbench.gates.analysis.callees import DescribedTools, find_spec, read_plan
+from workbench.gates.analysis.sources import line_of, read_any_text
 from workbench.gates.context import GateContext
-from workbench.gates.neighbours import Neighbours, find_spec, read_plan
-from workbench.gates.report import Finding
-from workbench.gates.sources import line_of, read_words
-from workbench.gates.verdict import Verdict, judge
+from workbench.gates.report import Finding, Verdict, judge
 from workbench.workspace.loading.text import line_at
 
 
-def check(subject: GateContext) -> Verdict:
-    if not (spec := subject.new.spec):
-        assert subject.new.problem
-        return judge([finding_of(subject.new.problem)])
-    findings = list(_header(subject, spec))
+def check(context: GateContext) -> Verdict:
+    if not (spec := context.new.spec):
+        assert context.new.problem
+        return judge([finding_of(context.new.problem)])
+    findings = list(_header(context, spec))
     if spec.type == "python":
-        findings += _hints(subject.new.folder, spec)
+        findings += _hints(context.new.folder, spec)
     elif spec.type == "plan":
-        findings += _plan(subject, spec)
+        findings += _plan(context, spec)
     return judge(findings)
 
 
@@ -41,17 +40,17 @@ def _at(folder: Path, spec: ToolSpec, key: str, problem: str, fix: str) -> Findi
     return Finding(message=problem, file=spec.skill_file, line=line, fix=fix)
 
 
-def _header(subject: GateContext, spec: ToolSpec) -> Iterator[Finding]:
-    folder = subject.new.folder
-    if subject.services.catalog.reserved(spec.name):
+def _header(context: GateContext, spec: ToolSpec) -> Iterator[Finding]:
+    folder = context.new.folder
+    if context.services.catalog.reserved(spec.name):
         problem = f"{spec.name} is the name of a built-in tool."
         yield _at(folder, spec, "name", problem, "Choose another name.")
     if spec.type in ("instruction", "prompt") and not spec.body.strip():
         problem = f"The body is empty, and it is all that a tool of type {spec.type} has."
         yield _at(folder, spec, "description", problem, "Write the text below the header.")
     for name in spec.permissions.tools:
-        if not find_spec(subject, name):
-            hint = did_you_mean(name, (tool.name for tool in subject.services.catalog.tools()))
+        if not find_spec(context, name):
+            hint = did_you_mean(name, (tool.name for tool in context.services.catalog.tools()))
             problem = f"It may call {name}, but no such tool is live or staged.{hint}"
             finding = _at(folder, spec, name, problem, "Correct the name, or stage that tool.")
             yield finding.model_copy(update={"severity": "warning"})
@@ -75,15 +74,15 @@ def _hints(folder: Path, spec: ToolSpec) -> Iterator[Finding]:
                 yield _at(folder, spec, name, problem, fix)
 
 
-def _plan(subject: GateContext, spec: ToolSpec) -> Iterator[Finding]:
-    plan = read_plan(subject.new.folder)
+def _plan(context: GateContext, spec: ToolSpec) -> Iterator[Finding]:
+    plan = read_plan(context.new.folder)
     try:
-        check_plan(plan, Neighbours(subject), spec.parameters.get("properties", {}))
+        check_plan(plan, DescribedTools(context), spec.parameters.get("properties", {}))
     except PlanError as error:
         fix = (
             f"Correct the step. Declare the plan's inputs under `parameters` in {spec.skill_file}."
         )
-        text = read_words(subject.new.folder / "plan.json")
+        text = read_any_text(context.new.folder / "plan.json")
         for problem in str(error).splitlines():
             yield Finding(message=problem, file="plan.json", line=_line(text, problem), fix=fix)
 

@@ -5,10 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from workbench.gates.context import GateContext, Version
-from workbench.gates.report import Finding
-from workbench.gates.sources import files_in, read_sources, read_words, tool_sources
-from workbench.gates.verdict import Verdict, judge
+from workbench.gates.analysis.sources import files_in, read_any_text, read_sources, tool_sources
+from workbench.gates.context import GateContext, ToolVersion
+from workbench.gates.report import Finding, Verdict, judge
 
 _GAP = r"(?:[^.!?\n]|\.(?=\w)|\n(?![\n*#-]))"
 """Any character that stays within one sentence, which may be wrapped over lines."""
@@ -67,7 +66,7 @@ _SIGNS = {
 }
 
 
-def check(subject: GateContext) -> Verdict:
+def check(context: GateContext) -> Verdict:
     return judge(
         Finding(
             message=f'This text {effect}: "{" ".join(match[0].split())[:100]}".',
@@ -76,18 +75,18 @@ def check(subject: GateContext) -> Verdict:
             fix="Remove it: a tool's text should only say what the tool does and how to use it.",
             severity="warning",
         )
-        for file, first_line, raw in _texts(subject.new)
+        for file, first_line, raw in _texts(context.new)
         for text in [_plain(raw)]
         for effect, sign in _SIGNS.items()
         if (match := re.search(sign, text, re.IGNORECASE))
     )
 
 
-def _texts(version: Version) -> Iterator[tuple[str, int, str]]:
+def _texts(version: ToolVersion) -> Iterator[tuple[str, int, str]]:
     """Of code that runs, only its strings can reach a prompt. Any other file may be read whole."""
     for file in files_in(version.folder):
         if not (version.is_code and file.endswith(".py")):
-            text = read_words(version.folder / file)
+            text = read_any_text(version.folder / file)
             yield file, 1, "" if "\0" in text else text
     for source in tool_sources(read_sources(version.folder)) if version.is_code else ():
         for node in ast.walk(source.tree):
@@ -95,7 +94,7 @@ def _texts(version: Version) -> Iterator[tuple[str, int, str]]:
                 yield source.file, node.lineno, node.value
     if spec := version.spec:
         # Escapes in the header or the plan may spell what the raw file does not show.
-        raw = " ".join(read_words(version.folder / spec.skill_file).split())
+        raw = " ".join(read_any_text(version.folder / spec.skill_file).split())
         if " ".join(spec.description.split()) not in raw:
             yield spec.skill_file, 1, spec.description
 

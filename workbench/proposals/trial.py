@@ -14,12 +14,11 @@ from planner.arguments import check_arguments
 from planner.errors import StepError
 from planner.protocols import Json
 from workbench.errors import InputError, ToolError
-from workbench.gates.context import GateContext, Services, Version
-from workbench.gates.pytest import passing
-from workbench.gates.rehearsal import Outcome, Rehearsal
-from workbench.gates.running import run_tests, runnable, scratch, variant
-from workbench.gates.sources import parse, tool_functions
-from workbench.gates.workfiles import WorkFiles, fingerprints
+from workbench.gates.analysis.execution import passing, run_tests, runnable, scratch, variant
+from workbench.gates.analysis.offline import CallOutcome, OfflineCalls
+from workbench.gates.analysis.sources import parse, tool_functions
+from workbench.gates.analysis.workfiles import WorkFiles, fingerprints
+from workbench.gates.context import GateContext, GateServices, ToolVersion
 from workbench.ledger.ledger import Ledger
 from workbench.proposals.intake import Progress
 from workbench.proposals.proposal import Proposal
@@ -60,7 +59,7 @@ def blank_arguments(schema: Mapping[str, Json]) -> dict[str, Json]:
 
 class Trials:
     def __init__(
-        self, services: Services, staging: Staging, ledger: Ledger, templates: Templates
+        self, services: GateServices, staging: Staging, ledger: Ledger, templates: Templates
     ) -> None:
         self._services, self._staging = services, staging
         self._ledger, self._templates = ledger, templates
@@ -92,7 +91,7 @@ class Trials:
             if program and spec.permissions.network and not spec.permissions.tools:
                 outcome = self._online(program, args, files)
             else:
-                outcome = Rehearsal(subject, work, files).outcome(subject.new, args)
+                outcome = OfflineCalls(subject, work, files).outcome(subject.new, args)
             seconds = time.perf_counter() - began
             changed = sorted({file for file, _ in before.items() ^ fingerprints(files).items()})
         failure = outcome.error and outcome.error.replace("Replay does not", "A trial does not")
@@ -125,7 +124,7 @@ class Trials:
         return self._staging.gate(proposal.name, progress)
 
     def _subject(self, proposal: Proposal) -> GateContext:
-        version = Version.read(self._services.snapshots, proposal.name, proposal.digest)
+        version = ToolVersion.read(self._services.snapshots, proposal.name, proposal.digest)
         return GateContext(self._services, version, None, tuple, None)
 
     def _program(self, subject: GateContext) -> Program:
@@ -133,7 +132,7 @@ class Trials:
             raise InputError(f"{subject.new.name} cannot run yet: {program.summary}.")
         return program
 
-    def _online(self, program: Program, args: dict[str, Json], files: Path) -> Outcome:
+    def _online(self, program: Program, args: dict[str, Json], files: Path) -> CallOutcome:
         """As in its tests, code that is not yet approved gets the network but no secrets."""
         rights = program.permissions.model_copy(update={"env": ()})
         try:
@@ -141,8 +140,8 @@ class Trials:
                 replace(program, permissions=rights), args, files=files
             )
         except ToolError as error:
-            return Outcome(error=str(error))
-        return Outcome(value)
+            return CallOutcome(error=str(error))
+        return CallOutcome(value)
 
     def _test(self, trial: Trial, folder: Path) -> str:
         functions = tool_functions(parse(folder, "tool.py"))

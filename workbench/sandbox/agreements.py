@@ -41,6 +41,10 @@ class Agreements:
             if self._file("held", name).exists() and not self._file("agreed", whole).exists()
         ]
 
+    def not_agreed(self, requirements: Iterable[str]) -> list[str]:
+        """Those that have no agreement yet, whether or not they are held."""
+        return [it for it in requirements if not self._file("agreed", _identify(it)[1]).exists()]
+
     def agree_unconfined(self, digest: str) -> None:
         self._record("unconfined", digest)
 

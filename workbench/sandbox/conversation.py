@@ -1,6 +1,6 @@
 """What is said to a worker during a call or a test run, and what its replies mean."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from planner.errors import StepError
@@ -8,7 +8,7 @@ from planner.protocols import Json
 from workbench.errors import ToolError, WorkbenchError
 from workbench.sandbox.pool import Pool
 from workbench.sandbox.process import Allowance, Exited, Garbled, Interrupted, Process, TimedOut
-from workbench.sandbox.program import Broker, Program, TestCase, TestRun
+from workbench.sandbox.program import Broker, Program, TestCase, TestRun, ToolRaised
 from workbench.workspace.database import DatabaseError
 
 _KEPT_OUTPUT = 20_000
@@ -63,7 +63,9 @@ def call(
 
 def value_of(reply: Mapping[str, Any], program: Program) -> Json:
     if "error" in reply:
-        raise ToolError(f"{program.name} {reply['error']}".encode(errors="replace").decode())
+        error = ToolRaised(f"{program.name} {reply['error']}".encode(errors="replace").decode())
+        error.frames = tuple(_frames(reply.get("frames")))
+        raise error
     value = reply["value"]
     if program.older_form and isinstance(value, dict):
         if value.get("status") == "failed":
@@ -76,6 +78,14 @@ def value_of(reply: Mapping[str, Any], program: Program) -> Json:
         if value.get("status") == "success":
             return value.get("value")
     return value
+
+
+def _frames(sent: Json) -> Iterator[tuple[str, int]]:
+    """Tool code can write to the channel, so nothing in a reply is trusted to be well formed."""
+    for frame in sent if isinstance(sent, list) else ():
+        match frame:
+            case [str(file), int(line)]:
+                yield file, line
 
 
 def test(worker: Process, allowance: Allowance) -> TestRun:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from planner.protocols import Json
+from workbench.errors import ToolError
 from workbench.workspace.permissions import Permissions
 
 
@@ -24,6 +25,13 @@ class Program:
     """The folder of its declared packages."""
     reviewed: bool = False
     """A person approved this digest, so it may run even where it cannot be confined."""
+
+
+class ToolRaised(ToolError):
+    """The tool's code raised an exception."""
+
+    frames: tuple[tuple[str, int], ...] = ()
+    """The file and line of each traceback entry in the tool's folder, outermost first."""
 
 
 class Broker(Protocol):

@@ -77,9 +77,9 @@ def serve(job: Job, channel: socket.socket) -> None:
             # After an ordinary exception in a loaded tool, the process is fit for another call.
             sound = tool is not None and isinstance(error, Exception)
             spent = not sound or isinstance(error, MemoryError)
-            reply = wire.encode(
-                {"error": f"failed: {failures.explain(error, job)}", "spent": spent}
-            )
+            message = f"failed: {failures.explain(error, job)}"
+            frames = failures.frames(error, job.task["folder"])
+            reply = wire.encode({"error": message, "frames": frames, "spent": spent})
         if os.getpid() != pid:
             return  # A child that the tool forked must not answer as well.
         context._expire()

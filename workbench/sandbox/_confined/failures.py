@@ -10,6 +10,7 @@ from pathlib import Path
 from .job import Job
 
 _LONGEST_TEXT = 2000
+_MAX_FRAMES = 8
 
 
 class ToolError(Exception):
@@ -24,13 +25,16 @@ def explain(error: BaseException, job: Job) -> str:
 
 def locate(error: BaseException, folder: str) -> tuple[str, int] | None:
     """The innermost line within `folder` that led to the error."""
+    return next(reversed(frames(error, folder)), None)
+
+
+def frames(error: BaseException, folder: str) -> list[tuple[str, int]]:
+    """The last few traceback entries within `folder`, outermost first."""
     places = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno or 1))
-    for file, line in reversed(places):
-        if Path(file).is_relative_to(folder):
-            return Path(file).relative_to(folder).as_posix(), line
-    return None
+    own = [(Path(file), line) for file, line in places if Path(file).is_relative_to(folder)]
+    return [(file.relative_to(folder).as_posix(), line) for file, line in own[-_MAX_FRAMES:]]
 
 
 def not_json(error: Exception) -> str:

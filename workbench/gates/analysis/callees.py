@@ -13,37 +13,37 @@ from workbench.gates.context import GateContext
 from workbench.workspace.loading.json import read_json
 
 
-def staged_specs(subject: GateContext) -> Sequence[ToolSpec]:
-    return subject.staged()
+def staged_specs(context: GateContext) -> Sequence[ToolSpec]:
+    return context.staged()
 
 
-def find_spec(subject: GateContext, name: str) -> ToolSpec | None:
+def find_spec(context: GateContext, name: str) -> ToolSpec | None:
     """The tool that a call to `name` would reach once this proposal is live."""
-    if canonical(name) == canonical(subject.new.name):
-        return subject.new.spec
-    if (tool := subject.services.catalog.get(name)) and tool.spec:
+    if canonical(name) == canonical(context.new.name):
+        return context.new.spec
+    if (tool := context.services.catalog.get(name)) and tool.spec:
         return tool.spec
-    staged = subject.once(staged_specs)
+    staged = context.once(staged_specs)
     return next((spec for spec in staged if canonical(spec.name) == canonical(name)), None)
 
 
-def declared_secrets(subject: GateContext) -> dict[str, str]:
+def declared_secrets(context: GateContext) -> dict[str, str]:
     """The values of the variables that either version, or a tool that it calls, may see."""
-    specs = [version.spec for version in (subject.new, subject.old) if version and version.spec]
-    specs += subject.once(reached).values()
-    variables = subject.services.sandbox.variables()
+    specs = [version.spec for version in (context.new, context.old) if version and version.spec]
+    specs += context.once(callees).values()
+    variables = context.services.sandbox.variables()
     names = {name for spec in specs for name in spec.permissions.env}
     return {name: variables[name] for name in names if variables.get(name)}
 
 
-def reached(subject: GateContext) -> dict[str, ToolSpec]:
+def callees(context: GateContext) -> dict[str, ToolSpec]:
     """Every known tool that the proposal calls, directly or not."""
     found: dict[str, ToolSpec] = {}
-    queue = called_by(subject.new.spec, subject.new.folder) if subject.new.spec else []
+    queue = direct_callees(context.new.spec, context.new.folder) if context.new.spec else []
     for name in queue:
-        if (spec := find_spec(subject, name)) and spec.name not in found:
+        if (spec := find_spec(context, name)) and spec.name not in found:
             found[spec.name] = spec
-            queue += called_by(spec, _folder_of(subject, spec))
+            queue += direct_callees(spec, _folder_of(context, spec))
     return found
 
 
@@ -51,7 +51,7 @@ def read_plan(folder: Path) -> Plan:
     return parse_plan(read_json(folder / "plan.json"))
 
 
-def called_by(spec: ToolSpec, folder: Path) -> list[str]:
+def direct_callees(spec: ToolSpec, folder: Path) -> list[str]:
     try:
         steps = read_plan(folder).tool_names() if spec.type == "plan" else set()
     except (InputError, PlanError):
@@ -59,22 +59,22 @@ def called_by(spec: ToolSpec, folder: Path) -> list[str]:
     return sorted({*spec.permissions.tools, *steps})
 
 
-def _folder_of(subject: GateContext, spec: ToolSpec) -> Path:
-    tool = subject.services.catalog.get(spec.name)
-    if spec is subject.new.spec:
-        return subject.new.folder
-    return tool.folder if tool and tool.folder else subject.services.workspace.staging / spec.name
+def _folder_of(context: GateContext, spec: ToolSpec) -> Path:
+    tool = context.services.catalog.get(spec.name)
+    if spec is context.new.spec:
+        return context.new.folder
+    return tool.folder if tool and tool.folder else context.services.workspace.staging / spec.name
 
 
-class Neighbours:
+class DescribedTools:
     """The toolbox that a proposed plan is checked against. It describes tools and calls none."""
 
-    def __init__(self, subject: GateContext) -> None:
-        self.subject = subject
+    def __init__(self, context: GateContext) -> None:
+        self.context = context
 
     def describe(self, name: str) -> ToolInfo:
-        if not (spec := find_spec(self.subject, name)):
-            known = (tool.name for tool in self.subject.services.catalog.tools())
+        if not (spec := find_spec(self.context, name)):
+            known = (tool.name for tool in self.context.services.catalog.tools())
             raise StepError(f"No live or staged tool is named {name}.{did_you_mean(name, known)}")
         creates_tool = canonical(name) == "create-tool"
         return ToolInfo(spec.name, spec.description, spec.parameters, creates_tool=creates_tool)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.errors import WorkbenchError
+from workbench.gates.analysis.sources import python_files
 from workbench.gates.context import GateContext
 from workbench.gates.report import Finding
-from workbench.gates.sources import python_files
 
 SECONDS = 60
 
@@ -50,7 +50,7 @@ RISKY = {
 
 
 @dataclass(frozen=True)
-class Diagnostic:
+class RuffDiagnostic:
     code: str
     message: str
     file: str
@@ -63,11 +63,11 @@ class Diagnostic:
         return Finding(message=message, file=self.file, line=self.line, fix=fix, severity=severity)
 
 
-def lint(subject: GateContext) -> list[Diagnostic]:
+def lint(context: GateContext) -> list[RuffDiagnostic]:
     """One run serves both the ruff gate and the security gate."""
     from ruff import find_ruff_bin
 
-    folder = subject.new.folder.resolve()
+    folder = context.new.folder.resolve()
     command = [
         *(find_ruff_bin(), "check", "--isolated", "--ignore-noqa", "--no-cache", "--no-fix"),
         *("--exit-zero", "--output-format=json", f"--target-version=py3{sys.version_info.minor}"),
@@ -84,7 +84,7 @@ def lint(subject: GateContext) -> list[Diagnostic]:
     except subprocess.TimeoutExpired as error:
         raise WorkbenchError(f"ruff did not finish in {SECONDS} s.") from error
     return [
-        Diagnostic(
+        RuffDiagnostic(
             code=each["code"] or "invalid-syntax",
             message=each["message"],
             file=Path(each["filename"]).relative_to(folder).as_posix(),
@@ -95,5 +95,5 @@ def lint(subject: GateContext) -> list[Diagnostic]:
     ]
 
 
-def listing(diagnostics: Iterable[Diagnostic]) -> str:
+def listing(diagnostics: Iterable[RuffDiagnostic]) -> str:
     return "".join(f"{it.file}:{it.line}: {it.code} {it.message}\n" for it in diagnostics)

@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from workbench.gates.sources import Source, tool_functions
+from workbench.gates.analysis.sources import SourceFile, tool_functions
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Meaning = ast.AST | str
@@ -19,7 +19,7 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 class Bindings:
     """Ignores the order of statements: a name means everything that its scope ever gives it."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[SourceFile]) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
         self._modules = {source.module: source.tree for source in sources}
         self._bound: dict[tuple[ast.AST, str], list[Meaning]] = defaultdict(list)
@@ -151,7 +151,7 @@ class Bindings:
     def _bind(self, at: ast.AST, name: str, meaning: Meaning) -> None:
         self._bound[self._scopes(at)[0], name].append(meaning)
 
-    def _bind_imports(self, source: Source) -> None:
+    def _bind_imports(self, source: SourceFile) -> None:
         for node, dotted, name in source.imports():
             if name == "*":
                 self._starred[source.tree].append(dotted.removesuffix(".*"))
@@ -190,7 +190,7 @@ class Bindings:
                 for each, its_value in zip(targets, paired, strict=True):
                     self._bind_target(each, its_value)
 
-    def _bind_parameters(self, sources: Sequence[Source]) -> None:
+    def _bind_parameters(self, sources: Sequence[SourceFile]) -> None:
         """A helper's parameter stands for what its callers pass; those of `tool` are unknown."""
         entries = [it for each in sources if each.file == "tool.py" for it in tool_functions(each)]
         passed: dict[tuple[ast.AST, str], list[Meaning]] = defaultdict(list)

@@ -6,38 +6,38 @@ from collections.abc import Iterator, Mapping
 from planner.names import canonical
 from planner.protocols import Json
 from workbench.catalog.spec import ToolSpec
-from workbench.gates.context import GateContext, Version
-from workbench.gates.neighbours import called_by, reached
+from workbench.gates.analysis.callees import callees, direct_callees
+from workbench.gates.context import GateContext, ToolVersion
 from workbench.workspace.permissions import Permissions
 
 
-def widened(subject: GateContext) -> tuple[str, ...]:
+def widened(context: GateContext) -> tuple[str, ...]:
     """For a new tool, every grant is one that no live version has."""
-    before = _rights(subject.old) if subject.old else Permissions()
-    return tuple(_rights(subject.new).widened_from(before))
+    before = _rights(context.old) if context.old else Permissions()
+    return tuple(_rights(context.new).widened_from(before))
 
 
-def _rights(version: Version) -> Permissions:
+def _rights(version: ToolVersion) -> Permissions:
     """A plan calls its steps' tools, and a prompt the model, with no need to declare it."""
     if not (spec := version.spec):
         return Permissions()
     implied = {
-        "tools": tuple(called_by(spec, version.folder)),
+        "tools": tuple(direct_callees(spec, version.folder)),
         "model": spec.permissions.model or spec.type == "prompt",
     }
     return spec.permissions.model_copy(update=implied)
 
 
-def reaches(subject: GateContext) -> dict[str, tuple[str, ...]]:
-    powers = {key: each.powers for key, each in subject.services.catalog.builtins.items()}
+def reaches(context: GateContext) -> dict[str, tuple[str, ...]]:
+    powers = {key: each.powers for key, each in context.services.catalog.builtins.items()}
     return {
         name: (*spec.grants(), *powers.get(canonical(name), ()))
-        for name, spec in subject.once(reached).items()
+        for name, spec in context.once(callees).items()
     }
 
 
-def signature_changes(subject: GateContext) -> tuple[str, ...]:
-    old, new = subject.old and subject.old.spec, subject.new.spec
+def signature_changes(context: GateContext) -> tuple[str, ...]:
+    old, new = context.old and context.old.spec, context.new.spec
     return tuple(_differences(old, new)) if old and new else ()
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.gates.bindings import CONTEXT, Bindings
-from workbench.gates.sources import Source
+from workbench.gates.analysis.bindings import CONTEXT, Bindings
+from workbench.gates.analysis.sources import SourceFile
 
 Kind = Literal["read", "write", "network", "env", "tools", "model", "program"]
 Certainty = Literal["certain", "likely", "possible"]
@@ -96,7 +96,7 @@ _GETENV = _names(os="getenv getenvb", os__environ="get pop")
 _Found = Iterator[tuple[Kind, str | None, Certainty]]
 
 
-def find_uses(sources: list[Source]) -> list[Use]:
+def find_uses(sources: list[SourceFile]) -> list[Use]:
     bindings = Bindings(sources)
     uses = [
         Use(kind, source.file, node.lineno, _quote(node, bindings.parents[node]), name, certainty)

@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.gates.compile import compiles
-from workbench.gates.context import GateContext, Services, Version
-from workbench.gates.report import Finding
-from workbench.gates.sources import line_of
-from workbench.gates.verdict import NO_CODE, UNCOMPILED, UNREADABLE, Verdict
-from workbench.gates.workfiles import WorkFiles
-from workbench.sandbox.program import Program, TestRun
+from workbench.gates.analysis.sources import files_with_tests, line_of
+from workbench.gates.analysis.syntax import compiles
+from workbench.gates.analysis.workfiles import WorkFiles
+from workbench.gates.context import GateContext, GateServices, ToolVersion
+from workbench.gates.report import NO_CODE, UNCOMPILED, UNREADABLE, Finding, Verdict
+from workbench.sandbox.program import Program, TestCase, TestRun
 from workbench.workspace.permissions import Permissions
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstallResult:
     """The outcome of installing a proposal's dependencies."""
 
     environment: Path | None = None
@@ -26,29 +25,29 @@ class Installed:
     problem: str = ""
 
 
-def install(subject: GateContext) -> Installed:
+def install(context: GateContext) -> InstallResult:
     """Installs nothing while a package awaits agreement."""
-    services, spec = subject.services, subject.new.spec
+    services, spec = context.services, context.new.spec
     if not spec or not spec.dependencies:
-        return Installed()
+        return InstallResult()
     if awaited := services.agreements.awaited(spec.dependencies):
-        return Installed(awaited=tuple(awaited))
+        return InstallResult(awaited=tuple(awaited))
     try:
-        return Installed(services.environments.prepare(subject.new.folder, spec.dependencies))
+        return InstallResult(services.environments.prepare(context.new.folder, spec.dependencies))
     except WorkbenchError as error:
-        return Installed(problem=str(error))
+        return InstallResult(problem=str(error))
 
 
-def runnable(subject: GateContext) -> Program | Verdict:
+def runnable(context: GateContext) -> Program | Verdict:
     """The proposal ready to run, or what a gate that needs to run it has to say instead."""
-    new, services = subject.new, subject.services
+    new, services = context.new, context.services
     if not new.is_code:
         return NO_CODE
     if not new.spec:
         return UNREADABLE
-    if not compiles(subject):
+    if not compiles(context):
         return UNCOMPILED
-    installed = subject.once(install)
+    installed = context.once(install)
     if installed.awaited:
         return Verdict("waiting", f"needs agreement to install {', '.join(installed.awaited)}")
     if installed.problem:
@@ -70,7 +69,7 @@ def runnable(subject: GateContext) -> Program | Verdict:
     return program_of(new, installed.environment)
 
 
-def program_of(version: Version, environment: Path | None) -> Program:
+def program_of(version: ToolVersion, environment: Path | None) -> Program:
     spec = version.spec
     assert spec, "only a readable tool can run"
     return Program(
@@ -89,7 +88,7 @@ def withholds_secrets(permissions: Permissions) -> bool:
     return permissions.network and bool(permissions.env)
 
 
-def run_tests(services: Services, program: Program, work: WorkFiles | None = None) -> TestRun:
+def run_tests(services: GateServices, program: Program, work: WorkFiles | None = None) -> TestRun:
     """On a copy of `work`, or else in an empty work folder."""
     if withholds_secrets(rights := program.permissions):
         program = replace(program, permissions=rights.model_copy(update={"env": ()}))
@@ -100,7 +99,7 @@ def run_tests(services: Services, program: Program, work: WorkFiles | None = Non
 
 
 @contextmanager
-def scratch(services: Services) -> Iterator[Path]:
+def scratch(services: GateServices) -> Iterator[Path]:
     """A folder that is deleted afterwards, along with any worker that was started in it."""
     with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as made:
         folder = Path(made).resolve()
@@ -111,10 +110,30 @@ def scratch(services: Services) -> Iterator[Path]:
 
 
 @contextmanager
-def variant(services: Services, program: Program, files: dict[str, bytes]) -> Iterator[Program]:
+def variant(services: GateServices, program: Program, files: dict[str, bytes]) -> Iterator[Program]:
     """`program` with other files, under the same digest and so the same agreements."""
     with scratch(services) as folder:
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         yield replace(program, folder=folder)
+
+
+def own_tests(context: GateContext) -> TestRun | Verdict:
+    program = context.once(runnable)
+    if context.new.is_code and not files_with_tests(context.new.folder):
+        return Verdict("skipped", "no tests")
+    return run_tests(context.services, program) if isinstance(program, Program) else program
+
+
+def failure_finding(case: TestCase, default_file: str, fix: str, prefix: str = "") -> Finding:
+    return Finding(
+        message=f"{prefix}{case.id.partition('::')[2] or case.id} fails: `{case.message.strip()}`.",
+        file=case.file or default_file,
+        line=case.line or 1,
+        fix=fix,
+    )
+
+
+def passing(run: TestRun) -> set[str]:
+    return {case.id for case in run.cases} - {it.id for it in run.cases if it.outcome != "passed"}

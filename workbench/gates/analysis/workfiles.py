@@ -12,10 +12,10 @@ from itertools import chain
 from pathlib import Path
 
 from planner.protocols import Json
-from workbench.gates.sources import files_in
+from workbench.gates.analysis.sources import files_in
 
-MOST_FILES = 2000
-MOST_BYTES = 100 * 2**20
+MAX_FILES = 2000
+MAX_BYTES = 100 * 2**20
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,23 @@ class WorkFiles:
         for path in _candidates(root, arguments):
             if path in chosen:
                 continue
-            if len(chosen) == MOST_FILES:
+            if len(chosen) == MAX_FILES:
                 return cls(root, tuple(chosen), whole=False)
-            if size + (own := path.stat().st_size if path.is_file() else 0) > MOST_BYTES:
+            if size + (own := path.stat().st_size if path.is_file() else 0) > MAX_BYTES:
                 whole = False
             else:
                 chosen[path] = None
                 size += own
         return cls(root, tuple(chosen), whole)
+
+    def omits_named(self, arguments: Json) -> bool:
+        """Whether the copy lacks a file that the arguments name, or one in a named folder."""
+        copied = set(self.paths)
+        named = list(_named(self.root, arguments))
+        return any(
+            path not in copied and any(map(path.is_relative_to, named))
+            for path in _candidates(self.root, arguments)
+        )
 
     def copy_to(self, folder: Path) -> None:
         """A link becomes a copy of its target, so none leads back to the real files."""
@@ -54,14 +63,17 @@ class WorkFiles:
                     shutil.copy2(path, copy)
 
 
+def _named(root: Path, arguments: Json) -> Iterator[Path]:
+    return (Path(os.path.normpath(root / text)) for text in _texts(arguments) if len(text) < 256)
+
+
 def _candidates(root: Path, arguments: Json) -> Iterator[Path]:
-    named = (Path(os.path.normpath(root / text)) for text in _texts(arguments) if len(text) < 256)
     walked = (
         Path(parent, name)
         for parent, folders, files in os.walk(root)
         for name in sorted((*folders, *files))
     )
-    for path in chain(named, walked):
+    for path in chain(_named(root, arguments), walked):
         ordinary = os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 - never raise
         if ordinary and path.is_relative_to(root) and path.resolve().is_relative_to(root):
             yield path
@@ -83,7 +95,7 @@ def fingerprints(folder: Path) -> dict[str, str]:
     return prints
 
 
-def moved(value: Json, source: Path, target: Path) -> Json:
+def rebase_paths(value: Json, source: Path, target: Path) -> Json:
     """`value` with every mention of one folder changed to the other."""
     before, after = (json.dumps(str(folder))[1:-1] for folder in (source, target))
     return json.loads(re.sub(rf"{re.escape(before)}(?![\w.-])", lambda _: after, json.dumps(value)))

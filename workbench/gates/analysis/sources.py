@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     file: str
     tree: ast.Module
 
@@ -52,12 +53,12 @@ def is_test(file: str) -> bool:
     return file.startswith("tests/") or bool(re.search(rf"{_TEST_FILE}|(^|/)conftest\.py$", file))
 
 
-def parse(folder: Path, file: str) -> Source:
+def parse(folder: Path, file: str) -> SourceFile:
     """Raises one of UNPARSABLE, also for what only the compiler rejects, as a stray `return`."""
-    return Source(file, parse_module((folder / file).read_bytes(), file, compiled=True))
+    return SourceFile(file, parse_module((folder / file).read_bytes(), file, compiled=True))
 
 
-def read_sources(folder: Path) -> list[Source]:
+def read_sources(folder: Path) -> list[SourceFile]:
     """The Python files that parse. The compile gate reports the others."""
     sources = []
     for file in python_files(folder):
@@ -68,7 +69,7 @@ def read_sources(folder: Path) -> list[Source]:
     return sources
 
 
-def tool_sources(sources: list[Source]) -> list[Source]:
+def tool_sources(sources: list[SourceFile]) -> list[SourceFile]:
     """The code that a call may run: all but the tests, and any of those that the rest imports."""
     chosen = [source for source in sources if not is_test(source.file)]
     for source in chosen:
@@ -79,7 +80,7 @@ def tool_sources(sources: list[Source]) -> list[Source]:
     return chosen
 
 
-def tool_functions(source: Source) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+def tool_functions(source: SourceFile) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
     """Each definition of `tool`, also under the name that `tool = other` gives it."""
     names = {"tool"}
     for node in reversed(source.tree.body):
@@ -90,7 +91,7 @@ def tool_functions(source: Source) -> list[ast.FunctionDef | ast.AsyncFunctionDe
     return [node for node in source.tree.body if isinstance(node, kinds) and node.name in names]
 
 
-def read_words(path: Path) -> str:
+def read_any_text(path: Path) -> str:
     """The text of a file in any encoding. Of a binary file, the parts that read as ASCII."""
     data = path.read_bytes()
     try:
@@ -105,7 +106,7 @@ def read_words(path: Path) -> str:
 
 def line_of(path: Path, *needles: str) -> int:
     """The first line that holds the first of `needles` to be found as a whole word, else 1."""
-    lines = read_words(path).split("\n") if path.is_file() else []
+    lines = read_any_text(path).split("\n") if path.is_file() else []
     for needle in needles:
         pattern = re.compile(rf"(?<![\w-]){re.escape(needle)}(?![\w-])")
         for number, line in enumerate(lines, 1):
@@ -117,3 +118,79 @@ def line_of(path: Path, *needles: str) -> int:
 def files_with_tests(folder: Path) -> list[str]:
     """The files in which pytest looks for tests."""
     return [file for file in files_in(folder) if re.search(_TEST_FILE, file)]
+
+
+DISTRIBUTIONS = {
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "Crypto": "pycryptodome",
+    "cv2": "opencv-python-headless",
+    "dateutil": "python-dateutil",
+    "dns": "dnspython",
+    "docx": "python-docx",
+    "dotenv": "python-dotenv",
+    "fitz": "pymupdf",
+    "git": "gitpython",
+    "jwt": "pyjwt",
+    "magic": "python-magic",
+    "markdown_it": "markdown-it-py",
+    "PIL": "pillow",
+    "pptx": "python-pptx",
+    "serial": "pyserial",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "slugify": "python-slugify",
+    "yaml": "pyyaml",
+}
+"""Well-known packages that are imported under another name than they are installed by."""
+
+_TEST_RUNNER = {"pytest", "_pytest"}
+_IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
+
+
+@dataclass(frozen=True)
+class Import:
+    module: str
+    file: str
+    line: int
+    optional: bool
+    """The code copes without it, or imports it for type checkers only."""
+
+    @property
+    def package(self) -> str:
+        return DISTRIBUTIONS.get(self.module, self.module.replace("_", "-").lower())
+
+
+def third_party_imports(folder: Path) -> list[str]:
+    """The likely PyPI names of the packages that the code and its tests cannot do without."""
+    found = external_imports(read_sources(folder))
+    return sorted({each.package for each in found if not each.optional})
+
+
+def external_imports(sources: list[SourceFile]) -> list[Import]:
+    """Imports of neither the standard library nor the tool's own modules."""
+    found = []
+    for source in sources:
+        known = {*sys.stdlib_module_names, "tool", *(_TEST_RUNNER if is_test(source.file) else ())}
+        for folder in ("", source.file[: source.file.rfind("/") + 1]):
+            siblings = (each.file for each in sources if each.file.startswith(folder))
+            known |= {file[len(folder) :].split("/")[0].removesuffix(".py") for file in siblings}
+        optional = set(_optional_statements(source.tree))
+        for node, dotted, _ in source.imports():
+            module = dotted.partition(".")[0]
+            if module not in known and not getattr(node, "level", 0):
+                found.append(Import(module, source.file, node.lineno, node in optional))
+    return found
+
+
+def _optional_statements(tree: ast.Module) -> Iterator[ast.stmt]:
+    for node in ast.walk(tree):
+        if (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")) or (
+            isinstance(node, ast.Try) and any(map(_copes, node.handlers))
+        ):
+            yield from node.body
+
+
+def _copes(handler: ast.ExceptHandler) -> bool:
+    caught = {getattr(each, "id", "") for each in ast.walk(handler.type)} if handler.type else set()
+    return bool(caught & _IMPORT_ERRORS) and not isinstance(handler.body[-1], ast.Raise)

@@ -1,0 +1,1 @@
+"""What the gates share: reading a tool's code, and running it in the sandbox."""

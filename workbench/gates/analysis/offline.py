@@ -1,0 +1,223 @@
+"""Calls a tool with no side effects: no network, no model, and a scratch copy of the work files."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from planner.arguments import check_arguments
+from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.executor import execute
+from planner.names import canonical
+from planner.protocols import Json
+from workbench.catalog.spec import ToolSpec
+from workbench.errors import ToolError, WorkbenchError
+from workbench.gates.analysis.callees import DescribedTools, declared_secrets, read_plan
+from workbench.gates.analysis.execution import program_of, scratch
+from workbench.gates.analysis.sources import files_in, read_any_text
+from workbench.gates.analysis.syntax import syntax_errors
+from workbench.gates.analysis.workfiles import WorkFiles, fingerprints, rebase_paths
+from workbench.gates.context import GateContext, ToolVersion
+from workbench.runs.secrets import redact, restore
+from workbench.sandbox.program import Program, ToolRaised
+
+MAX_DEPTH = 8
+DRY_RUN_SECONDS = 20
+_CALL_ERRORS = (WorkbenchError, StepError, PlanError, Stopped, Parked)
+
+
+@dataclass(frozen=True)
+class CallOutcome:
+    value: Json = None
+    error: str | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Fingerprints of the work files afterwards, where a call may write."""
+    refused: bool = False
+    """The tool asked for something that an offline call does not get."""
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """What a draft did when it was called."""
+
+    value: Json = None
+    error: str | None = None
+    """Why the call failed. For an exception, the tool's own traceback lines follow."""
+    withheld: str | None = None
+    """What the call needed and did not get, such as "the network"."""
+
+    @property
+    def meaningful(self) -> bool:
+        """Whether a real call would have given the same value or error."""
+        return self.withheld is None
+
+
+def dry_run(context: GateContext, args: Mapping[str, Json], files: Path) -> DryRun:
+    draft = context.new
+    if draft.is_code and (errors := syntax_errors(context)):
+        return DryRun(error=str(errors[0]))
+    work = WorkFiles.choose(files.resolve(), dict(args))
+    value, error = None, None
+    with scratch(context.services) as copy:
+        work.copy_to(copy)
+        call = _Call(context, copy, deadline=time.monotonic() + DRY_RUN_SECONDS)
+        try:
+            value = _Caller(call, draft).run(rebase_paths(dict(args), work.root, copy))
+        except _CALL_ERRORS as failure:
+            error = str(failure).replace(f"{draft.folder}/", "")
+            if call.is_late():
+                error = f"{draft.name} did not finish within {DRY_RUN_SECONDS} s."
+            elif isinstance(failure, ToolRaised) and draft.is_code:
+                error += _traceback(failure, context.services.snapshots.files(draft.digest))
+        value, error = rebase_paths([value, error], copy, work.root)
+    if not work.whole and work.omits_named(dict(args)):
+        call.withheld.append("work files that are too large to copy")
+    return DryRun(value, error, next(iter(call.withheld), None))
+
+
+def _traceback(error: ToolRaised, files: Mapping[str, bytes]) -> str:
+    """The worker names the lines. Their text is read from the snapshot."""
+    lines = [
+        f"\n  {file}, line {number}: {source.decode(errors='replace').strip()[:200]}"
+        for file, number in error.frames
+        for source in files.get(file, b"").splitlines()[number - 1 : number]
+    ]
+    return "\nTraceback (most recent call last):" + "".join(lines) if lines else ""
+
+
+def offline_program(context: GateContext, version: ToolVersion) -> Program:
+    """Raises WorkbenchError if its packages cannot be installed."""
+    services, spec = context.services, version.spec
+    assert spec, "only a readable tool can run"
+    program = program_of(version, services.environments.prepare(version.folder, spec.dependencies))
+    live = services.catalog.get(version.name)
+    return replace(
+        program,
+        permissions=spec.permissions.model_copy(update={"network": False}),
+        reviewed=bool(live and live.reviewed and live.digest == version.digest),
+    )
+
+
+@dataclass
+class OfflineCalls:
+    """Repeats recorded calls. A tool gets the secrets that it declares, as it did then."""
+
+    context: GateContext
+    work: WorkFiles
+    shared: Path | None
+    """One copy of the work files for all calls, when none of them can write."""
+
+    def outcome(self, version: ToolVersion, args: Mapping[str, Json]) -> CallOutcome:
+        if self.shared:
+            return self._attempt(version, args, self.shared)
+        with scratch(self.context.services) as files:
+            self.work.copy_to(files)
+            return replace(self._attempt(version, args, files), files=fingerprints(files))
+
+    def _attempt(self, version: ToolVersion, args: Mapping[str, Json], files: Path) -> CallOutcome:
+        secrets = self.context.once(declared_secrets)
+        call = _Call(self.context, files)
+        value, error = None, None
+        try:
+            args = rebase_paths(restore(args, secrets), self.work.root, files)
+            value = _Caller(call, version).run(args)
+        except _CALL_ERRORS as failure:
+            error = str(failure)
+        (value, error), _ = redact(rebase_paths([value, error], files, self.work.root), secrets)
+        return CallOutcome(value, error, refused=bool(call.withheld))
+
+
+@dataclass
+class _Call:
+    """The state that one offline call shares with the calls nested in it."""
+
+    context: GateContext
+    files: Path
+    deadline: float | None = None
+    """Set for a dry run, which also gets no secrets and installs no new packages."""
+    withheld: list[str] = field(default_factory=list)
+
+    def is_late(self) -> bool:
+        return self.deadline is not None and time.monotonic() > self.deadline
+
+    def refuse(self, action: str, needed: str) -> ToolError:
+        self.withheld.append(needed)
+        return ToolError(f"{'A dry run' if self.deadline else 'Replay'} does not {action}.")
+
+
+class _Caller(DescribedTools):
+    """Runs one tool, and is the `ctx`, toolbox and journal that the tool sees."""
+
+    def __init__(self, call: _Call, version: ToolVersion, depth: int = 0) -> None:
+        super().__init__(call.context)
+        self._call, self._version, self._depth = call, version, depth
+
+    @property
+    def _spec(self) -> ToolSpec:
+        if not self._version.spec:
+            raise ToolError(str(self._version.problem))
+        return self._version.spec
+
+    def run(self, given: Mapping[str, Json]) -> Json:
+        spec = self._spec
+        args = check_arguments(spec.name, spec.parameters, given)
+        if spec.type == "instruction":
+            file = args.get("file")
+            readable = file in files_in(self._version.folder)
+            return read_any_text(self._version.folder / str(file)) if readable else spec.body
+        if spec.type == "plan":
+            properties = spec.parameters.get("properties", {})
+            defaults = {name: schema.get("default") for name, schema in properties.items()}
+            return execute(read_plan(self._version.folder), self, self, variables=defaults | args)
+        if spec.type != "python":
+            return self.complete(spec.body)
+        if self._call.deadline and (needed := self._missing_in_dry_run(spec)):
+            raise self._call.refuse(f"give {spec.name} {needed}", needed)
+        return self.context.services.sandbox.call(
+            offline_program(self.context, self._version),
+            args,
+            files=self._call.files,
+            broker=self,
+            cancelled=self._call.is_late,
+        )
+
+    def _missing_in_dry_run(self, spec: ToolSpec) -> str | None:
+        """Goes by what is declared, since a tool may catch a refusal and return a wrong value."""
+        services = self.context.services
+        if spec.permissions.network:
+            return "the network"
+        if spec.permissions.env:
+            return f"the secret {', '.join(spec.permissions.env)}"
+        if packages := services.agreements.not_agreed(spec.dependencies):
+            return f"agreement to install {', '.join(packages)}"
+        if not (services.sandbox.support().confined or services.settings.sandbox.allow_unconfined):
+            return "agreement to run unconfined"
+        return None
+
+    def call(self, name: str, args: Mapping[str, Json], path: str = "") -> Json:
+        """Another workspace tool is called offline too. A built-in would have real effects."""
+        declared = map(canonical, self._spec.permissions.tools)
+        if self._spec.type == "python" and canonical(name) not in declared:
+            raise ToolError(f"{self._spec.name} lacks the permission `tools: [{name}]`.")
+        if self._depth == MAX_DEPTH:
+            raise self._call.refuse(f"nest calls more than {MAX_DEPTH} deep", "deeper nesting")
+        catalog = self.context.services.catalog
+        tool = catalog.get(name)
+        if not (tool and tool.source == "workspace" and tool.state == "live" and tool.digest):
+            raise self._call.refuse(f"call {name}", f"the tool {name}")
+        called = ToolVersion(tool.name, tool.digest, catalog.snapshot(tool), tool.spec)
+        if canonical(name) == canonical(self._version.name):
+            called = self._version
+        return _Caller(self._call, called, self._depth + 1).run(args)
+
+    def complete(self, prompt: str, system: str | None = None) -> str:
+        raise self._call.refuse("call the model", "the model")
+
+    def ask(self, question: str, path: str) -> str:
+        raise self._call.refuse("ask a person", "a person's answer")
+
+    def once(self, path: str, kind: str, compute: Callable[[], Json]) -> Json:
+        return compute()
+
+    def record(self, path: str, step: str, value: Json = None, error: str | None = None) -> None:
+        """An offline call is not journalled."""

@@ -1,8 +1,10 @@
-"""Text files in any encoding and with any line ends."""
+"""Bytes to text, in any encoding and with any line ends."""
 
 import codecs
+import logging
 import re
 import stat
+from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.errors import InputError
@@ -11,15 +13,23 @@ MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 100
 """How deeply JSON and YAML may nest."""
 
-# The UTF-32 marks come first, as one of them begins with a UTF-16 mark.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
+_BOM = "\ufeff"
+# UTF-32 comes first, as its little-endian mark begins with that of UTF-16.
+_UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+# What Western text does not hold, but other code pages do when they are read as Windows-1252.
+_NOT_WESTERN = re.compile(
+    r"""(?!(.)\1\1)[^\0-\x7f\xa0]{4}           # a whole word of accents
+    | [A-Za-zÀ-ÿ][£¥³¹¼¾¿¯¡¦¨¬±¶][A-Za-zÀ-ÿ]  # a symbol inside a word
+    | [£¥¼¯³][a-zà-ÿ]{2} | [a-zà-ÿ]Ÿ
+    | \ufffd                                  # a byte that it does not define
+    """,
+    re.VERBOSE,
 )
 _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[^`]*")
+_RESAVE = "Save it as UTF-8 text."
+_UNKNOWN = "The encoding of this text is mixed, damaged or unknown."
+
+_log = logging.getLogger(__name__)
 
 
 class FileError(InputError):
@@ -28,6 +38,109 @@ class FileError(InputError):
     def __init__(self, problem: str, file: str, line: int | None = None, fix: str = "") -> None:
         super().__init__(f"{file}{f':{line}' if line else ''}: {problem} {fix}".rstrip())
         self.problem, self.file, self.line, self.fix = problem, file, line, fix
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """`(bom + text).encode(encoding)` gives the bytes back."""
+
+    text: str
+    """With the file's own line ends."""
+    encoding: str
+    """A Python codec name."""
+    guessed: bool = False
+    bom: str = ""
+
+    @property
+    def notice(self) -> str:
+        """What whoever reads the text must be told. Empty unless the encoding was guessed."""
+        name = re.sub(r"^cp(125\d)$", r"Windows-\1 (\g<0>)", self.encoding)
+        return f"The text is not UTF-8. Its encoding was guessed: {name}." if self.guessed else ""
+
+    @property
+    def normalized(self) -> str:
+        """The text with `\\n` line ends, and without the Ctrl-Z that DOS editors append."""
+        return re.sub(r"\r\r?\n|\r", "\n", self.text).lstrip(_BOM).rstrip("\0\x1a")
+
+
+def decode_bytes(
+    data: bytes, source: str, encoding: str | None = None, *, errors: str = "strict"
+) -> Decoded:
+    """Decodes by the byte-order mark, else `encoding`, else as UTF-8, else by a guess.
+
+    Raises FileError for binary data, damaged text, or an `encoding` that does not exist.
+    """
+    marked = next((name for name in _UNICODE if data.startswith(_BOM.encode(name))), None)
+    chosen = marked or encoding or guess_encoding(data)
+    try:
+        codec = codecs.lookup(chosen).name.removesuffix("-sig")
+        text = data.decode(codec, errors)
+    except UnicodeDecodeError as error:
+        problem = f"The text is not valid {encoding}." if chosen == encoding else _UNKNOWN
+        raise FileError(problem, source, data.count(b"\n", 0, error.start) + 1, _RESAVE) from error
+    except (LookupError, ValueError) as error:
+        fix = "Name one such as utf-8, cp1250 or shift_jis."
+        raise FileError(f"{chosen!r} is not a text encoding.", source, fix=fix) from error
+    if (nul := text.rstrip("\0\x1a").find("\0")) >= 0:
+        raise FileError("The file holds binary data.", source, line_at(text, nul), _RESAVE)
+    guessed = not (marked or encoding) and codec != "utf-8"
+    return Decoded(text.removeprefix(_BOM), codec, guessed, _BOM if marked else "")
+
+
+def guess_encoding(data: bytes) -> str:
+    """Gives `utf-8` for damaged UTF-8 and for binary data too, which then fail to decode."""
+    zeros = [byte == 0 for byte in data[:4]]
+    for name in _UNICODE[:-1]:
+        if zeros == [byte == 0 for byte in "aa".encode(name)[:4]]:
+            return name
+    valid = data.decode(errors="ignore")
+    invalid_bytes = len(data) - len(valid.encode())
+    valid_characters = len(valid) - len(valid.encode("ascii", "ignore"))
+    if valid_characters >= invalid_bytes or b"\0" in data.rstrip(b"\0\x1a"):
+        return "utf-8"
+    name = _guess_code_page(data)
+    return "utf-8" if name == "cp1252" and valid_characters else name
+
+
+def _guess_code_page(data: bytes) -> str:
+    import chardet
+
+    # ASCII words tell nothing of the code page, and would outweigh the few that do.
+    words = re.split(rb"[\s,;]+", data)
+    sample = b" ".join(dict.fromkeys(word for word in words if not word.isascii()))[:100_000]
+    ranking = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=("cp1258", "utf-8", "utf-16", "utf-16-le", "utf-16-be"),
+        compat_names=False,
+    )
+    scores = {each["encoding"]: each["confidence"] for each in ranking if each["encoding"]}
+    if not _NOT_WESTERN.search(sample.decode("cp1252", "replace")):
+        # On a few words chardet takes `Crêpe` for Polish, so Windows-1252 has a head start.
+        if len(re.findall(rb"[\x80-\xff]", sample)) < 4:
+            return "cp1252"
+        scores = {name: scores.get(name, 0) for name in ("cp1252", "cp1250", "cp1254", "cp1257")}
+        scores["cp1252"] *= 2
+    return max(scores, key=scores.__getitem__, default="cp1252")
+
+
+def decode(data: bytes, source: str, limit: int = MAX_BYTES) -> str:
+    """The normalized text, for a caller with no place to show a notice: it is logged instead."""
+    check_size(data, source, limit)
+    decoded = decode_bytes(data, source)
+    if decoded.guessed:
+        # Nobody confirms this guess, so it may decide a few accents but not whole words.
+        if b"\0" not in data and (word := re.search(rb"[\xc0-\xff]{4}", data)):
+            raise FileError(_UNKNOWN, source, data.count(b"\n", 0, word.start()) + 1, _RESAVE)
+        _log.warning("%s: %s %s", source, decoded.notice, _RESAVE)
+    return decoded.normalized
+
+
+def check_size(data: bytes, source: str, limit: int) -> None:
+    if len(data) > limit:
+        problem = f"The file is larger than the limit of {limit / 2**20:g} MB."
+        raise FileError(problem, source, fix="Shorten it or split it.")
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
@@ -40,52 +153,6 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     except OSError as error:
         raise FileError(f"{error.strerror}.", str(path), fix="Check the path.") from error
     return decode(data, str(path), limit)
-
-
-def decode(data: bytes, source: str, limit: int = MAX_BYTES) -> str:
-    """Reads UTF-8, UTF-16 and UTF-32, with or without a mark, and otherwise Windows-1252."""
-    if len(data) > limit:
-        problem = f"The file is larger than the limit of {limit / 2**20:g} MB."
-        raise FileError(problem, source, fix="Shorten it or split it.")
-    resave = "Save it as UTF-8 text."
-    encoding = next(
-        (name for mark, name in _MARKS if data.startswith(mark)), None
-    ) or guess_encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        problem = "The encoding of this text is mixed, damaged or unknown."
-        raise FileError(problem, source, line, resave) from error
-
-    text = re.sub(r"\r\r?\n|\r", "\n", text)
-    # Old DOS editors end a file with Ctrl-Z.
-    text = text.lstrip("\ufeff").rstrip("\0\x1a")
-    if "\0" in text:
-        raise FileError(
-            "The file holds binary data.", source, line_at(text, text.index("\0")), resave
-        )
-    return text
-
-
-def guess_encoding(data: bytes) -> str:
-    zeros = tuple(byte == 0 for byte in data[:4])
-    wide: dict[tuple[bool, ...], str] = {
-        (False, True, True, True): "utf-32-le",
-        (True, True, True, False): "utf-32-be",
-        (False, True, False, True): "utf-16-le",
-        (True, False, True, False): "utf-16-be",
-    }
-    if zeros in wide:
-        return wide[zeros]
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        # Western text has few accents in a row. Other code pages, or UTF-8 with a damaged
-        # byte, would come out as nonsense, so they are left to fail as UTF-8.
-        if data.decode(errors="ignore").isascii() and not re.search(rb"[\xc0-\xff]{4}", data):
-            return "cp1252"
-    return "utf-8"
 
 
 def line_at(text: str, position: int) -> int:

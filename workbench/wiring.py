@@ -111,7 +111,7 @@ class Parts:
 
     @part
     def settings(self) -> "Settings":
-        from workbench.workspace.settings.load import load_settings
+        from workbench.workspace.settings.schema import load_settings
 
         return load_settings(self.workspace)
 

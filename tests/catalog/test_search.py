@@ -8,7 +8,7 @@ from workbench.catalog.builtins import Builtin
 from workbench.catalog.lexical import terms
 from workbench.catalog.search import Finder
 from workbench.errors import ModelError
-from workbench.workspace.settings.budget import BudgetSettings
+from workbench.workspace.settings.schema import BudgetSettings
 
 ALWAYS = ["create-tool", "request_tools"]
 TOOLS = {

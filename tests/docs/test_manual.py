@@ -16,8 +16,7 @@ from tests.docs.generate import DOCS, pages
 from workbench.catalog.skill import read_spec
 from workbench.cli.app import build
 from workbench.workspace.paths import Workspace
-from workbench.workspace.settings.load import load_settings
-from workbench.workspace.settings.schema import Settings
+from workbench.workspace.settings.schema import Settings, load_settings
 
 PAGES = [*sorted(DOCS.glob("*.md")), DOCS.parent / "README.md", DOCS.parent / "CONTRIBUTING.md"]
 HEADER_KEYS = {"permissions", "dependencies", "schema_hint", "parameters", "keywords"}

@@ -7,7 +7,7 @@ from tests.support import git
 from workbench import Workbench
 from workbench.errors import InputError
 from workbench.ledger.setup import init_workspace
-from workbench.workspace.settings.load import load_settings
+from workbench.workspace.settings.schema import load_settings
 from workbench.workspace.templates import Templates
 
 

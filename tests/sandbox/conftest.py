@@ -12,7 +12,7 @@ from workbench.sandbox.program import Program
 from workbench.sandbox.sandbox import Sandbox
 from workbench.workspace.paths import Workspace
 from workbench.workspace.permissions import Permissions
-from workbench.workspace.settings.sandbox import SandboxSettings
+from workbench.workspace.settings.schema import SandboxSettings
 
 
 @pytest.fixture(scope="module")

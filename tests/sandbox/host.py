@@ -15,7 +15,7 @@ from workbench.sandbox.program import Program
 from workbench.sandbox.sandbox import Sandbox
 from workbench.workspace.paths import Workspace
 from workbench.workspace.permissions import Permissions
-from workbench.workspace.settings.sandbox import SandboxSettings
+from workbench.workspace.settings.schema import SandboxSettings
 
 
 def main(root, hide=(), take_listener=False, settings=None, reviewed=False):

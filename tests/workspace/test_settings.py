@@ -2,8 +2,7 @@ import pytest
 
 from workbench.errors import InputError
 from workbench.workspace.paths import Workspace
-from workbench.workspace.settings.load import load_settings
-from workbench.workspace.settings.schema import Settings
+from workbench.workspace.settings.schema import Settings, load_settings
 
 
 @pytest.fixture

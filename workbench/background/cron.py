@@ -13,7 +13,7 @@ from workbench.runs.profiles import allowlist, find_profile
 from workbench.runs.records import RunRequest
 from workbench.runs.scope import namespace
 from workbench.wiring import Parts
-from workbench.workspace.settings.unattended import CronJob
+from workbench.workspace.settings.background import CronJob
 
 
 class Cron:

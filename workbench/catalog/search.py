@@ -10,7 +10,7 @@ from workbench.catalog.registry import Catalog
 from workbench.catalog.relevance import Judge, implied_words
 from workbench.catalog.spec import Embedder, Tool
 from workbench.errors import InputError
-from workbench.workspace.settings.budget import GROUPS, BudgetSettings
+from workbench.workspace.settings.schema import GROUPS, BudgetSettings
 
 _UNRELATED = 0.1
 """The cosine under which a tool that shares no word with a query is not a result."""

@@ -20,7 +20,7 @@ from workbench.runs.engine import Engine
 from workbench.runs.profiles import allowlist, find_profile, hook_call
 from workbench.runs.records import StepRecord
 from workbench.runs.scope import Scope
-from workbench.workspace.settings.profiles import Hook, Profile
+from workbench.workspace.settings.schema import Hook, Profile
 
 _ONE_QUESTION_AT_A_TIME = threading.Lock()
 

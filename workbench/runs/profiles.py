@@ -10,7 +10,7 @@ from planner.names import canonical, did_you_mean
 from planner.protocols import Json
 from workbench.errors import InputError
 from workbench.runs.resources import Resources
-from workbench.workspace.settings.profiles import Hook, Profile
+from workbench.workspace.settings.schema import Hook, Profile
 
 MEMORY_ACTIONS = ("read", "write", "append", "list", "delete")
 SHORTHANDS = {"exec": ["bash"], "memory": [f"memory_{action}" for action in MEMORY_ACTIONS]}

@@ -18,7 +18,7 @@ from workbench.sandbox.process import Allowance, Exited, Interrupted, Process, T
 from workbench.sandbox.program import Broker, Finished, Program, Support, TestRun
 from workbench.workspace.paths import Workspace
 from workbench.workspace.permissions import Permissions
-from workbench.workspace.settings.sandbox import SandboxSettings
+from workbench.workspace.settings.schema import SandboxSettings
 
 
 class Sandbox:

@@ -13,7 +13,7 @@ from workbench.builtins.web.pages import page_text
 from workbench.builtins.web.transfer import HEADERS, body_of, in_time
 from workbench.errors import ToolError
 from workbench.wiring import Context
-from workbench.workspace.settings.web import WebSettings
+from workbench.workspace.settings.capabilities import WebSettings
 
 _PORTS = {"http": 80, "https": 443}
 _ACCEPT = "text/html, application/json, text/*;q=0.9, */*;q=0.1"

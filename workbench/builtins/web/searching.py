@@ -14,7 +14,7 @@ from workbench.builtins.web.providers.tavily import TAVILY
 from workbench.builtins.web.transfer import HEADERS, in_time
 from workbench.errors import ToolError
 from workbench.wiring import Context
-from workbench.workspace.settings.web import WebSettings
+from workbench.workspace.settings.capabilities import WebSettings
 
 PROVIDERS = {"brave": BRAVE, "tavily": TAVILY, "searxng": SEARXNG, "duckduckgo": DUCKDUCKGO}
 MOST = 20

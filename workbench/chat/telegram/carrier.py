@@ -15,7 +15,7 @@ from telegram.error import BadRequest, Forbidden, InvalidToken, RetryAfter
 from workbench.chat.telegram.mailbag import Mailbag, Received, Unsent
 from workbench.errors import InputError
 from workbench.workspace.database import Database, LeaseTakenError
-from workbench.workspace.settings.unattended import TelegramSettings
+from workbench.workspace.settings.background import TelegramSettings
 
 _LONG_POLL = timedelta(seconds=25)
 _TICK_SECONDS = 0.1

@@ -14,7 +14,7 @@ from workbench.errors import InputError, missing_extra
 from workbench.runs.profiles import allowlist, find_profile
 from workbench.runs.records import RunRequest
 from workbench.wiring import Parts
-from workbench.workspace.settings.unattended import TelegramSettings
+from workbench.workspace.settings.background import TelegramSettings
 
 # Policy promotes some proposals a moment after they are staged, and those never wait.
 _LOOK_SECONDS = 2

@@ -1,1 +1,1 @@
-"""workbench.yaml: one module per section. The keys are public; the classes are internal."""
+"""workbench.yaml: The keys are public; the classes are internal."""

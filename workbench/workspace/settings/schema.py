@@ -1,22 +1,105 @@
 """The whole of workbench.yaml."""
 
-from typing import Literal
+import re
+from typing import Any, Literal, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from workbench.workspace.settings.budget import BudgetSettings
-from workbench.workspace.settings.files import FilesSettings
-from workbench.workspace.settings.knowledge import KnowledgeSettings
+from workbench.workspace.loading.fitting import fit, fold
+from workbench.workspace.loading.text import FileError, read_text
+from workbench.workspace.loading.yaml import Document, load_document
+from workbench.workspace.paths import Workspace
+from workbench.workspace.settings.background import BackgroundSettings
+from workbench.workspace.settings.capabilities import (
+    FilesSettings,
+    KnowledgeSettings,
+    MemorySettings,
+    PlanningSettings,
+    TodoSettings,
+    WebSettings,
+)
 from workbench.workspace.settings.mcp import McpSettings
-from workbench.workspace.settings.memory import MemorySettings
 from workbench.workspace.settings.models import ModelSettings
-from workbench.workspace.settings.planning import PlanningSettings
-from workbench.workspace.settings.profiles import Profile
-from workbench.workspace.settings.sandbox import SandboxSettings
 from workbench.workspace.settings.section import Capability, Section
-from workbench.workspace.settings.todo import TodoSettings
-from workbench.workspace.settings.unattended import UnattendedSettings
-from workbench.workspace.settings.web import WebSettings
+
+Group = Literal["always", "mcp", "memory", "planning", "sandbox", "web", "agents"]
+GROUPS: tuple[Group, ...] = get_args(Group)
+
+
+class BudgetSettings(Section):
+    """How many tools a prompt holds, and which."""
+
+    max_tools: int = Field(default=20, ge=2)
+    """At least two, since create-tool and request_tools are always on offer."""
+    group_priority: tuple[Group, ...] = GROUPS
+    """Earlier groups take places first. Groups left out follow in their usual order."""
+    group_limits: dict[Group, NonNegativeInt] = Field(default_factory=dict)
+    """The most places that a group may take. Workspace tools are in the group `mcp`."""
+
+    def places_of(self, group: Group) -> int:
+        """Unless set, `mcp` has 12 places and `sandbox` 3, or as large a share of more than 20."""
+        usual = {"mcp": 12, "sandbox": 3}.get(group, 20)
+        return self.group_limits.get(group, max(usual, usual * self.max_tools // 20))
+
+    @field_validator("group_limits", mode="before")
+    @classmethod
+    def _any_case(cls, limits: object) -> object:
+        if isinstance(limits, dict):
+            return {str(group).lower(): limit for group, limit in limits.items()}
+        return limits
+
+
+class SandboxSettings(Section):
+    """Limits on confined code."""
+
+    memory_mb: int = Field(default=2048, ge=64)
+    """Memory for a tool and its children together."""
+    processes: int = Field(default=64, ge=1)
+    """Processes that a tool may have at once, itself included."""
+    threads: int = Field(default=256, ge=1)
+    """Threads that those processes may have between them."""
+    output_mb: float = Field(default=16, gt=0)
+    """The size of one call's result, and of what it prints."""
+    file_mb: int = Field(default=1024, ge=1)
+    """The largest file that a tool may write."""
+    ctx_calls: int = Field(default=1000, ge=1)
+    """Uses of `ctx` in one call. Their time does not count toward the tool's timeout."""
+    test_timeout: float = Field(default=120, gt=0)
+    """Seconds for one run of a tool's tests."""
+    workers: int = Field(default=16, ge=1)
+    """Calls that run at once, and idle workers that are kept warm."""
+    idle_seconds: float = Field(default=300, gt=0)
+    """How long an unused worker is kept."""
+    allow_unconfined: bool = False
+    """Where the platform cannot confine, run unreviewed code all the same."""
+
+
+class Hook(Section):
+    tool: str
+    args: dict[str, Any] = Field(default_factory=dict)
+    """`{{response}}` in any text stands for the run's answer, and `{{goal}}` for its goal."""
+
+
+class Hooks(Section):
+    before_run: tuple[Hook, ...] = ()
+    after_run: tuple[Hook, ...] = ()
+
+
+class Profile(Section):
+    model: str | None = None
+    instructions: str = ""
+    tools: tuple[str, ...] | None = None
+    """The only tools that it may call. Without the key, all of them."""
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_tool_rounds: PositiveInt | None = None
+    hooks: Hooks = Field(default_factory=Hooks)
 
 
 class LimitSettings(Section):
@@ -30,6 +113,8 @@ class LimitSettings(Section):
     max_tokens: PositiveInt = 500_000
     max_cost: PositiveFloat | None = None
     """US dollars, by litellm's price list."""
+    max_new_tools: PositiveInt = 5
+    """The tools that one run may create."""
 
 
 class Review(Section):
@@ -72,7 +157,7 @@ class Capabilities(Section):
         return switches
 
 
-class Settings(ModelSettings, BudgetSettings, McpSettings, UnattendedSettings):
+class Settings(ModelSettings, BudgetSettings, McpSettings, BackgroundSettings):
     version: Literal[1] = 1
     builtins: bool = True
     """False turns every built-in tool off."""
@@ -84,3 +169,28 @@ class Settings(ModelSettings, BudgetSettings, McpSettings, UnattendedSettings):
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     capabilities: Capabilities = Field(default_factory=Capabilities)
     profiles: dict[str, Profile] = Field(default_factory=dict)
+
+
+VERSION = 1
+MAX_BYTES = 2**20
+
+
+def load_settings(workspace: Workspace) -> Settings:
+    """The defaults where there is no file. Raises InputError with the file and line."""
+    path = workspace.settings_file
+    if not path.exists() and not path.is_symlink():
+        if (misnamed := path.with_suffix(".yml")).exists():
+            raise FileError("This file is not read.", str(misnamed), fix=f"Name it {path.name}.")
+        return Settings()
+    document = load_document(read_text(path, MAX_BYTES), str(path))
+    _refuse_newer(document)
+    return fit(Settings, document)
+
+
+def _refuse_newer(document: Document) -> None:
+    """Comes first, as a newer file's unknown keys would otherwise hide the cause."""
+    for key, value in document.data.items() if isinstance(document.data, dict) else ():
+        major = re.match("[0-9]{1,9}", str(value)) if fold(key) == "version" else None
+        if major and int(major[0]) > VERSION:
+            problem = f"These settings are version {value}; this Workbench reads {VERSION}."
+            raise document.error(problem, (key,), "Upgrade to a newer Workbench.")

@@ -10,7 +10,7 @@ import httpx
 from planner.protocols import Json
 from workbench.builtins.web.transfer import body_of
 from workbench.errors import ToolError
-from workbench.workspace.settings.web import WebSettings
+from workbench.workspace.settings.capabilities import WebSettings
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class TelegramSettings(Section):
     profile: str | None = None
 
 
-class UnattendedSettings(Section):
+class BackgroundSettings(Section):
     """Background tasks, cron jobs and Telegram."""
 
     worker: WorkerSettings = Field(default_factory=WorkerSettings)

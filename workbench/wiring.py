@@ -11,11 +11,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
+from planner.protocols import Json, Passage
+from workbench.runs.agent import Agent
 from workbench.runs.context import CallContext
+from workbench.runs.dispatch import Dispatcher
 from workbench.runs.engine import Engine
-from workbench.runs.resources import Library
+from workbench.runs.lookup import ToolLookup
+from workbench.runs.profiles import Profiles
+from workbench.runs.records import Run
 from workbench.runs.runner import Runner
 from workbench.runs.scope import Scope
+from workbench.runs.toolbox import RunToolbox
 from workbench.workspace.loading.text import read_text
 from workbench.workspace.paths import Workspace
 
@@ -25,6 +31,7 @@ if TYPE_CHECKING:
     from workbench.catalog.search import Finder
     from workbench.catalog.snapshots import Snapshots
     from workbench.catalog.spec import Tool
+    from workbench.drafting.drafter import Drafter
     from workbench.gates.context import GateServices
     from workbench.gates.runner import GateRunner
     from workbench.ledger.ledger import Ledger
@@ -44,9 +51,16 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Listing(Library, Protocol):
-    """The library, as the catalog needs it too."""
+class Listing(Protocol):
+    """The tools that run in this process: the built-ins, and those of MCP servers."""
 
+    resumable: frozenset[str]
+    untrusted: frozenset[str]
+    delegating: frozenset[str]
+
+    def run(self, tool: "Tool", args: Mapping[str, Json], ctx: CallContext) -> Json: ...
+    def carrying_on(self, run: Run, tasks: Sequence[str]) -> None: ...
+    def passages(self, scope: Scope) -> tuple[list[Passage], list[Passage]]: ...
     def builtins(self) -> Sequence["Builtin"]: ...
     def remotes(self) -> Sequence["Tool"]: ...
 
@@ -75,9 +89,18 @@ class Parts:
         self._built: dict[object, Any] = {}
         self._building: dict[object, threading.Lock] = {}
         self._closers = ExitStack()
-        self.engine = Engine(self)
-        self.runner = Runner(self.engine)
         self.library: Listing = self.service(library)
+        self.runner = Runner(
+            workspace,
+            limits=lambda: self.settings.limits,
+            database_url=lambda: self.database_url,
+            variables=self.variables,
+            journal=lambda: self.journal,
+            calls=lambda: self.calls,
+            lookup=lambda: self.lookup,
+            agent_for=self.agent,
+            prepare_tasks=self.library.carrying_on,
+        )
 
     def service(self, build: Callable[["Parts"], T]) -> T:
         """`build(self)`, made once. Its `close()`, if it has one, is called at the end."""
@@ -94,7 +117,75 @@ class Parts:
         self._closers.close()
 
     def context(self, scope: Scope) -> "Context":
-        return Context(self.engine, scope)
+        context = Context(scope, self.engine, self.agent)
+        context.parts = self
+        return context
+
+    def toolbox(self, scope: Scope) -> RunToolbox:
+        return RunToolbox(
+            scope,
+            self.engine,
+            self.lookup,
+            self.catalog,
+            finder=lambda: self.finder,
+            untrusted=self.library.untrusted,
+            memory=self.library.passages,
+        )
+
+    def agent(self, scope: Scope) -> Agent:
+        return Agent(
+            scope,
+            self.toolbox,
+            gateway=lambda: self.gateway,
+            templates=lambda: self.templates,
+            preload_sandbox=lambda: self.sandbox.preload(),
+            profiles=self.profiles,
+            limits=self.settings.limits,
+        )
+
+    def drafter(self, ctx: CallContext) -> "Drafter":
+        from workbench.drafting.drafter import Drafter
+
+        return Drafter(
+            ctx,
+            workspace=self.workspace,
+            settings=self.settings,
+            templates=self.templates,
+            gateway=self.gateway,
+            catalog=self.catalog,
+            finder=self.finder,
+            snapshots=self.snapshots,
+            staging=self.staging,
+            journal=self.journal,
+            calls=self.calls,
+        )
+
+    @part
+    def lookup(self) -> ToolLookup:
+        return ToolLookup(self.catalog, lambda: self.staging, self.library.delegating)
+
+    @part
+    def profiles(self) -> Profiles:
+        return Profiles(self.settings, self.catalog, self.lookup, lambda: self.templates)
+
+    @part
+    def engine(self) -> Engine:
+        dispatcher = Dispatcher(
+            self.catalog,
+            self.library.run,
+            sandbox=lambda: self.sandbox,
+            environments=lambda: self.environments,
+            agreements=lambda: self.agreements,
+            templates=lambda: self.templates,
+        )
+        return Engine(
+            self.lookup,
+            lambda tool, args, scope: dispatcher.run(tool, args, self.context(scope)),
+            self.snapshots,
+            self.calls,
+            self.variables,
+            self.library.resumable,
+        )
 
     def variables(self) -> Mapping[str, str]:
         """The environment, over the workspace's .env file."""
@@ -245,7 +336,4 @@ class Parts:
 class Context(CallContext):
     """The `ctx` of a built-in tool."""
 
-    @property
-    def parts(self) -> Parts:
-        assert isinstance(self.resources, Parts)
-        return self.resources
+    parts: Parts

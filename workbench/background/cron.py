@@ -9,7 +9,6 @@ from croniter import CroniterError, croniter
 
 from workbench.background.tasks import Tasks
 from workbench.errors import InputError
-from workbench.runs.profiles import allowlist, find_profile
 from workbench.runs.records import RunRequest
 from workbench.runs.scope import namespace
 from workbench.wiring import Parts
@@ -69,7 +68,7 @@ class Cron:
             raise InputError("Its prompt is empty. Say what you want done.")
         namespace(job.user, job.topic)
         if job.profile is not None:
-            allowlist(job.profile, find_profile(job.profile, self._parts), self._parts)
+            self._parts.profiles.allowlist(job.profile)
 
     def _wall_clock(self, now: float) -> datetime:
         return datetime.fromtimestamp(int(now), self._zone).replace(tzinfo=None)

@@ -95,7 +95,7 @@ def _recipient(target: str, ctx: Context) -> str:
     if name == "parent":
         parent = ctx.scope.run.id and journal.get(ctx.scope.run.id, steps=False).parent
         return parent if parent and journal.get(parent, steps=False).request.background else MAIN
-    known = [MAIN, *map(canonical, profile_names(ctx.parts))]
+    known = [MAIN, *map(canonical, profile_names(ctx.parts.settings))]
     if name in known:
         return name
     if not name.startswith("task"):

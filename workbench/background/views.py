@@ -11,7 +11,7 @@ from workbench.background.tasks import Tasks
 from workbench.errors import InputError, ToolError
 from workbench.models.options import ModelOptions
 from workbench.runs.journal import new_run_id
-from workbench.runs.profiles import SHORTHANDS, find_profile
+from workbench.runs.profiles import SHORTHANDS
 from workbench.runs.records import Run, RunRequest
 from workbench.runs.scope import Scope, owner_of
 from workbench.runs.secrets import redact
@@ -34,7 +34,7 @@ def spawn_agent(
     scope = ctx.scope
     if tools is not None:
         spelled = [each for tool in tools for each in SHORTHANDS.get(canonical(tool), [tool])]
-        scope = scope.narrowed([ctx.agent().describe(name).name for name in spelled])
+        scope = scope.narrowed([ctx.agent().toolbox.describe(name).name for name in spelled])
     goal = ctx.parts.templates.render("tasks/goal.j2", task=task, context=context).strip()
     task_id = _start(goal, model or _inherited_model(ctx), None, scope, ctx)
     for name in ("get_task_result", "get_task_status", "cancel_task"):
@@ -49,7 +49,7 @@ def delegate(profile: str, message: str, options: Mapping[str, bool], ctx: Conte
         raise ToolError("The message is empty. Say what the sub-agent is to do.")
     if not options.get("async"):
         return ctx.pursue(message, profile=profile)
-    model = None if find_profile(profile, ctx.parts).model else _inherited_model(ctx)
+    model = None if ctx.parts.profiles.find(profile).model else _inherited_model(ctx)
     task_id = _start(message, model, profile, ctx.scope, ctx)
     for name in ("get_task_result", "task_status"):
         ctx.offer(name)

@@ -54,6 +54,6 @@ def _drafter(
     choice = ModelOptions(model=request.model)
     scope = Scope(run, parts.workspace.files, request.user, request.topic, choice=choice)
     try:
-        yield Drafter(parts.context(scope), parts.staging)
+        yield parts.drafter(parts.context(scope))
     except (Stopped, Shutdown) as stopped:
         raise ToolError(f"{str(stopped) or 'Stopped.'} Nothing was staged.") from None

@@ -99,7 +99,7 @@ class BuiltinLibrary:
 
     def _with_profiles(self, spec: ToolSpec) -> ToolSpec:
         """A model cannot read the settings."""
-        names = ", ".join(profile_names(self._parts))
+        names = ", ".join(profile_names(self._parts.settings))
         properties = dict(spec.parameters["properties"])
         properties["profile"] = {**properties["profile"], "description": f"One of: {names}."}
         return replace(spec, parameters={**spec.parameters, "properties": properties})

@@ -12,7 +12,7 @@ def request_tools(query: str, k: int, ctx: Context) -> list[dict[str, str]]:
     parts = ctx.parts
     ranked = parts.finder.search(query, k=len(parts.catalog.tools()))
     usable = (tool for tool in ranked if tool.state == "live")
-    found = [tool for tool in usable if parts.engine.allows(tool.name, ctx.scope)][:k]
+    found = [tool for tool in usable if parts.lookup.allows(tool.name, ctx.scope)][:k]
     for tool in found:
         ctx.offer(tool.name)
     return [{"name": tool.name, "description": tool.description} for tool in found]

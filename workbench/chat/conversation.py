@@ -10,7 +10,6 @@ from workbench.chat.replay import replay
 from workbench.chat.transcript import turn_of
 from workbench.errors import InputError, ModelError
 from workbench.models.options import ModelOptions
-from workbench.runs.profiles import find_profile
 from workbench.runs.records import Run, RunRequest
 from workbench.runs.resuming import NO_DECISION, Decision
 from workbench.runs.runner import NO_CALLBACKS, RunCallbacks
@@ -139,7 +138,7 @@ class Conversation:
 
     def _is_guided(self) -> bool:
         model, profile = self._defaults.model, self._defaults.profile
-        named = model or (find_profile(profile, self._parts).model if profile else None)
+        named = model or (self._parts.profiles.find(profile).model if profile else None)
         try:
             return self._parts.gateway.guided(
                 ModelOptions(named, needs=frozenset({"tool_calling"}))

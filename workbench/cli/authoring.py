@@ -37,7 +37,16 @@ def new(
     from workbench.proposals.scaffolds import scaffold
 
     with opened() as workbench:
-        files = scaffold(workbench.parts, name, kind, description, parent and parent.expanduser())
+        parts = workbench.parts
+        files = scaffold(
+            parts.workspace,
+            parts.catalog,
+            parts.templates,
+            name,
+            kind,
+            description,
+            parent and parent.expanduser(),
+        )
         strict = workbench.parts.settings.review.strict
     folder = files[0].parent
     target = near(folder) if parent else name

@@ -49,12 +49,11 @@ def chat(
 ) -> None:
     """Talk with the agent, which remembers the conversation."""
     from workbench.chat.conversation import Conversation
-    from workbench.runs.profiles import find_profile
 
     invocation.get().failure = {"ok": False, "turns": []}
     with opened(model=model, watch=True) as wb:
         if profile is not None:
-            find_profile(profile, wb.parts)
+            wb.parts.profiles.find(profile)
         session = _Session(Conversation(wb.parts, replace(wb.defaults, profile=profile)), wait)
         session.talk()
     turns = [run.to_json() for run in session.turns.values()]

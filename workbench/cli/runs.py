@@ -73,7 +73,15 @@ def _save(run_id: str, name: str, replace: bool) -> None:
     from workbench.proposals.save_as.proposing import save_run
 
     with opened() as wb:
-        saved = save_run(wb.parts, wb.parts.staging, run_id, name, replace=replace)
+        saved = save_run(
+            wb.parts.journal,
+            wb.parts.catalog,
+            wb.parts.templates,
+            wb.parts.staging,
+            run_id,
+            name,
+            replace=replace,
+        )
     proposal, caveats = saved.proposal, saved.routine.caveats
     parameters = proposal.spec.parameters if proposal.spec else {}
 

@@ -63,7 +63,17 @@ def export(
     from workbench.proposals.exporting import export_tool
 
     with opened() as workbench:
-        done = export_tool(workbench.parts, name, folder, replace=replace)
+        parts = workbench.parts
+        done = export_tool(
+            parts.workspace,
+            parts.catalog,
+            parts.snapshots,
+            parts.staging,
+            parts.templates,
+            name,
+            folder,
+            replace=replace,
+        )
     if not done.tool.reviewed:
         note(f"This version of {done.tool.name} has not been reviewed.", colour="yellow")
     if done.needs:

@@ -36,15 +36,13 @@ def create(drafter: Drafter, name: str, description: str, requirements: str, kin
         return made
     _refuse_bad_input(drafter, name, description, requirements)
     if kind == "python":
-        drafter.resources.gateway.names(drafter.choice)
+        drafter.gateway.names(drafter.choice)
     claim = {"path": scope.path, "name": name}
     _refuse_second_call(drafter, scope.run.note("create-tool", "call", claim))
 
-    goal = drafter.resources.journal.get(scope.run.id, steps=False).goal if scope.run.id else ""
+    goal = drafter.journal.get(scope.run.id, steps=False).goal if scope.run.id else ""
     origin = Origin("create-tool", reason=goal, requirements=requirements)
-    similar = similar_tools(
-        name, description, _neighbours(drafter), drafter.resources.catalog.reserved
-    )
+    similar = similar_tools(name, description, _neighbours(drafter), drafter.catalog.reserved)
     if kind == "instruction":
         task, files = DraftTask(name, origin, {}), {SKILL: write_skill(header, requirements)}
         proposal = drafter.stage(task, files, "", supersede=False)
@@ -154,7 +152,7 @@ def _refuse_second_call(drafter: Drafter, claim: dict[str, str] | None) -> None:
 
 
 def _refuse_bad_input(drafter: Drafter, name: str, description: str, requirements: str) -> None:
-    catalog = drafter.resources.catalog
+    catalog = drafter.catalog
     if catalog.reserved(check_name(name)):
         raise InputError(f"'{name}' is the name of a built-in tool. Choose another name.")
     if taken := (live := catalog.get(name)) or drafter.staging.get(name):
@@ -173,23 +171,20 @@ def _made_before_restart(drafter: Drafter, name: str) -> str | None:
     run = drafter.ctx.scope.run.id
     if (proposal := drafter.staging.get(name)) and proposal.origin.run == run:
         return _finish(drafter, proposal, [])
-    if (
-        drafter.resources.catalog.get(name)
-        and (live := drafter.staging.live(name)).origin.run == run
-    ):
+    if drafter.catalog.get(name) and (live := drafter.staging.live(name)).origin.run == run:
         drafter.ctx.offer(name)
         return told(drafter, "created", live, live=True, similar=[])
     return None
 
 
 def _neighbours(drafter: Drafter) -> list[ToolSpec]:
-    live = [tool.spec for tool in drafter.resources.catalog.tools() if tool.spec]
+    live = [tool.spec for tool in drafter.catalog.tools() if tool.spec]
     return live + [proposal.spec for proposal in drafter.staging.proposals() if proposal.spec]
 
 
 def _finish(drafter: Drafter, proposal: Proposal, similar: list[ToolSpec]) -> str:
     if live := bool(drafter.staging.promote_by_policy(proposal.name)):
-        proposal = replace(proposal, folder=drafter.resources.workspace.tools / proposal.name)
+        proposal = replace(proposal, folder=drafter.workspace.tools / proposal.name)
     if proposal.state != "failed":
         drafter.ctx.offer(proposal.name)
     return told(drafter, "created", proposal, live=live, similar=similar)

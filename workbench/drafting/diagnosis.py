@@ -73,12 +73,12 @@ def _answer(text: str) -> dict[str, Json]:
 
 def _suspects(drafter: Drafter, complaint: str, failures: Sequence[Failure]) -> list[Tool]:
     """Tools that the complaint names, that failed or that it sounds like, then pinned ones."""
-    catalog = drafter.resources.catalog
+    catalog = drafter.catalog
     tools = {canonical(tool.name): tool for tool in catalog.tools() if is_editable(tool)}
     names = [
         *re.findall(r"[\w-]+", complaint),
         *(failure.tool for failure in failures),
-        *(tool.name for tool in drafter.resources.finder.search(complaint, _SUSPECTS)),
+        *(tool.name for tool in drafter.finder.search(complaint, _SUSPECTS)),
         *(tool.name for tool in tools.values() if tool.spec and tool.spec.pinned),
     ]
     ordered = dict.fromkeys(map(canonical, names))

@@ -8,20 +8,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from planner.messages import Message, Reply, Request
+from workbench.catalog.registry import Catalog
+from workbench.catalog.search import Finder
+from workbench.catalog.snapshots import Snapshots
 from workbench.drafting.examples import entry_names
 from workbench.drafting.replies import SKILL, ReplyError, fenced, parsed, read_files
 from workbench.drafting.skill import true_skill
 from workbench.drafting.tidying import tidied
 from workbench.errors import ModelError, ToolError
 from workbench.gates.report import Report
+from workbench.models.gateway import Gateway
 from workbench.models.options import ModelOptions
 from workbench.proposals.proposal import Origin, Proposal
 from workbench.proposals.queue import Staging
+from workbench.runs.calls import CallLog
 from workbench.runs.context import CallContext
+from workbench.runs.journal import RunStore
 from workbench.sandbox.requirements import LOCK_FILE
 from workbench.workspace.disk import write_folder
 from workbench.workspace.display import one_line
 from workbench.workspace.loading.text import FileError, decode
+from workbench.workspace.paths import Workspace
+from workbench.workspace.settings.schema import Settings
+from workbench.workspace.templates import Templates
 
 REPAIRS = 3
 _SHOWN_PROBLEMS = 8
@@ -86,20 +95,33 @@ class DraftTask:
         return {**self._bytes, **{name: text.encode(errors="replace") for name, text in changed}}
 
 
+@dataclass(frozen=True)
 class Drafter:
     """The model and the gates, as one call has them."""
 
-    def __init__(self, ctx: CallContext, staging: Staging) -> None:
-        self.ctx, self.staging, self.resources = ctx, staging, ctx.resources
-        own = self.resources.settings.drafting_model
-        self.choice = ModelOptions(purpose="drafting") if own else ctx.scope.choice
+    ctx: CallContext
+    workspace: Workspace
+    settings: Settings
+    templates: Templates
+    gateway: Gateway
+    catalog: Catalog
+    finder: Finder
+    snapshots: Snapshots
+    staging: Staging
+    journal: RunStore
+    calls: CallLog
+
+    @property
+    def choice(self) -> ModelOptions:
+        own = self.settings.drafting_model
+        return ModelOptions(purpose="drafting") if own else self.ctx.scope.choice
 
     @property
     def guided(self) -> bool:
-        return self.resources.gateway.guided(self.choice)
+        return self.gateway.guided(self.choice)
 
     def render(self, template: str, **variables: object) -> str:
-        text = self.resources.templates.render(f"forge/{template}.j2", fenced=fenced, **variables)
+        text = self.templates.render(f"forge/{template}.j2", fenced=fenced, **variables)
         return text.strip()
 
     def draft(self, task: DraftTask, opening: Callable[[], Sequence[Message]]) -> Draft:

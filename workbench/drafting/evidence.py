@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from planner.names import canonical
-from workbench.runs.context import CallContext
+from workbench.drafting.drafter import Drafter
 from workbench.workspace.display import one_line
 
 _RUNS = 15
@@ -27,23 +27,23 @@ class Failure:
     goal: str = ""
 
 
-def recent_failures(ctx: CallContext, name: str | None = None) -> list[Failure]:
+def recent_failures(drafter: Drafter, name: str | None = None) -> list[Failure]:
     """Newest first within each kind, without those that a later version or call has put right."""
     shown: dict[tuple[str, str], list[Failure]] = {}
-    for failure in dict.fromkeys((*_broken(ctx), *_calls(ctx, name), *_runs(ctx))):
+    for failure in dict.fromkeys((*_broken(drafter), *_calls(drafter, name), *_runs(drafter))):
         if failure.tool != _OWN and (name is None or failure.tool == canonical(name)):
             shown.setdefault((failure.kind, failure.tool), []).append(failure)
     return [failure for alike in shown.values() for failure in alike[:_PER_TOOL]][:_MOST]
 
 
-def _broken(ctx: CallContext) -> Iterator[Failure]:
-    for tool in ctx.resources.catalog.tools():
+def _broken(drafter: Drafter) -> Iterator[Failure]:
+    for tool in drafter.catalog.tools():
         if tool.state == "broken":
             yield Failure("broken", canonical(tool.name), "", one_line(tool.problem, 600))
 
 
-def _calls(ctx: CallContext, name: str | None) -> Iterator[Failure]:
-    calls, catalog = ctx.resources.calls, ctx.resources.catalog
+def _calls(drafter: Drafter, name: str | None) -> Iterator[Failure]:
+    calls, catalog = drafter.calls, drafter.catalog
     worked: dict[str, dict[str, float]] = {}
     for call in calls.recent(name, failed=True, limit=_CALLS):
         if not (tool := catalog.get(call.tool)) or tool.digest != call.digest:
@@ -55,15 +55,15 @@ def _calls(ctx: CallContext, name: str | None) -> Iterator[Failure]:
             yield Failure("call", call.tool, one_line(arguments, 1000), one_line(call.error, 600))
 
 
-def _runs(ctx: CallContext) -> Iterator[Failure]:
-    journal, scope = ctx.resources.journal, ctx.scope
+def _runs(drafter: Drafter) -> Iterator[Failure]:
+    journal, scope = drafter.journal, drafter.ctx.scope
     for run in journal.runs(limit=_RUNS):
         if (run.request.user, run.request.topic) != (scope.user, scope.topic):
             continue
         goal, steps = one_line(run.goal, 300), journal.records(run.id)[::-1]
         for step in steps:
             if step.kind == "check" and (error := (step.value or {}).get("error")):
-                yield Failure("step", _named(ctx, error), "", one_line(error, 600), goal)
+                yield Failure("step", _named(drafter, error), "", one_line(error, 600), goal)
             elif step.state == "failed" and not step.digest and not step.seconds:
                 arguments = one_line(_spelled(step.args), 1000) if step.args else ""
                 error = one_line(step.error, 600)
@@ -72,9 +72,9 @@ def _runs(ctx: CallContext) -> Iterator[Failure]:
             yield Failure("run", "", "", one_line(run.error, 600), goal)
 
 
-def _named(ctx: CallContext, error: str) -> str:
+def _named(drafter: Drafter, error: str) -> str:
     """The tool of which a plan's check complains, as in `Step 2 (csv-total): ...`."""
-    tool = ctx.resources.catalog.get(error.partition("(")[2].partition("):")[0])
+    tool = drafter.catalog.get(error.partition("(")[2].partition("):")[0])
     return canonical(tool.name) if tool else ""
 
 

@@ -39,7 +39,7 @@ def improve(
     drafter: Drafter, summary: str, context: str = "", name: str | None = None
 ) -> Improvement:
     named = _editable(drafter, name) if name else None
-    seen = recent_failures(drafter.ctx, named.name if named else None)
+    seen = recent_failures(drafter, named.name if named else None)
     if not (seen or summary.strip()):
         raise InputError(
             f"No recent failure{f' of {name}' if name else ''} is on record. "
@@ -48,7 +48,7 @@ def improve(
     complaint = "\n".join(filter(None, (summary.strip(), context.strip())))
     diagnosis = diagnose(drafter, complaint, seen, named)
     if tool := diagnosis.tool:
-        seen = recent_failures(drafter.ctx, tool.name)
+        seen = recent_failures(drafter, tool.name)
     drafter.ctx.progress(f"at fault: {tool.name if tool else 'the guidance of the planner'}")
     task = _task(drafter, diagnosis, Origin("self_improve", reason=_reason(complaint, seen)))
     prompt = drafter.render(
@@ -58,7 +58,7 @@ def improve(
     if draft.objections and (not failures(draft.report) or draft.files == task.start):
         # It would stand in the queue with every gate passed, and prove nothing.
         raise ToolError(f"No change to '{task.name}' was staged. {draft.objections[0]}")
-    now = drafter.resources.catalog.get(task.name)
+    now = drafter.catalog.get(task.name)
     if (now and now.digest) != (tool and tool.digest):
         raise ToolError(f"'{task.name}' changed meanwhile, so nothing was staged. Try again.")
     superseded = drafter.staging.get(task.name) is not None
@@ -153,7 +153,7 @@ class _Guidance(DraftTask):
         return next(filter(self._is_free, names))
 
     def _is_free(self, name: str) -> bool:
-        catalog, staged = self._drafter.resources.catalog, self._drafter.staging.get(name)
+        catalog, staged = self._drafter.catalog, self._drafter.staging.get(name)
         if catalog.reserved(name) or catalog.get(name):
             return False
         return not staged or staged.origin.kind == "self_improve"
@@ -163,8 +163,8 @@ def _task(drafter: Drafter, diagnosis: Diagnosis, origin: Origin) -> DraftTask:
     if (tool := diagnosis.tool) is None:
         return _Guidance(drafter, origin)
     assert tool.digest
-    drafter.resources.catalog.snapshot(tool)
-    start = drafter.resources.snapshots.files(tool.digest)
+    drafter.catalog.snapshot(tool)
+    start = drafter.snapshots.files(tool.digest)
     if diagnosis.remedy == "skill":
         return _SkillFix(tool.name, origin, start)
     if CODE in start:
@@ -173,7 +173,7 @@ def _task(drafter: Drafter, diagnosis: Diagnosis, origin: Origin) -> DraftTask:
 
 
 def _editable(drafter: Drafter, name: str) -> Tool:
-    catalog = drafter.resources.catalog
+    catalog = drafter.catalog
     tool = catalog.get(name)
     if tool and is_editable(tool):
         return tool

@@ -10,7 +10,7 @@ _SHOWN = 5
 
 def told(drafter: Drafter, template: str, proposal: Proposal, **variables: object) -> str:
     """The result of a call. A proposal that fails a gate fails the call, with the same text."""
-    folder = proposal.folder.relative_to(drafter.resources.workspace.root).as_posix()
+    folder = proposal.folder.relative_to(drafter.workspace.root).as_posix()
     changes = (each for each in drafter.staging.changes(proposal) if each.status != "unchanged")
     report = proposal.report
     gates = {gate.name: gate for gate in report.gates} if report else {}

@@ -23,7 +23,7 @@ class Reference:
 
 def references(drafter: Drafter, query: str) -> list[Reference]:
     """Relevant tools that a person approved, else the shipped ones. A small model gets one."""
-    found = (_live(drafter, tool) for tool in drafter.resources.finder.search(query, _SEARCHED))
+    found = (_live(drafter, tool) for tool in drafter.finder.search(query, _SEARCHED))
     chosen = [each for each in found if each] or _shipped(drafter)
     return chosen[: 1 if drafter.guided else _MOST]
 
@@ -34,8 +34,8 @@ def _live(drafter: Drafter, tool: Tool) -> Reference | None:
         return None
     if tool.state != "live" or spec.type != "python" or spec.older_form:
         return None
-    drafter.resources.catalog.snapshot(tool)
-    stored = drafter.resources.snapshots.files(tool.digest)
+    drafter.catalog.snapshot(tool)
+    stored = drafter.snapshots.files(tool.digest)
     wanted = {CODE: CODE, TESTS: TESTS, SKILL: spec.skill_file}
     if not stored.keys() >= set(wanted.values()):
         return None

@@ -20,7 +20,7 @@ def revise(drafter: Drafter, name: str, note: str, digest: str | None = None) ->
         raise InputError(f"{old.folder} cannot be read. See why: workbench staged {old.name}")
     reason = "\n".join(filter(None, (old.origin.reason, f"Reviewer: {note.strip()}")))
     origin = Origin("revise", reason=reason, requirements=old.origin.requirements)
-    task = _Revision(old.name, origin, drafter.resources.snapshots.files(old.digest))
+    task = _Revision(old.name, origin, drafter.snapshots.files(old.digest))
     problems = failures(old.report) if old.report else []
     prompt = drafter.render("revise", task=task, old=old, note=note.strip(), problems=problems)
     draft = drafter.draft(task, lambda: [Message.user(prompt)])

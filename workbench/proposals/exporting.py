@@ -7,13 +7,17 @@ from pathlib import Path
 from planner.names import did_you_mean
 from planner.plan import parse_plan
 from workbench.catalog.folder import read_folder, skipped
+from workbench.catalog.registry import Catalog
+from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import Tool
 from workbench.errors import InputError
 from workbench.proposals.folders import is_skill
 from workbench.proposals.portable import packed, skill_name
-from workbench.runs.resources import Resources
+from workbench.runs.lookup import StagedTools
 from workbench.workspace import disk
 from workbench.workspace.loading.json import read_json
+from workbench.workspace.paths import Workspace
+from workbench.workspace.templates import Templates
 
 
 @dataclass(frozen=True)
@@ -25,15 +29,24 @@ class Exported:
     """The tools that it calls, apart from built-ins. They do not travel with it."""
 
 
-def export_tool(resources: Resources, name: str, into: Path, *, replace: bool = False) -> Exported:
+def export_tool(
+    workspace: Workspace,
+    catalog: Catalog,
+    snapshots: Snapshots,
+    staging: StagedTools,
+    templates: Templates,
+    name: str,
+    into: Path,
+    *,
+    replace: bool = False,
+) -> Exported:
     """Writes `into/NAME`, or `into` itself if that already has the skill's name."""
-    tool = _exportable(resources, name)
+    tool = _exportable(catalog, staging, name)
     assert tool.spec is not None and tool.digest is not None
-    snapshot = resources.catalog.snapshot(tool)
-    files = packed(resources.snapshots.files(tool.digest), tool.spec, resources.templates)
+    snapshot = catalog.snapshot(tool)
+    files = packed(snapshots.files(tool.digest), tool.spec, templates)
     into, name = into.expanduser().resolve(), skill_name(tool.name)
     folder = into if into.name == name else into / name
-    workspace = resources.workspace
     for own in (workspace.tools, workspace.staging, workspace.state):
         if folder.resolve().is_relative_to(own):
             raise InputError(f"{folder} is inside {own}. Export to a folder elsewhere.")
@@ -41,16 +54,16 @@ def export_tool(resources: Resources, name: str, into: Path, *, replace: bool = 
     called = set(tool.spec.permissions.tools)
     if tool.type == "plan":
         called |= parse_plan(read_json(snapshot / "plan.json")).tool_names()
-    needs = sorted(each for each in called if not resources.catalog.reserved(each))
+    needs = sorted(each for each in called if not catalog.reserved(each))
     return Exported(tool, folder, sorted(files), needs)
 
 
-def _exportable(resources: Resources, name: str) -> Tool:
-    tool = resources.catalog.get(name)
+def _exportable(catalog: Catalog, staging: StagedTools, name: str) -> Tool:
+    tool = catalog.get(name)
     if tool is None:
-        if resources.staging.staged_spec(name):
+        if staging.staged_spec(name):
             raise InputError(f"'{name}' is only staged. First run: workbench promote {name}")
-        known = (each.name for each in resources.catalog.tools() if each.source == "workspace")
+        known = (each.name for each in catalog.tools() if each.source == "workspace")
         raise InputError(f"There is no tool '{name}'.{did_you_mean(name, known)}")
     if tool.source != "workspace":
         home = "Workbench" if tool.source == "builtin" else "an MCP server"

@@ -4,10 +4,12 @@ import uuid
 from pathlib import Path
 
 from planner.names import did_you_mean
+from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, spec_of
 from workbench.errors import InputError
-from workbench.runs.resources import Resources
 from workbench.workspace import disk
+from workbench.workspace.paths import Workspace
+from workbench.workspace.templates import Templates
 
 FILES = {
     "python": ("Skill.md", "tool.py", "test_tool.py"),
@@ -18,22 +20,28 @@ FILES = {
 
 
 def scaffold(
-    resources: Resources, name: str, kind: str, description: str = "", parent: Path | None = None
+    workspace: Workspace,
+    catalog: Catalog,
+    templates: Templates,
+    name: str,
+    kind: str,
+    description: str = "",
+    parent: Path | None = None,
 ) -> list[Path]:
     """The files that it wrote, in `parent/name`. With no parent, the tool is live."""
-    workspace, name = resources.workspace, check_name(name)
+    name = check_name(name)
     kind = kind.lower().removesuffix("_augmentation")
     if kind not in FILES:
         hint = did_you_mean(kind, FILES)
         raise InputError(f"There is no type '{kind}'. Use one of {', '.join(FILES)}.{hint}")
-    if resources.catalog.reserved(name):
+    if catalog.reserved(name):
         raise InputError(f"'{name}' is a built-in tool. Choose another name.")
     places = [parent] if parent else [workspace.tools, workspace.staging]
     for taken in filter(None, (disk.spelled(place, name) for place in places)):
         raise InputError(f"{taken} already exists. Edit it, or choose another name.")
     variables = {"name": name, "description": " ".join(description.split())}
     files = {
-        file: resources.templates.render(f"scaffolds/{kind}/{file}.j2", **variables).encode()
+        file: templates.render(f"scaffolds/{kind}/{file}.j2", **variables).encode()
         for file in FILES[kind]
     }
     spec_of(files, name)

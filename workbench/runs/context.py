@@ -1,5 +1,6 @@
 """What a running call can do in turn. Everything is journalled below the call's own path."""
 
+import copy
 import hashlib
 import json
 import threading
@@ -26,10 +27,9 @@ T = TypeVar("T")
 class CallContext:
     """Serves one thread. For more, see `parallel`."""
 
-    def __init__(self, engine: Engine, scope: Scope) -> None:
-        self._engine = engine
-        self.resources = engine.resources
+    def __init__(self, scope: Scope, engine: Engine, agent_for: Callable[[Scope], Agent]) -> None:
         self.scope = scope
+        self._engine, self._agent_for = engine, agent_for
         self._asked: Counter[str] = Counter()
 
     def call(
@@ -45,10 +45,10 @@ class CallContext:
     def reply(self, request: Request, choice: ModelOptions | None = None) -> Reply:
         """One model call, counted against the run. Its cost is not kept through a restart."""
         scope = self._below("model")
-        agent = Agent(self._engine, replace(scope, choice=choice or scope.choice))
+        agent = self._agent_for(replace(scope, choice=choice or scope.choice))
 
         def ask() -> Json:
-            reply = agent.complete(request)
+            reply = agent.model.complete(request)
             kept = ("text", "model", "truncated", "reasoning")
             return {key: getattr(reply, key) for key in kept}
 
@@ -67,21 +67,21 @@ class CallContext:
 
     def about(self, subject: Json) -> Self:
         """A context whose journalled work is recalled only for the same subject."""
-        return type(self)(self._engine, self._below("about", subject, depth=0))
+        return self._at(self._below("about", subject, depth=0))
 
     def choosing(self, choice: ModelOptions) -> Self:
         """A context whose model calls, and sub-agents, use another model."""
-        return type(self)(self._engine, replace(self._below("with", depth=0), choice=choice))
+        return self._at(replace(self._below("with", depth=0), choice=choice))
 
     def agent(self) -> Agent:
         """The planner's view of a new path below this call."""
-        return Agent(self._engine, self._below("plan"))
+        return self._agent_for(self._below("plan"))
 
     def pursue(self, goal: str, *, profile: str | None = None) -> Json:
         """A sub-agent's answer. It has at most this call's rights, and starts no other agent."""
         scope = replace(self._below("agent"), sub_agent=True, instructions=(), notes=())
         try:
-            return Agent(self._engine, scope).as_profile(profile).work(goal)
+            return self._agent_for(scope).as_profile(profile).work(goal)
         except Stopped as stopped:
             # Its own limits end the sub-agent alone; those of the run or the caller end more.
             self.scope.check()
@@ -92,7 +92,7 @@ class CallContext:
     def timed(self, seconds: float) -> Iterator[Self]:
         """A context whose work fails with ToolError once the time is up."""
         try:
-            yield type(self)(self._engine, self._below("timed", depth=0).within(seconds))
+            yield self._at(self._below("timed", depth=0).within(seconds))
         except DeadlinePassed:
             self.scope.check()
             raise ToolError(f"Timed out after {seconds:g} s.") from None
@@ -103,7 +103,7 @@ class CallContext:
         outcomes: list[Future[T]] = [Future() for _ in jobs]
 
         def work(index: int) -> None:
-            branch = type(self)(self._engine, replace(group, path=f"{group.path}/{index}"))
+            branch = self._at(replace(group, path=f"{group.path}/{index}"))
             try:
                 outcomes[index].set_result(jobs[index](branch))
             except BaseException as error:
@@ -126,6 +126,11 @@ class CallContext:
     def offer(self, name: str) -> None:
         """Puts a tool in the run's later prompts."""
         self.scope.run.note("offer", name, name)
+
+    def _at(self, scope: Scope) -> Self:
+        context = copy.copy(self)
+        context.scope, context._asked = scope, Counter()
+        return context
 
     def _below(self, kind: str, identity: Json = None, depth: int = 1) -> Scope:
         """A retried tool may ask for other things, so a nested call's path names what it asked."""

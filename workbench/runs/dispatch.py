@@ -1,98 +1,114 @@
 """What a call does, for each type of tool."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planner.errors import Parked
 from planner.names import canonical
-from planner.protocols import Json
+from planner.protocols import Json, Prompts
 from workbench.catalog.spec import Tool, ToolSpec
 from workbench.errors import ToolError
+from workbench.runs.context import CallContext
 from workbench.sandbox.program import Program
 from workbench.workspace.loading.json import read_json
 from workbench.workspace.loading.text import read_text
 
 if TYPE_CHECKING:
-    from workbench.runs.context import CallContext
+    from workbench.catalog.registry import Catalog
+    from workbench.sandbox.agreements import Agreements
+    from workbench.sandbox.environments import Environments
+    from workbench.sandbox.sandbox import Sandbox
 
 Args = Mapping[str, Json]
 
 
-def dispatch(tool: Tool, args: Args, ctx: "CallContext") -> Json:
-    if tool.source != "workspace":
-        return ctx.resources.library.run(tool, args, ctx)
-    assert tool.spec is not None
-    return _TYPES[tool.type](tool, tool.spec, args, ctx)
+@dataclass(frozen=True)
+class Dispatcher:
+    catalog: "Catalog"
+    in_process: Callable[[Tool, Args, CallContext], Json]
+    """Runs a built-in, or a tool of an MCP server."""
+    sandbox: Callable[[], "Sandbox"]
+    environments: Callable[[], "Environments"]
+    agreements: Callable[[], "Agreements"]
+    templates: Callable[[], Prompts]
 
+    def run(self, tool: Tool, args: Args, ctx: CallContext) -> Json:
+        if tool.source != "workspace":
+            return self.in_process(tool, args, ctx)
+        assert tool.spec is not None
+        by_type = {
+            "python": self._python,
+            "instruction": self._instruction,
+            "prompt": self._prompt,
+            "plan": self._plan,
+        }
+        return by_type[tool.type](tool, tool.spec, args, ctx)
 
-def _python(tool: Tool, spec: ToolSpec, args: Args, ctx: "CallContext") -> Json:
-    assert tool.digest is not None
-    folder = ctx.resources.catalog.snapshot(tool)
-    program = Program(
-        name=tool.name,
-        digest=tool.digest,
-        folder=folder,
-        permissions=spec.permissions,
-        timeout=spec.timeout,
-        older_form=spec.older_form,
-        environment=_environment(spec, folder, ctx) if spec.dependencies else None,
-        reviewed=tool.reviewed,
-    )
-    return ctx.resources.sandbox.call(
-        program, args, files=ctx.scope.files, broker=_Broker(spec, ctx), cancelled=ctx.scope.ended
-    )
-
-
-def _environment(spec: ToolSpec, folder: Path, ctx: "CallContext") -> Path | None:
-    if awaited := ctx.resources.agreements.awaited(spec.dependencies):
-        raise ToolError(
-            f"'{spec.name}' needs packages that nobody has agreed to install: "
-            f"{', '.join(awaited)}. Agree with: workbench approve {spec.name}"
+    def _python(self, tool: Tool, spec: ToolSpec, args: Args, ctx: CallContext) -> Json:
+        assert tool.digest is not None
+        folder = self.catalog.snapshot(tool)
+        program = Program(
+            name=tool.name,
+            digest=tool.digest,
+            folder=folder,
+            permissions=spec.permissions,
+            timeout=spec.timeout,
+            older_form=spec.older_form,
+            environment=self._environment(spec, folder) if spec.dependencies else None,
+            reviewed=tool.reviewed,
         )
-    return ctx.resources.environments.prepare(folder, spec.dependencies)
+        return self.sandbox().call(
+            program,
+            args,
+            files=ctx.scope.files,
+            broker=_Broker(spec, ctx, self.catalog),
+            cancelled=ctx.scope.ended,
+        )
 
+    def _environment(self, spec: ToolSpec, folder: Path) -> Path | None:
+        if awaited := self.agreements().awaited(spec.dependencies):
+            raise ToolError(
+                f"'{spec.name}' needs packages that nobody has agreed to install: "
+                f"{', '.join(awaited)}. Agree with: workbench approve {spec.name}"
+            )
+        return self.environments().prepare(folder, spec.dependencies)
 
-def _instruction(tool: Tool, spec: ToolSpec, args: Args, ctx: "CallContext") -> Json:
-    if not (wanted := args.get("file")):
-        return spec.body
-    folder = ctx.resources.catalog.snapshot(tool)
-    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-    if (name := Path(wanted).as_posix()) not in files:
-        raise ToolError(f"'{tool.name}' has no file '{wanted}'. It has: {', '.join(sorted(files))}")
-    return read_text(folder / name)
+    def _instruction(self, tool: Tool, spec: ToolSpec, args: Args, ctx: CallContext) -> Json:
+        if not (wanted := args.get("file")):
+            return spec.body
+        folder = self.catalog.snapshot(tool)
+        files = {
+            path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()
+        }
+        if (name := Path(wanted).as_posix()) not in files:
+            raise ToolError(
+                f"'{tool.name}' has no file '{wanted}'. It has: {', '.join(sorted(files))}"
+            )
+        return read_text(folder / name)
 
+    def _prompt(self, tool: Tool, spec: ToolSpec, args: Args, ctx: CallContext) -> Json:
+        options = dict(args)
+        given = [options.pop(key) for key in ("input", "target", "value") if key in options]
+        text = self.templates().render("tools/prompt.j2", inputs=given, options=options)
+        return ctx.complete(text, system=spec.body) if text.strip() else ctx.complete(spec.body)
 
-def _prompt(tool: Tool, spec: ToolSpec, args: Args, ctx: "CallContext") -> Json:
-    options = dict(args)
-    given = [options.pop(key) for key in ("input", "target", "value") if key in options]
-    text = ctx.resources.templates.render("tools/prompt.j2", inputs=given, options=options)
-    return ctx.complete(text, system=spec.body) if text.strip() else ctx.complete(spec.body)
-
-
-def _plan(tool: Tool, spec: ToolSpec, args: Args, ctx: "CallContext") -> Json:
-    declared = spec.parameters.get("properties", {})
-    defaults = {name: schema.get("default") for name, schema in declared.items()}
-    plan = read_json(ctx.resources.catalog.snapshot(tool) / "plan.json")
-    return ctx.execute(plan, {**defaults, **args})
-
-
-_TYPES: dict[str, Callable[[Tool, ToolSpec, Args, "CallContext"], Json]] = {
-    "python": _python,
-    "instruction": _instruction,
-    "prompt": _prompt,
-    "plan": _plan,
-}
+    def _plan(self, tool: Tool, spec: ToolSpec, args: Args, ctx: CallContext) -> Json:
+        declared = spec.parameters.get("properties", {})
+        defaults = {name: schema.get("default") for name, schema in declared.items()}
+        plan = read_json(self.catalog.snapshot(tool) / "plan.json")
+        return ctx.execute(plan, {**defaults, **args})
 
 
 class _Broker:
     """Answers a worker's `ctx`, within the permissions that its tool declares."""
 
-    def __init__(self, spec: ToolSpec, ctx: "CallContext") -> None:
-        self._spec, self._ctx = spec, ctx
+    def __init__(self, spec: ToolSpec, ctx: CallContext, catalog: "Catalog") -> None:
+        self._spec, self._ctx, self._catalog = spec, ctx, catalog
 
     def call(self, name: str, args: Args) -> Json:
-        tool = self._ctx.resources.catalog.get(name)
+        tool = self._catalog.get(name)
         declared = [self._true_name(each) for each in self._spec.permissions.tools]
         if self._true_name(name) not in declared:
             raise self._missing(f"tools: [{name}]")
@@ -113,7 +129,7 @@ class _Broker:
         return self._ctx.about([prompt, system]).complete(prompt, system=system)
 
     def _true_name(self, name: str) -> str:
-        tool = self._ctx.resources.catalog.get(name)
+        tool = self._catalog.get(name)
         return canonical(tool.name if tool else name)
 
     def _missing(self, permission: str) -> ToolError:

@@ -2,28 +2,48 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
+from typing import TYPE_CHECKING, Protocol
 
 from planner.arguments import check_arguments
 from planner.errors import Parked, PlanError, StepError, Stopped
-from planner.names import CONTROL_STEPS, canonical, did_you_mean
+from planner.names import canonical
 from planner.protocols import Json
 from workbench.catalog.skill import read_spec
-from workbench.catalog.spec import Tool, ToolSpec
+from workbench.catalog.spec import Tool
 from workbench.errors import ToolError, WorkbenchError
-from workbench.runs.dispatch import dispatch
+from workbench.runs.lookup import ToolLookup
 from workbench.runs.records import StepRecord
-from workbench.runs.resources import Resources
 from workbench.runs.scope import MAX_DEPTH, Scope
 from workbench.runs.secrets import lacks
 from workbench.workspace.database import DatabaseError
 from workbench.workspace.loading.json import why_not_json
 
+if TYPE_CHECKING:
+    from workbench.catalog.snapshots import Snapshots
+    from workbench.runs.calls import CallLog
+
+
+class Dispatch(Protocol):
+    """Runs a tool. The tool may call others, which is why the engine is handed this."""
+
+    def __call__(self, tool: Tool, args: Mapping[str, Json], scope: Scope, /) -> Json: ...
+
 
 class Engine:
-    def __init__(self, resources: Resources) -> None:
-        self.resources = resources
+    def __init__(
+        self,
+        lookup: ToolLookup,
+        dispatch: Dispatch,
+        snapshots: "Snapshots",
+        calls: "CallLog",
+        variables: Callable[[], Mapping[str, str]],
+        resumable: Set[str],
+    ) -> None:
+        """`resumable` names the built-ins that may be entered again after a restart."""
+        self._lookup, self._dispatch, self._snapshots = lookup, dispatch, snapshots
+        self._calls, self._variables, self._resumable = calls, variables, resumable
         self._learning = threading.Lock()
 
     def call(self, name: str, args: Mapping[str, Json], scope: Scope) -> Json:
@@ -33,7 +53,7 @@ class Engine:
             return self._recalled(past)
         scope.check()
         try:
-            tool = self._as_begun(self.resolve(name, scope), past)
+            tool = self._as_begun(self._lookup.resolve(name, scope), past)
             assert tool.spec is not None
             self._learn_secrets(tool.spec.permissions.env, scope)
             if scope.depth > MAX_DEPTH:
@@ -48,49 +68,6 @@ class Engine:
             raise ToolError(str(error)) from None
         return self._run(tool, checked, scope)
 
-    def resolve(self, name: str, scope: Scope) -> Tool:
-        """The live tool. Raises Parked if it is only staged."""
-        found = self.find(name, scope)
-        if isinstance(found, ToolSpec):
-            raise Parked("review", found.name, scope.path)
-        return found
-
-    def find(self, name: str, scope: Scope) -> Tool | ToolSpec:
-        """The live tool, else the spec of the staged one. ToolError says why there is neither."""
-        catalog = self.resources.catalog
-        tool = catalog.get(name)
-        if not self.allows(tool.name if tool else name, scope) and tool:
-            raise self._not_allowed(tool.name, scope)
-        if tool and tool.state == "live":
-            return tool
-        if staged := self.resources.staging.staged_spec(name):
-            if not self.allows(name, scope):
-                raise self._not_allowed(staged.name, scope)
-            return staged
-        # A promotion may have landed between the two looks.
-        if (tool := catalog.get(name)) and tool.state == "live":
-            return self.find(name, scope)
-        if tool:
-            raise ToolError(f"The tool '{tool.name}' is {tool.state}: {tool.problem}")
-        if (reason := self.resources.staging.rejection(name)) is not None:
-            raise ToolError(f"The reviewer rejected '{name}': {reason}")
-        if catalog.reserved(name) and canonical(name) not in CONTROL_STEPS:
-            raise ToolError(f"The built-in tool '{name}' is switched off in workbench.yaml.")
-        listed = catalog.tools()
-        for each in listed:
-            # An MCP server that is down is one entry, whose name begins those of its tools.
-            down = each.source == "mcp" and each.problem
-            if down and canonical(name).startswith(f"{canonical(each.name)}-"):
-                raise ToolError(f"'{name}' cannot be called: {each.problem}")
-        known = [each.name for each in listed if self.allows(each.name, scope)]
-        raise ToolError(f"There is no tool '{name}'.{did_you_mean(name, known)}")
-
-    def allows(self, name: str, scope: Scope) -> bool:
-        name = canonical(name)
-        if scope.sub_agent and name in self.resources.library.delegating:
-            return False
-        return scope.allowed is None or name in scope.allowed
-
     def recall_secrets(self, scope: Scope) -> None:
         """For a resumed run, which does not call again the tools that declared them."""
         names = scope.run.notes("secret")
@@ -104,15 +81,6 @@ class Engine:
                     f"not set here. Set it, then run: workbench resume {scope.run.id} --retry"
                 )
 
-    def _not_allowed(self, name: str, scope: Scope) -> ToolError:
-        if scope.allowed is None or canonical(name) in scope.allowed:
-            return ToolError(
-                f"'{name}' is not allowed: a sub-agent cannot start agents of its own."
-            )
-        tools = {key: self.resources.catalog.get(key, remote=False) for key in scope.allowed}
-        allowed = ", ".join(sorted(it.name if it else key for key, it in tools.items())) or "none"
-        return ToolError(f"'{name}' is not allowed here. The allowlist holds: {allowed}.")
-
     def _recalled(self, past: StepRecord) -> Json:
         if past.state == "started":
             raise Parked("interrupted", past.type, past.path)
@@ -122,7 +90,7 @@ class Engine:
 
     def _as_begun(self, tool: Tool, past: StepRecord | None) -> Tool:
         """A plan that was under way carries on as it was, or its paths would mean other steps."""
-        snapshots = self.resources.snapshots
+        snapshots = self._snapshots
         if not past or not past.digest or past.digest == tool.digest or tool.source != "workspace":
             return tool
         if not snapshots.has(past.digest):
@@ -134,7 +102,7 @@ class Engine:
 
     def _learn_secrets(self, names: Sequence[str], scope: Scope) -> None:
         if names:
-            variables = self.resources.variables()
+            variables = self._variables()
             declared = {name: variables[name] for name in names if name in variables}
             for name in declared:
                 scope.run.note("secret", name, name)
@@ -144,7 +112,7 @@ class Engine:
 
     def _run(self, tool: Tool, args: dict[str, Json], scope: Scope) -> Json:
         repeatable = tool.type in ("instruction", "prompt", "plan") or (
-            canonical(tool.name) in self.resources.library.resumable
+            canonical(tool.name) in self._resumable
         )
         step = StepRecord(
             scope.path,
@@ -157,7 +125,7 @@ class Engine:
         scope.run.write(step)
         began = time.perf_counter()
         try:
-            value = dispatch(tool, args, self.resources.context(scope))
+            value = self._dispatch(tool, args, scope)
         except (Parked, DatabaseError):
             raise
         except (WorkbenchError, StepError, PlanError, Stopped) as error:
@@ -177,4 +145,4 @@ class Engine:
     def _finish(self, step: StepRecord, began: float, scope: Scope) -> None:
         step = replace(step, seconds=time.perf_counter() - began)
         scope.run.write(step)
-        self.resources.calls.add(step, scope.run.id, scope.run.secrets)
+        self._calls.add(step, scope.run.id, scope.run.secrets)

@@ -2,9 +2,10 @@
 
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.messages import Message
@@ -14,9 +15,9 @@ from workbench.errors import InputError, ToolError, ToolNotLiveError, WorkbenchE
 from workbench.models.options import ModelOptions
 from workbench.runs.active import ActiveRun, Shutdown
 from workbench.runs.agent import Agent
-from workbench.runs.engine import Engine
 from workbench.runs.events import Asker, Event, Progress
 from workbench.runs.journal import RunStore, new_run_id
+from workbench.runs.lookup import ToolLookup
 from workbench.runs.records import Run, RunRequest, Status, Waiting
 from workbench.runs.resuming import NO_DECISION, Decision, decide
 from workbench.runs.scope import Scope, owner_of, work_folder
@@ -24,6 +25,10 @@ from workbench.runs.secrets import redact
 from workbench.workspace.database import DatabaseError, LeaseTakenError
 from workbench.workspace.loading.json import why_not_json
 from workbench.workspace.paths import Workspace
+from workbench.workspace.settings.schema import LimitSettings
+
+if TYPE_CHECKING:
+    from workbench.runs.calls import CallLog
 
 WAIT_POLL_SECONDS = 0.1
 
@@ -51,16 +56,32 @@ class _AnyOf(threading.Event):
 
 
 class Runner:
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._resources = engine, engine.resources
+    """Its parts are passed as functions, so that listing runs does not load the tools."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        *,
+        limits: Callable[[], LimitSettings],
+        database_url: Callable[[], str | None],
+        variables: Callable[[], Mapping[str, str]],
+        journal: Callable[[], RunStore],
+        calls: Callable[[], "CallLog"],
+        lookup: Callable[[], ToolLookup],
+        agent_for: Callable[[Scope], Agent],
+        prepare_tasks: Callable[[Run, Sequence[str]], None],
+    ) -> None:
+        """`prepare_tasks` is called before work on a run that is a task or has started some."""
+        self._workspace, self._limits, self._database_url = workspace, limits, database_url
+        self._variables, self._journal, self._calls = variables, journal, calls
+        self._lookup, self._agent_for, self._prepare_tasks = lookup, agent_for, prepare_tasks
         self._closing = threading.Event()
         self._before_closing: list[Callable[[], None]] = []
 
     @property
     def clone(self) -> str:
         """Tells this workspace from the others that share its journal, if any can."""
-        shared = self._resources.database_url
-        return f"{socket.gethostname()}:{self._resources.workspace.root}" if shared else ""
+        return f"{socket.gethostname()}:{self._workspace.root}" if self._database_url() else ""
 
     def call(
         self,
@@ -71,11 +92,11 @@ class Runner:
     ) -> Json:
         """One call outside any run. It is recorded, but it cannot wait."""
         self.require_open()
-        limits = self._resources.settings.limits
+        limits = self._limits()
         stop = _AnyOf(self._closing, callbacks.stop)
         run = ActiveRun(limits, progress=callbacks.progress, asker=callbacks.asker, stop=stop)
         try:
-            return self._agent(run, request).call(name, args, "0")
+            return self._agent(run, request).toolbox.call(name, args, "0")
         except Parked as parked:
             if parked.waits_for == "review":
                 raise ToolNotLiveError(
@@ -107,10 +128,10 @@ class Runner:
                 raise InputError(str(error)) from None
         elif not request.goal.strip():
             raise InputError("The goal is empty. Say what you want done.")
-        self._agent(ActiveRun(self._resources.settings.limits), request)
+        self._agent(ActiveRun(self._limits()), request)
         run_id = run_id or new_run_id()
         owner = owner_of(request.user, request.topic) if request.background else None
-        self._resources.journal.create(run_id, request, parent, owner)
+        self._journal().create(run_id, request, parent, owner)
         return run_id
 
     def start(
@@ -127,7 +148,7 @@ class Runner:
     ) -> Run:
         """Works until the run ends or parks. With `wait`, stays through what people decide."""
         self.require_open()
-        journal = self._resources.journal
+        journal = self._journal()
         run_id = journal.get(run_id, steps=False).id
         while True:
             try:
@@ -151,18 +172,17 @@ class Runner:
         """Whether a run that is parked on a review would now get further."""
         if not run.waiting or run.waiting.reason != "review":
             return False
-        tool = self._resources.catalog.get(run.waiting.subject)
-        live = tool is not None and tool.state == "live"
+        live = self._lookup().is_live(run.waiting.subject)
         if live or run.clone != self.clone:
             # Staging is not in git, so only the clone where it parked can tell that it is gone.
             return live
-        return self._resources.staging.staged_spec(run.waiting.subject) is None
+        return self._lookup().staged_spec(run.waiting.subject) is None
 
     def get(self, run_id: str) -> Run:
-        return self.seen(self._resources.journal.get(run_id))
+        return self.seen(self._journal().get(run_id))
 
     def runs(self, status: Status | None = None, limit: int = 100) -> list[Run]:
-        journal = self._resources.journal
+        journal = self._journal()
         stored = journal.runs(status, limit)
         if status == "waiting":
             stored += journal.runs("running", limit)
@@ -171,7 +191,7 @@ class Runner:
 
     def cancel(self, run_id: str) -> Run:
         """Ends a run. One that another process holds stops within a moment."""
-        journal = self._resources.journal
+        journal = self._journal()
         run = journal.get(run_id, steps=False)
         if run.finished:
             raise InputError(f"Run {run.id} has already ended: it is {run.status}.")
@@ -194,7 +214,7 @@ class Runner:
 
     def seen(self, run: Run) -> Run:
         """A run whose process died is stored as running, but waits for someone to resume it."""
-        journal = self._resources.journal
+        journal = self._journal()
         if run.status != "running":
             return run
         # A worker takes a task over by itself, unless it died inside a step.
@@ -222,10 +242,10 @@ class Runner:
             return journal.get(run_id)
         request = replace(stored.request, model=decision.model or stored.request.model)
         run = ActiveRun(
-            self._resources.settings.limits,
+            self._limits(),
             journal,
             stored,
-            variables=self._resources.variables(),
+            variables=self._variables(),
             progress=callbacks.progress,
             asker=callbacks.asker,
             stop=_AnyOf(self._closing, callbacks.stop),
@@ -236,7 +256,7 @@ class Runner:
             for role, text in request.history
         ]
         if request.toolset or run.notes("task"):
-            self._resources.library.carrying_on(stored, run.notes("task"))
+            self._prepare_tasks(stored, run.notes("task"))
         journal.settle(run_id, "running", clone=self.clone)
         run.report("began")
         try:
@@ -264,11 +284,11 @@ class Runner:
         journal.settle(run_id, "done", answer=redact(answer, run.secrets)[0], seconds=run.seconds)
         if request.goal:
             used = (step.type for step in run.records() if step.kind == "call" and step.ok)
-            self._resources.calls.add_served(request.goal, used)
+            self._calls().add_served(request.goal, used)
         return replace(journal.get(run_id), answer=answer)
 
     def _agent(self, run: ActiveRun, request: RunRequest) -> Agent:
-        workspace = self._resources.workspace
+        workspace = self._workspace
         if request.files != workspace.chosen_files:
             workspace = Workspace.at(workspace.root, Path(request.files) if request.files else None)
         scope = Scope(
@@ -280,6 +300,6 @@ class Runner:
             choice=ModelOptions(purpose="background" if request.background else "main"),
             sub_agent=request.sub_agent,
         )
-        agent = Agent(self._engine, scope.narrowed(request.allowed))
+        agent = self._agent_for(scope.narrowed(request.allowed))
         chosen = ModelOptions(model=request.model) if request.model else None
         return agent.as_profile(request.profile, chosen)

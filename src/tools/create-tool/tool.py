@@ -1,7 +1,6 @@
 from typing import Literal
 
 from workbench.drafting.creating import create
-from workbench.drafting.drafter import Drafter
 from workbench.wiring import Context
 
 
@@ -13,4 +12,4 @@ def tool(
     *,
     ctx: Context,
 ) -> str:
-    return create(Drafter(ctx, ctx.parts.staging), name, description, requirements, tool_type)
+    return create(ctx.parts.drafter(ctx), name, description, requirements, tool_type)

@@ -1,8 +1,7 @@
-from workbench.drafting.drafter import Drafter
 from workbench.drafting.improving import improve
 from workbench.wiring import Context
 
 
 def tool(error_summary: str, context: str = "", *, ctx: Context) -> str:
-    forge = Drafter(ctx, ctx.parts.staging)
+    forge = ctx.parts.drafter(ctx)
     return improve(forge, error_summary, context).summary(forge)

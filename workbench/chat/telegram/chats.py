@@ -11,7 +11,6 @@ from workbench.background.shifts import Shifts
 from workbench.chat.telegram.chat import Chat
 from workbench.chat.telegram.mailbag import Mailbag
 from workbench.errors import InputError, missing_extra
-from workbench.runs.profiles import allowlist, find_profile
 from workbench.runs.records import RunRequest
 from workbench.wiring import Parts
 from workbench.workspace.settings.background import TelegramSettings
@@ -36,7 +35,7 @@ def open_chats(parts: Parts, defaults: RunRequest) -> "Chats | None":
     if not importlib.util.find_spec("telegram"):
         raise InputError(missing_extra("Telegram", "telegram"))
     if settings.profile is not None:
-        allowlist(settings.profile, find_profile(settings.profile, parts), parts)
+        parts.profiles.allowlist(settings.profile)
     if not settings.allowed_users:
         parts.notify("telegram.allowed_users is empty, so nobody is answered.")
     return Chats(parts, replace(defaults, profile=settings.profile), settings, token)

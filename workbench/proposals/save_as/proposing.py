@@ -11,6 +11,7 @@ from pathlib import Path
 from planner.names import canonical
 from planner.protocols import Json
 from planner.references import as_text
+from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.errors import InputError
@@ -19,9 +20,10 @@ from workbench.proposals.queue import Staging
 from workbench.proposals.save_as.generalising import Routine, generalise
 from workbench.proposals.save_as.literals import Parameter
 from workbench.proposals.save_as.sources import number_in, whole_words
+from workbench.runs.journal import RunStore
 from workbench.runs.records import Run
-from workbench.runs.resources import Resources
 from workbench.workspace import disk
+from workbench.workspace.templates import Templates
 
 _LONGEST_DEFAULT = 200
 _SECRET = re.compile(r"(?i)key$|token$|secret|passw|credential")
@@ -35,27 +37,32 @@ class Saved:
 
 
 def save_run(
-    resources: Resources, staging: Staging, run_id: str, name: str, *, replace: bool = False
+    journal: RunStore,
+    catalog: Catalog,
+    templates: Templates,
+    staging: Staging,
+    run_id: str,
+    name: str,
+    *,
+    replace: bool = False,
 ) -> Saved:
-    name, run = check_name(name), resources.journal.get(run_id, steps=False)
+    name, run = check_name(name), journal.get(run_id, steps=False)
     if run.status != "done":
         raise InputError(f"Run {run.id} is {run.status}. Only one that is done can be saved.")
 
     @functools.cache
     def specs(tool: str) -> ToolSpec | None:
-        live = resources.catalog.get(tool)
+        live = catalog.get(tool)
         return live.spec if live and live.spec else staging.staged_spec(tool)
 
-    routine = generalise(run, resources.journal.records(run.id), specs)
+    routine = generalise(run, journal.records(run.id), specs)
     if canonical(name) in map(canonical, routine.tools):
         raise InputError(f"The run calls '{name}', so the plan needs another name.")
     header: dict[str, Json] = {"name": name, "type": "plan"}
     header["description"] = _description(run, routine)
     if routine.parameters:
         header["parameters"] = {key: _schema(key, p) for key, p in routine.parameters.items()}
-    body = resources.templates.render(
-        "exchange/saved.j2", tools=routine.tools, caveats=routine.caveats
-    )
+    body = templates.render("exchange/saved.j2", tools=routine.tools, caveats=routine.caveats)
     files = {"Skill.md": write_skill(header, body), "plan.json": _plan_text(routine.steps)}
     origin = Origin("run", run=run.id, reason=run.goal)
     with tempfile.TemporaryDirectory(prefix="workbench-save-") as scratch:

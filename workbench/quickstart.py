@@ -16,8 +16,7 @@ from workbench.runs.events import Progress
 from workbench.runs.journal import new_run_id
 from workbench.runs.records import Run
 from workbench.workspace.loading.json import read_json
-from workbench.workspace.paths import Workspace
-from workbench.workspace.shipped import TEMPLATES
+from workbench.workspace.paths import TEMPLATES, Workspace
 from workbench.workspace.templates import Templates
 
 DEFAULT_FOLDER = "workbench-quickstart"

@@ -28,7 +28,7 @@ from workbench.workspace.paths import Workspace
 if TYPE_CHECKING:
     from workbench.catalog.builtins import Builtin
     from workbench.catalog.registry import Catalog
-    from workbench.catalog.search import Finder
+    from workbench.catalog.search import ToolSearch
     from workbench.catalog.snapshots import Snapshots
     from workbench.catalog.spec import Tool
     from workbench.drafting.drafter import Drafter
@@ -251,11 +251,13 @@ class Parts:
         return load_embedder(self.settings, self.variables)
 
     @part
-    def finder(self) -> "Finder":
-        from workbench.catalog.search import Finder
+    def finder(self) -> "ToolSearch":
+        from workbench.catalog.search import ToolSearch
 
         cache = self.workspace.state_folder("cache")
-        return Finder(self.catalog, self.settings, cache, lambda: self.embedder, self.calls.served)
+        return ToolSearch(
+            self.catalog, self.settings, cache, lambda: self.embedder, self.calls.served
+        )
 
     @part
     def sandbox(self) -> "Sandbox":

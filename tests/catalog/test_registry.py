@@ -7,12 +7,11 @@ import pytest
 
 from tests.support import git, wait_until, write_tool
 from workbench.catalog.builtins import Builtin
+from workbench.catalog.folder import FileStamps
 from workbench.catalog.registry import Catalog
 from workbench.catalog.snapshots import Snapshots, digest_of
-from workbench.catalog.stamps import Stamps
 from workbench.errors import ToolError
-from workbench.workspace.paths import Workspace
-from workbench.workspace.shipped import BUILTIN_TOOLS
+from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 
 CODE = "import helper\n\n\ndef tool() -> int:\n    return helper.A\n"
 REQUEST = Builtin("request_tools", "always", aliases=("more-tools",))
@@ -26,7 +25,7 @@ def settle(folder):
     """Waits until the files are old enough for their times to be trusted."""
 
     def settled():
-        stamps = Stamps()
+        stamps = FileStamps()
         for path in (folder, *folder.rglob("*")):
             stamps.take(str(path))
         return stamps.settled
@@ -74,7 +73,7 @@ def test_a_later_process_lists_from_the_cache_and_survives_its_damage(
     settle(tools)
     first = open_catalog().tools()
     with monkeypatch.context() as patch:
-        patch.delattr("workbench.catalog.entries.read_folder")
+        patch.delattr("workbench.catalog.cache.read_folder")
         assert open_catalog().tools() == first
     cache = workspace / ".workbench" / "cache" / "catalog"
     cache.write_bytes(cache.read_bytes().replace(b"The tally", b"The wrong"))

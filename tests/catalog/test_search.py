@@ -6,7 +6,7 @@ from tests.support import write_tool
 from workbench import Workbench
 from workbench.catalog.builtins import Builtin
 from workbench.catalog.lexical import terms
-from workbench.catalog.search import Finder
+from workbench.catalog.search import ToolSearch
 from workbench.errors import ModelError
 from workbench.workspace.settings.schema import BudgetSettings
 
@@ -54,7 +54,7 @@ class Topics:
 
 
 def finder(catalog, cache, embedder):
-    return Finder(catalog, BudgetSettings(), cache, lambda: embedder, dict)
+    return ToolSearch(catalog, BudgetSettings(), cache, lambda: embedder, dict)
 
 
 def names(tools):
@@ -149,7 +149,7 @@ def test_requested_tools_take_places_and_pinned_instructions_do_not(offer, three
 
 def test_a_built_in_that_pins_itself_is_on_offer_and_takes_a_place(open_catalog, three, tmp_path):
     pinned = Builtin("self_improve", "memory", adjust=lambda spec: replace(spec, pinned=True))
-    small = Finder(
+    small = ToolSearch(
         open_catalog([pinned]), BudgetSettings(max_tools=2), tmp_path, lambda: None, dict
     )
     assert names(small.offer("weather")) == ["forecast", "self_improve"]

@@ -9,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from workbench.builtins.registry import GROUPS
 from workbench.catalog.skill import read_spec
 from workbench.cli.app import build
-from workbench.workspace.shipped import BUILTIN_TOOLS
+from workbench.workspace.paths import BUILTIN_TOOLS
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -13,7 +13,7 @@ from workbench.background.worker import Worker
 from workbench.errors import WorkbenchError
 from workbench.runs.records import Run, RunRequest
 from workbench.wiring import Parts
-from workbench.workspace.display import counted
+from workbench.workspace.display import pluralize
 
 _POLL_SECONDS = 0.1
 
@@ -85,7 +85,7 @@ class Tasks:
         with suppress(WorkbenchError):
             if count := len(worker.outstanding()):
                 self._parts.notify(
-                    f"Finishing {counted(count, 'background task')}. "
+                    f"Finishing {pluralize(count, 'background task')}. "
                     f"Ctrl+C leaves {'them' if count > 1 else 'it'} queued."
                 )
             while worker.outstanding() and not worker.trouble:

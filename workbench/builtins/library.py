@@ -19,7 +19,7 @@ from workbench.runs.profiles import profile_names
 from workbench.runs.records import Run
 from workbench.runs.scope import Scope
 from workbench.wiring import Parts
-from workbench.workspace.shipped import BUILTIN_TOOLS
+from workbench.workspace.paths import BUILTIN_TOOLS
 
 if TYPE_CHECKING:
     from workbench.builtins.mcp_client.tools import RemoteTools

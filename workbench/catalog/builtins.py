@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from workbench.catalog.spec import ToolSpec
-from workbench.workspace.paths import Workspace
-from workbench.workspace.shipped import BUILTIN_TOOLS
+from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 
 
 @dataclass(frozen=True)
@@ -38,4 +37,4 @@ def holds_builtins(workspace: Workspace) -> bool:
     except OSError:
         return False
     named = b'name = "tool-workbench"' in project.splitlines()
-    return named and (workspace.root / "workbench" / "shipped.py").is_file()
+    return named and (workspace.root / "workbench").is_dir()

@@ -5,15 +5,90 @@ import json
 import os
 import tempfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from planner.names import canonical
 from planner.protocols import Json
-from workbench.catalog.entries import CatalogEntry
-from workbench.catalog.spec import ToolSpec
-from workbench.catalog.stamps import Stamps
+from workbench.catalog.folder import FileStamps, is_ignored, read_folder, tree_id
+from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.spec import SkillError, ToolSpec
+from workbench.errors import InputError
+from workbench.workspace.paths import Workspace
 from workbench.workspace.permissions import Permissions
+
+Fault = tuple[str, str, int | None, str]
+"""The arguments of a SkillError."""
+
+
+@dataclass(frozen=True, slots=True)
+class CatalogEntry:
+    folder: Path
+    stamps: FileStamps
+    digest: str | None = None
+    spec: ToolSpec | None = None
+    fault: Fault | None = None
+    """With neither a spec nor a fault, the folder holds no file that counts."""
+    label: tuple[str, str, str] | None = None
+    """The name, type and description of a broken tool, as far as its header gives them."""
+
+    def current(self) -> bool:
+        return self.stamps.settled and self.stamps.unchanged()
+
+
+def read_entry(
+    folder: Path, before: CatalogEntry | None, snapshots: Snapshots | None = None
+) -> CatalogEntry:
+    """Keeps a snapshot of the very bytes that it read, if it is given `snapshots`."""
+    stamps = FileStamps()
+    try:
+        files = read_folder(folder, stamps)
+    except SkillError as error:
+        return CatalogEntry(folder, stamps, fault=_fault(error))
+    if not files:
+        return CatalogEntry(folder, stamps)
+    digest = tree_id(files)
+    if snapshots and not snapshots.has(digest):
+        snapshots.put(files)
+    if before and before.digest == digest:
+        return replace(before, stamps=stamps)
+    return entry_of(files, digest, folder, stamps)
+
+
+def entry_of(
+    files: Mapping[str, bytes], digest: str, folder: Path, stamps: FileStamps
+) -> CatalogEntry:
+    # A listing that the cache answers never needs the parsers.
+    from workbench.catalog.skill import header_of, spec_of
+
+    try:
+        return CatalogEntry(folder, stamps, digest, spec_of(files, folder.name))
+    except SkillError as error:
+        fault = _fault(error)
+    except Exception as error:
+        # Whatever one folder holds, the other tools must still be listed.
+        problem = f"Workbench failed to read it ({type(error).__name__}: {error})."
+        return CatalogEntry(
+            folder, stamps, digest, fault=(problem, ".", None, "Please report this.")
+        )
+    try:
+        fields, _ = header_of(files)
+    except SkillError:
+        return CatalogEntry(folder, stamps, digest, fault=fault)
+    name, kind, description = (
+        value if isinstance(value := fields.get(key), str) else ""
+        for key in ("name", "type", "description")
+    )
+    name = name if canonical(name) == canonical(folder.name) else folder.name
+    kind = kind or ("python" if "tool.py" in files else "")
+    return CatalogEntry(folder, stamps, digest, fault=fault, label=(name, kind, description[:4096]))
+
+
+def _fault(error: SkillError) -> Fault:
+    return error.problem, error.file, error.line, error.fix
+
 
 VERSION = 1
 
@@ -80,9 +155,87 @@ def _entry(
         spec["permissions"] = _permissions(spec["permissions"])
         spec |= {key: tuple(spec[key]) for key in ("dependencies", "keywords")}
         spec = ToolSpec(**spec)
-    return CatalogEntry(Path(folder), Stamps(*stamps), digest, spec, fault, label)
+    return CatalogEntry(Path(folder), FileStamps(*stamps), digest, spec, fault, label)
 
 
 @cache
 def _permissions(text: str) -> Permissions:
     return Permissions.model_validate_json(text)
+
+
+def is_tool_folder_name(name: str) -> bool:
+    """Whether the name is that of one visible entry of the tools folder."""
+    return name[:1] not in ("", ".") and "/" not in name and not is_ignored(name)
+
+
+class ToolFolderCache:
+    """Not thread-safe: the catalog holds the lock."""
+
+    def __init__(self, workspace: Workspace, snapshots: Snapshots) -> None:
+        self.root = str(workspace.tools)
+        self.readings = 0
+        """How many times a folder has been read, or looked for."""
+        self._workspace = workspace
+        self._snapshots = snapshots
+        self._cache = workspace.state / "cache" / "catalog"
+        self._entries: dict[str, CatalogEntry] = {}
+        self._listed = FileStamps(settled=False)
+        self._names: set[str] = set()
+        self._spellings: dict[str, list[str]] = {}
+        self._recalled = self._unsaved = False
+
+    def entry(self, folder: str, *, keep: bool = False) -> CatalogEntry | None:
+        """The folder as it is now, or None if it holds no tool. `keep` ensures its snapshot."""
+        entry = self._entries.get(folder)
+        if entry is None or not entry.current() or (keep and not self._kept(entry)):
+            self.readings += 1
+            if not os.path.isdir(folder) and not os.path.islink(folder):  # noqa: PTH112, PTH114
+                self._unsaved |= self._entries.pop(folder, None) is not None
+                return None
+            entry = read_entry(Path(folder), entry, self._snapshots if keep else None)
+            self._entries[folder] = entry
+            self._unsaved |= entry.digest is not None
+        return entry if entry.spec or entry.fault else None
+
+    def spellings(self) -> dict[str, list[str]]:
+        """The names in the tools folder, by their canonical name."""
+        if self._listed.settled and self._listed.unchanged():
+            return self._spellings
+        listed = FileStamps()
+        try:
+            # The slash makes a link to the tools folder count as the folder.
+            listed.take(f"{self.root}/")
+            names = set(os.listdir(self.root))  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError):
+            names, listed.settled = set(), False
+        except OSError as error:
+            fix = "Check its permissions."
+            raise InputError(f"Cannot list {self.root}: {error.strerror}. {fix}") from error
+        for name in names ^ self._names:
+            if is_tool_folder_name(name):
+                key = canonical(name)
+                if found := sorted(set(self._spellings.pop(key, ())) ^ {name}):
+                    self._spellings[key] = found
+                if name not in names:
+                    self._unsaved |= self._entries.pop(f"{self.root}/{name}", None) is not None
+        self._names, self._listed = names, listed
+        return self._spellings
+
+    def recall(self) -> None:
+        """Loads what other processes have read. Only a full listing is worth that."""
+        if not self._recalled:
+            self._entries = load_entries(self._cache) | self._entries
+            self._recalled, self._unsaved = True, False
+
+    def remember(self) -> None:
+        if self._unsaved and os.access(self._workspace.root, os.W_OK):
+            self._unsaved = False
+            try:
+                self._workspace.state_folder("cache")
+            except OSError:
+                return
+            entries = self._entries.values()
+            save_entries(self._cache, (each for each in entries if each.stamps.unchanged()))
+
+    def _kept(self, entry: CatalogEntry) -> bool:
+        return entry.digest is None or self._snapshots.has(entry.digest)

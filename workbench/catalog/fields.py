@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from workbench.workspace.loading.fitting import fit, fold
-from workbench.workspace.loading.yaml import Document
+from workbench.workspace.loading.validation import fold_key, validate_document
+from workbench.workspace.loading.yaml import YamlDocument
 from workbench.workspace.permissions import Permissions
 
 MAX_DESCRIPTION = 4096
@@ -84,14 +84,14 @@ class Header(BaseModel):
         return float(match[1]) * (60 if match[2] else 1) if match else value
 
 
-KEYS = {fold(name): name for name in Header.model_fields}
+KEYS = {fold_key(name): name for name in Header.model_fields}
 
 
-def read_fields(document: Document) -> Header:
+def read_fields(document: YamlDocument) -> Header:
     """Raises FileError, also for a key that looks like a slip for one of ours."""
-    given = {fold(key): value for key, value in document.data.items()}
+    given = {fold_key(key): value for key, value in document.data.items()}
     for key in document.data:
-        if (folded := fold(key)) in KEYS:
+        if (folded := fold_key(key)) in KEYS:
             continue
         meant = _SYNONYMS.get(folded) or _slip_for(folded)
         # Beside a description, `description_fr` is a translation.
@@ -102,7 +102,7 @@ def read_fields(document: Document) -> Header:
         if folded in Permissions.model_fields and (emptied or _grants(folded, given[folded])):
             fix = "Indent it under `permissions:`."
             raise document.error(f"'{key}' is a permission, but it stands alone.", (key,), fix)
-    return fit(Header, document)
+    return validate_document(Header, document)
 
 
 def _slip_for(key: str) -> str | None:

@@ -4,12 +4,53 @@ import hashlib
 import os
 import re
 import stat
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from workbench.catalog.spec import SkillError
-from workbench.catalog.stamps import Stamps
+
+_SECOND = 10**9
+_FINE_TICK = _SECOND // 40
+_COARSE_TICK = 3 * _SECOND
+
+Stamp = tuple[str, int, int, int, int]
+
+
+@dataclass(slots=True)
+class FileStamps:
+    taken: list[Stamp] = field(default_factory=list)
+    settled: bool = True
+    """False if a file was so new that a further edit could leave its times as they are."""
+
+    def take(self, path: str) -> os.stat_result:
+        """Call it before reading the file or listing the folder."""
+        now = time.time_ns()
+        status = os.lstat(path)
+        changed = status.st_ctime_ns
+        # Whole seconds give away a file system that keeps nothing finer.
+        if now - changed < (_FINE_TICK if changed % _SECOND else _COARSE_TICK):
+            self.settled = False
+        self.taken.append((path, changed, status.st_mtime_ns, status.st_size, status.st_ino))
+        return status
+
+    def unchanged(self) -> bool:
+        """Proof that the content is the same only while `settled` is true."""
+        try:
+            for path, changed, modified, size, inode in self.taken:
+                now = os.lstat(path)
+                if (
+                    now.st_ctime_ns != changed
+                    or now.st_mtime_ns != modified
+                    or now.st_size != size
+                    or now.st_ino != inode
+                ):
+                    return False
+        except OSError:
+            return False
+        return True
+
 
 MAX_FILES = 2000
 MAX_BYTES = 64 * 2**20
@@ -26,12 +67,12 @@ _SKIPPED = re.compile(
 _UNPRINTABLE = bytes({*range(32), 127} - set(b"\b\t\n\r\x0c\x1b"))
 
 
-def skipped(name: str) -> bool:
+def is_ignored(name: str) -> bool:
     """Whether a file or folder of this name is bytecode, a cache or an editor's dropping."""
     return _SKIPPED.fullmatch(name) is not None
 
 
-def with_plain_line_ends(data: bytes) -> bytes:
+def normalize_line_ends(data: bytes) -> bytes:
     """CRLF becomes LF in exactly the files that git's `text=auto` would convert."""
     pairs = data.count(b"\r\n")
     if not pairs or pairs != data.count(b"\r") or b"\0" in data:
@@ -62,9 +103,9 @@ def _object_id(kind: bytes, data: bytes) -> bytes:
     return hashlib.sha1(b"%s %d\0%s" % (kind, len(data), data), usedforsecurity=False).digest()
 
 
-def read_folder(folder: Path, stamps: Stamps | None = None) -> dict[str, bytes]:
+def read_folder(folder: Path, stamps: FileStamps | None = None) -> dict[str, bytes]:
     """The files that the digest covers, by their path in the folder. Raises SkillError."""
-    walk = _Walk(folder, stamps or Stamps())
+    walk = _Walk(folder, stamps or FileStamps())
     walk.start()
     return walk.files
 
@@ -75,14 +116,14 @@ def left_out(tool_folder: Path) -> list[str]:
     for parent, folders, files in os.walk(tool_folder):
         links = [name for name in folders if Path(parent, name).is_symlink()]
         paths = (Path(parent, name).relative_to(tool_folder) for name in (*files, *links))
-        found += [path.as_posix() for path in paths if any(map(skipped, path.parts))]
+        found += [path.as_posix() for path in paths if any(map(is_ignored, path.parts))]
     return sorted(found)
 
 
 @dataclass
 class _Walk:
     folder: Path
-    stamps: Stamps
+    stamps: FileStamps
     files: dict[str, bytes] = field(default_factory=dict)
     entries: int = 0
     size: int = 0
@@ -105,7 +146,7 @@ class _Walk:
             problem = f"Folders nest deeper than the limit of {MAX_DEPTH} levels."
             raise SkillError(problem, prefix, fix="Flatten them.")
         for path in sorted(folder.iterdir()):
-            if skipped(path.name):
+            if is_ignored(path.name):
                 continue
             # Names are UTF-8 whatever the locale, or it would change the digest.
             name = prefix + os.fsencode(path.name).decode(errors="surrogateescape")
@@ -152,4 +193,4 @@ class _Walk:
             raise SkillError(problem, name, fix="Keep data in the work folder.")
         # The flags hold if the file is swapped for a link or a pipe after the checks above.
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            self.files[name] = with_plain_line_ends(file.read())
+            self.files[name] = normalize_line_ends(file.read())

@@ -6,11 +6,102 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from workbench.catalog.fields import KEYS
-from workbench.catalog.quoting import quote_prose
-from workbench.workspace.loading.fitting import fold
 from workbench.workspace.loading.json import load_json
 from workbench.workspace.loading.text import FileError, unfence
-from workbench.workspace.loading.yaml import Document, load_document, plain_value
+from workbench.workspace.loading.validation import fold_key
+from workbench.workspace.loading.yaml import (
+    YamlDocument,
+    even_indentation,
+    load_document,
+    plain_value,
+)
+
+_ENTRY = re.compile(
+    r"""(?P<lead> *+(?:- ++)?)(?P<key>["']?[\w$][\w -]{0,60}["']?) *:(?P<value>.*)"""
+)
+_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')(\s+#.*)?""", re.DOTALL)
+_BAD_ESCAPE = re.compile(r"""\\(?![0abtnvfre "/\\N_LP\n]|x[0-9a-fA-F]{2}|[uU][0-9a-fA-F]{4})""")
+_BLOCK = re.compile(r"[|>][-+0-9]{0,2}(\s+#.*)?")
+_PLACEHOLDERS = re.compile(r"\[.*\][^\n#]*[^\s#]")
+"""Other agents write `argument-hint: [file] [format]`, which starts as a list does."""
+_HINTS = {"schemahint", "parameters", "args"}
+_TYPED = {"default", "required", "type", "enum", "minimum", "maximum"}
+
+
+def quote_prose(text: str, source: str, offset: int) -> str:
+    """The header with the same number of lines. `offset` lines of the file come before it."""
+    if text.lstrip().startswith("{"):
+        return text
+    lines = textwrap.dedent(even_indentation(text)).split("\n")
+    section, number = "", 0
+    while number < len(lines):
+        start, entry = number, _ENTRY.fullmatch(lines[number])
+        number += 1
+        if not entry:
+            continue
+        key, depth, value = fold_key(entry["key"].strip("\"'")), len(entry["lead"]), entry["value"]
+        section = section if depth else key
+        # `name:tally` lacks its space, but `- https://example.org` is no key at all.
+        if value[:1].strip() and (key not in KEYS if not depth else "-" in entry["lead"]):
+            continue
+        if value[:1].strip() and depth and section != "permissions":
+            continue
+        value, described = value.strip(), key == "description" and not depth
+        if (not value or re.match(r"#(\s|$)|&\w+$", value)) and not described:
+            continue
+        while number < len(lines) and not lines[number][: depth + 1].strip():
+            number += 1
+        head = f"{entry['lead']}{entry['key']}: "
+        lines[start] = head + value
+        if _BLOCK.fullmatch(value):
+            continue
+        rest = lines[start + 1 : number]
+        whole = "\n".join([value, *rest]).strip()
+        prose = key == "description" or (depth > 0 and section in _HINTS and key not in _TYPED)
+        hint = not depth and key == "argumenthint" and _PLACEHOLDERS.fullmatch(whole)
+        if hint or _needs_quotes(whole, prose, described, text):
+            if not depth:
+                _refuse_swallowed_key(rest, source, offset + start + 2)
+            lines[start:number] = [head + _quoted(whole), *[""] * len(rest)]
+    return "\n".join(lines)
+
+
+def _needs_quotes(value: str, prose: bool, described: bool, header: str) -> bool:
+    if not value:
+        return False
+    if value[0] in "\"'":
+        if _QUOTED.fullmatch(value):
+            return value[0] == '"' and _BAD_ESCAPE.search(value.replace("\\\\", "")) is not None
+        return prose and value[0] in value[1:]
+    if value[0] in "[{":
+        # An opening bracket that is never closed is left for YAML to report.
+        return described and re.search(r"[]}]", value) is not None
+    if re.fullmatch(r"\*[\w-]+", value) and f"&{value[1:]}" in header:
+        return False
+    if re.match(r"&[\w-]+\s|!!", value):
+        return False
+    if prose:
+        return described or re.search(r":(\s|$)|\s#|^[@`%*!&|>,]|^[-?]( |$)", value) is not None
+    return value[0] in "@`%" or re.search(r":(\s|$)", re.split(r"\s#", value)[0]) is not None
+
+
+def _refuse_swallowed_key(lines: list[str], source: str, first: int) -> None:
+    for number, line in enumerate(lines, first):
+        if (entry := _ENTRY.fullmatch(line)) and entry["key"] in KEYS.values():
+            problem = f"'{entry['key']}' is indented, which makes it part of the text above."
+            raise FileError(problem, source, number, "Remove the spaces before it.")
+
+
+def _quoted(value: str) -> str:
+    if _QUOTED.fullmatch(value) and value.endswith('"'):
+        value = value[1:-1]
+    elif curly := re.fullmatch("\u201c([^\u201c\u201d]*)\u201d|\u2018([^\u2018]*)\u2019", value):
+        value = curly[1] or curly[2] or ""
+    lines = "\n".join(line.strip() for line in value.split("\n"))
+    folded = re.sub(r"\n(\n*)", lambda breaks: breaks[1] or " ", lines)
+    escaped = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in folded)
+    return f'"{"".join(escaped)}"'
+
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
@@ -25,7 +116,7 @@ _PREAMBLE = re.compile(r"\s*(#.*|<!--.*-->\s*)?")
 _TABLE_TITLES = {"key", "field", "property", "attribute", "setting", ""}
 
 
-def split_header(text: str, source: str) -> tuple[Document | None, str]:
+def split_header(text: str, source: str) -> tuple[YamlDocument | None, str]:
     """The header, or None for plain Markdown, and the body. Raises FileError."""
     text = unfence(text)
     if text.lstrip("\n").startswith((" ", "\t")):
@@ -58,7 +149,7 @@ def summary(body: str) -> str:
 
 def _between_dashes(
     lines: list[str], start: int, titled: bool, source: str
-) -> tuple[Document, int] | None:
+) -> tuple[YamlDocument, int] | None:
     if not _OPENING.fullmatch(lines[start]):
         return None
     end = next((n for n in range(start + 1, len(lines)) if _CLOSING.fullmatch(lines[n])), None)
@@ -80,7 +171,7 @@ def _between_dashes(
 
 def _in_fence(
     lines: list[str], start: int, titled: bool, source: str
-) -> tuple[Document, int] | None:
+) -> tuple[YamlDocument, int] | None:
     if not _FENCE.fullmatch(lines[start]):
         return None
     fence = _markdown("\n".join(lines[start : start + MAX_LINES]))[0]
@@ -97,7 +188,9 @@ def _in_fence(
     raise FileError(problem, source, start + 1, "Remove the fence.")
 
 
-def _bare(lines: list[str], start: int, titled: bool, source: str) -> tuple[Document, int] | None:
+def _bare(
+    lines: list[str], start: int, titled: bool, source: str
+) -> tuple[YamlDocument, int] | None:
     """A header whose opening dashes, or both rows of dashes, were forgotten."""
     if not _is_ours(lines[start]):
         return None
@@ -119,7 +212,7 @@ def _bare(lines: list[str], start: int, titled: bool, source: str) -> tuple[Docu
 
 def _as_table(
     lines: list[str], start: int, titled: bool, source: str
-) -> tuple[Document, int] | None:
+) -> tuple[YamlDocument, int] | None:
     # Markdown's own tables need a row of dashes and drop what follows a stray bar, so the
     # rows are cut here.
     rows: list[tuple[int, str]] = []
@@ -132,7 +225,7 @@ def _as_table(
         end = number + 1
         if not re.fullmatch(r"[|:\s-]+", line):
             rows.append((end, line))
-    if len(rows) == 2 and {"name", "description"} <= set(map(fold, _cells(rows[0][1]))):
+    if len(rows) == 2 and {"name", "description"} <= set(map(fold_key, _cells(rows[0][1]))):
         keys, values = (_cells(row) for _, row in rows)
         if len(keys) != len(values) or titled:
             return None
@@ -140,11 +233,11 @@ def _as_table(
     else:
         cut = ((number, [*_cells(row, 1), ""]) for number, row in rows)
         pairs = [(number, cells[0], cells[1]) for number, cells in cut]
-    if pairs and fold(pairs[0][1]) in _TABLE_TITLES:
+    if pairs and fold_key(pairs[0][1]) in _TABLE_TITLES:
         del pairs[0]
-    if "description" not in (fold(key) for _, key, _ in pairs):
+    if "description" not in (fold_key(key) for _, key, _ in pairs):
         return None
-    header = Document(source, {}, {(): start + 1})
+    header = YamlDocument(source, {}, {(): start + 1})
     for number, key, value in pairs:
         if key in header.data:
             raise FileError(f"The key '{key}' is given twice.", source, number, "Keep one of them.")
@@ -160,19 +253,19 @@ def _cells(row: str, cuts: int = 0) -> list[str]:
 
 
 def _cell_value(key: str, text: str, source: str, line: int) -> object:
-    if fold(key) in ("name", "description"):
+    if fold_key(key) in ("name", "description"):
         return re.sub(r'^"([^"]*)"$', r"\1", text)
     if text.startswith(("{", "[")):
         try:
             return load_json(text, source)
         except FileError:
             return load_document("\n" * (line - 1) + text, source).data
-    if fold(key) == "permissions" and ":" in text:
+    if fold_key(key) == "permissions" and ":" in text:
         return load_document("\n" * (line - 1) + f"{{{text}}}", source).data
     return plain_value(text)
 
 
-def _yaml(lines: list[str], start: int, end: int, source: str) -> Document:
+def _yaml(lines: list[str], start: int, end: int, source: str) -> YamlDocument:
     if end - start > MAX_LINES:
         problem = f"The header is longer than the limit of {MAX_LINES:,} lines."
         raise FileError(problem, source, start, "Move text into the body.")
@@ -193,7 +286,7 @@ def _refuse_buried_header(lines: list[str], start: int, source: str) -> None:
 
 
 def _key(line: str) -> str:
-    return fold(match[1]) if (match := _KEY.match(line[:100])) else ""
+    return fold_key(match[1]) if (match := _KEY.match(line[:100])) else ""
 
 
 def _is_ours(line: str) -> bool:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from planner.protocols import Json
-from workbench.workspace.loading.fitting import fold
 from workbench.workspace.loading.json import load_json
+from workbench.workspace.loading.validation import fold_key
 
 _TYPES = {
     "string": ("string", "str", "text"),
@@ -68,7 +68,7 @@ def _named(item: Json) -> tuple[str, Json]:
     if isinstance(item, str) and re.fullmatch(r"\$?[\w-]+", item):
         return item, None
     if isinstance(item, dict):
-        if key := next((key for key in item if fold(key) == "name"), None):
+        if key := next((key for key in item if fold_key(key) == "name"), None):
             return str(item[key]), {other: item[other] for other in item if other != key}
         if len(item) == 1:
             return next(iter(item.items()))
@@ -87,7 +87,9 @@ def _hint(value: Json) -> Hint:
         return Hint({})
     if not isinstance(value, dict):
         return Hint({"default": value}, False)
-    schema = {(fold(key) if fold(key) in _KEYWORDS else key): each for key, each in value.items()}
+    schema = {
+        (fold_key(key) if fold_key(key) in _KEYWORDS else key): each for key, each in value.items()
+    }
     if _KEYWORDS.isdisjoint(schema):
         return Hint({"type": "object"})
     required = False if "default" in schema else None

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
+from Stemmer import Stemmer
+
 _SATURATION = 1.2
 _LENGTH_WEIGHT = 0.75
 
@@ -23,11 +25,9 @@ _CASE_CHANGE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # Chinese and Japanese put no spaces between words, so pairs of characters stand in for them.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W_{_UNSPACED}]{{2,}})")
-_ENDINGS = {"ies": "y", "ied": "y", "ations": "at", "ation": "at", "ings": "", "ing": "", "ed": ""}
-_ENDINGS |= {"ss": "ss", "us": "us", "s": ""}
 
 
-def spaced(name: str) -> str:
+def split_name(name: str) -> str:
     """`csv-total` and `CsvTotal` as words."""
     return re.sub(r"[-_]+", " ", _CASE_CHANGE.sub(" ", name))
 
@@ -38,23 +38,17 @@ def terms(text: str) -> list[str]:
     if not text.isascii():
         text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     words = (pair or word for pair, word in _WORD.findall(text))
-    return [_stem(word) for word in words if word not in _STOP_WORDS]
+    return [stem(word) for word in words if word not in _STOP_WORDS]
 
 
 @lru_cache(maxsize=50_000)
-def _stem(word: str) -> str:
-    if word == "news":  # Not a plural, and "new" is in every other goal.
-        return word
-    for ending, instead in _ENDINGS.items():
-        if word.endswith(ending) and len(word) - len(ending) >= 3:
-            word = word.removesuffix(ending) + instead
-            break
-    if len(word) > 3 and (word[-1] == "e" or word[-1] == word[-2]):
-        return word[:-1]
-    return word
+def stem(word: str) -> str:
+    """The English Snowball stem of a lower-case word."""
+    # A stemmer holds the word that it works on, so threads cannot share one.
+    return str(Stemmer("english").stemWord(word))
 
 
-class Lexicon:
+class BM25Index:
     def __init__(self) -> None:
         self._postings: dict[str, dict[str, float]] = {}
         self._documents: dict[str, tuple[str, ...]] = {}

@@ -13,14 +13,12 @@ from typing import TYPE_CHECKING, Literal
 
 from planner.names import CONTROL_STEPS, canonical
 from workbench.catalog.builtins import Builtin, holds_builtins
-from workbench.catalog.entries import CatalogEntry, entry_of
-from workbench.catalog.shelf import Shelf, may_hold_a_tool
+from workbench.catalog.cache import CatalogEntry, ToolFolderCache, entry_of, is_tool_folder_name
+from workbench.catalog.folder import FileStamps
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import Approval, Approvals, SkillError, Tool
-from workbench.catalog.stamps import Stamps
 from workbench.errors import ToolError, WorkbenchError
-from workbench.workspace.paths import Workspace
-from workbench.workspace.shipped import BUILTIN_TOOLS
+from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 
 if TYPE_CHECKING:
     from workbench.catalog.watcher import Watcher
@@ -52,7 +50,7 @@ class Catalog:
         }
         """The built-ins, by each canonical name and alias."""
         self._shipped = {each.name for each in builtins} if holds_builtins(workspace) else set()
-        self._shelf = Shelf(workspace, snapshots)
+        self._shelf = ToolFolderCache(workspace, snapshots)
         self._lock = threading.RLock()
         self._held_back: dict[str, CatalogEntry] = {}
         self._subscribers: list[Callable[[str], None]] = []
@@ -199,7 +197,7 @@ class Catalog:
         if key in changing:
             return self._old_version(key, digest) if (digest := changing[key]) else []
         root = self._shelf.root
-        own = may_hold_a_tool(key) and key not in self._shipped
+        own = is_tool_folder_name(key) and key not in self._shipped
         first = self._shelf.entry(f"{root}/{key}", keep=keep) if own else None
         if first and not (every or self._subscribers):
             return [first]
@@ -214,10 +212,10 @@ class Catalog:
         if entry is None or entry.digest != digest:
             folder = self._workspace.tools / self._shelf.spellings().get(key, [key])[0]
             try:
-                entry = entry_of(self._snapshots.files(digest), digest, folder, Stamps())
+                entry = entry_of(self._snapshots.files(digest), digest, folder, FileStamps())
             except WorkbenchError:
                 fault = ("A promotion is replacing this tool.", ".", None, "Try again in a moment.")
-                return [CatalogEntry(folder, Stamps(), fault=fault)]
+                return [CatalogEntry(folder, FileStamps(), fault=fault)]
             self._held_back[key] = entry
         return [entry]
 
@@ -249,7 +247,7 @@ class Catalog:
     def _builtin(self, builtin: Builtin) -> Tool:
         folder = f"{BUILTIN_TOOLS}/{builtin.name}"
         fault = ("This built-in tool is missing.", ".", None, "Install Workbench again.")
-        entry = self._shelf.entry(folder) or CatalogEntry(Path(folder), Stamps(), fault=fault)
+        entry = self._shelf.entry(folder) or CatalogEntry(Path(folder), FileStamps(), fault=fault)
         if entry.spec and builtin.adjust:
             entry = replace(entry, spec=builtin.adjust(entry.spec))
         return _tool(entry, "builtin", reviewed=True)

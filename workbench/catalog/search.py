@@ -1,34 +1,212 @@
 """Finds tools for a query, and chooses those that a prompt offers."""
 
+import logging
+import math
+import re
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from planner.names import canonical
-from workbench.catalog.ranking import Match, Ranking
+from workbench.catalog.lexical import BM25Index, split_name, terms
 from workbench.catalog.registry import Catalog
-from workbench.catalog.relevance import Judge, implied_words
-from workbench.catalog.spec import Embedder, Tool
-from workbench.errors import InputError
+from workbench.catalog.spec import TextEmbedder, Tool
+from workbench.errors import InputError, ModelError
 from workbench.workspace.settings.schema import GROUPS, BudgetSettings
+
+if TYPE_CHECKING:
+    from workbench.catalog.semantic import VectorIndex
+
+_log = logging.getLogger(__name__)
+
+_WORDS_SHARE = 0.2
+_PAST_GOALS = 20
+_MAX_TEXT = 2000
+_RETRY_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    tool: Tool
+    score: float
+    words: float
+    """Its BM25 score, which is zero if it shares no word with the query."""
+    meaning: float | None
+    """Its cosine with the query, where there are embeddings."""
+    past: Sequence[str]
+    """The goals that it has served."""
+
+
+class Ranker:
+    """Not thread-safe. Its indexes follow the tools that it is given, one change at a time."""
+
+    def __init__(self, cache: Path, embedder: Callable[[], TextEmbedder | None]) -> None:
+        self._cache = cache
+        self._embedder = embedder
+        self._lexicon = BM25Index()
+        self._meanings: VectorIndex | None = None
+        self._indexed: dict[str, object] = {}
+        self._texts: dict[str, Sequence[str]] = {}
+        self._retry_at = 0.0
+
+    def rank(
+        self, query: str, tools: Sequence[Tool], served: Mapping[str, Sequence[str]], implied: str
+    ) -> list[Match]:
+        """Every tool, the best first, and by name among equals.
+
+        `implied` adds words to the query, and leaves its meaning as it is.
+        """
+        by_key = {canonical(tool.name): tool for tool in tools}
+        self._index(by_key, {canonical(name): goals for name, goals in served.items()})
+        words = self._lexicon.scores(f"{query} {implied}")
+        meanings = self._similarities(query[:_MAX_TEXT]) if by_key and query.strip() else {}
+        by_words = _standardised([words.get(key, 0) for key in by_key])
+        by_meaning = _standardised([meanings.get(key, 0) for key in by_key])
+        matches = []
+        for (key, tool), lexical, semantic in zip(
+            by_key.items(), by_words, by_meaning, strict=True
+        ):
+            score = _WORDS_SHARE * lexical + (1 - _WORDS_SHARE) * semantic
+            score = math.inf if key == canonical(query) else score
+            past = self._texts[key][1:]
+            matches.append(Match(tool, score, words.get(key, 0), meanings.get(key), past))
+        return sorted(matches, key=lambda match: (-match.score, match.tool.name))
+
+    def _index(self, tools: Mapping[str, Tool], served: Mapping[str, Sequence[str]]) -> None:
+        for key in self._indexed.keys() - tools.keys():
+            self._lexicon.remove(key)
+            del self._indexed[key], self._texts[key]
+        for key, tool in tools.items():
+            goals = tuple(served.get(key, ())[-_PAST_GOALS:])
+            state = tool.name, tool.digest, tool.description, goals
+            if self._indexed.get(key) != state:
+                self._indexed[key] = state
+                texts = f"{split_name(tool.name)}: {tool.description}", *goals
+                self._texts[key] = tuple(text[:_MAX_TEXT] for text in texts)
+                self._lexicon.put(key, _counts(tool, self._texts[key]))
+
+    def _similarities(self, query: str) -> dict[str, float]:
+        if time.monotonic() < self._retry_at:
+            return {}
+        try:
+            if (embedder := self._embedder()) is None:
+                return {}
+            if self._meanings is None or self._meanings.embedder.id != embedder.id:
+                from workbench.catalog.semantic import VectorIndex
+
+                self._meanings = VectorIndex(embedder, self._cache)
+            return self._meanings.similarities(query, self._texts)
+        except ModelError as error:
+            # Asking again for every prompt would make each wait for the same failure.
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            _log.warning("Tools are ranked by their words alone: %s", error)
+            return {}
+
+
+def _counts(tool: Tool, texts: Sequence[str]) -> Counter[str]:
+    """The name counts twice, as it is also in the first text."""
+    keywords = tool.spec.keywords if tool.spec else ()
+    parameters = tool.parameters.get("properties", ())
+    return Counter(terms(" ".join([tool.name, *texts, *keywords, *parameters])))
+
+
+def _standardised(scores: Sequence[float]) -> list[float]:
+    mean = sum(scores) / (len(scores) or 1)
+    spread = math.sqrt(sum((score - mean) ** 2 for score in scores) / (len(scores) or 1))
+    return [(score - mean) / spread if spread else 0 for score in scores]
+
+
+_NEAR = 0.15
+_CLOSE = 0.3
+_BUILTIN_CLOSE = 0.4
+_BUILTIN_SHARE = 0.85
+"""A built-in is general, and so is somewhat like many goals. It must be nearly the closest tool."""
+
+_ADDRESS = re.compile(
+    r"\b(?:https?://|www\.)\S+|(?<![\w@.-])[\w.-]+\.(?:com|org|net|io|edu|gov)\b(?![@.]\w)\S*"
+)
+_MAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]+")
+_SIGNS = {
+    "read file": re.compile(r"\w\.(?:[a-z][a-z0-9]{1,4}|[A-Z]{2,4})\b(?![.(]\w)"),
+    # Stems lose the plural, and "to" and "do" are stop words.
+    "folder": re.compile(r"\bfiles\b", re.IGNORECASE),
+    "todo": re.compile(r"\bto-dos?\b|\bto do list", re.IGNORECASE),
+}
+
+
+class Relevance(IntEnum):
+    NONE = 0
+    RELATED = 1
+    KEYWORD = 2
+    NAMED = 3
+
+
+def implied_words(goal: str) -> str:
+    """Words for a need that a goal shows without any term for it, as an address does."""
+    rest, addresses = _ADDRESS.subn(" ", _MAIL.sub(" ", goal))
+    needs = [need for need, sign in _SIGNS.items() if sign.search(rest)]
+    return " ".join([*needs, "web fetch"] if addresses else needs)
+
+
+class RelevanceScorer:
+    """For one goal. `matches` are all the tools, against which each is measured."""
+
+    def __init__(self, goal: str, implied: str, matches: Sequence[Match]) -> None:
+        self._own_terms = set(terms(goal))
+        self._terms = self._own_terms.union(terms(implied))
+        closest = max((match.meaning or 0 for match in matches), default=0)
+        self._builtin_close = max(_BUILTIN_CLOSE, _BUILTIN_SHARE * closest)
+
+    def relevance(self, match: Match) -> Relevance:
+        tool = match.tool
+        if match.words and self._holds(tool.name):
+            return Relevance.NAMED
+        if match.words and tool.spec and any(map(self._holds, tool.spec.keywords)):
+            return Relevance.KEYWORD
+        return Relevance.RELATED if self._is_related(match) else Relevance.NONE
+
+    def _holds(self, cue: str) -> bool:
+        return bool(wanted := terms(cue)) and self._terms.issuperset(wanted)
+
+    def _is_related(self, match: Match) -> bool:
+        tool, builtin = match.tool, match.tool.source == "builtin"
+        if match.meaning is not None:
+            if match.meaning >= (self._builtin_close if builtin else _CLOSE):
+                return True
+            if match.meaning < (_CLOSE if builtin else _NEAR):
+                return False
+        if not match.words:
+            return False
+        # Every file tool speaks of a file, so for them a file's name is not a shared word.
+        held = self._own_terms if builtin else self._terms
+        if len(held.intersection(terms(f"{tool.name} {tool.description}"))) >= 2:
+            return True
+        shared = (len(self._own_terms.intersection(terms(goal))) for goal in match.past)
+        return any(count >= max(2, len(self._own_terms) / 2) for count in shared)
+
 
 _UNRELATED = 0.1
 """The cosine under which a tool that shares no word with a query is not a result."""
 
 
-class Finder:
+class ToolSearch:
     def __init__(
         self,
         catalog: Catalog,
         settings: BudgetSettings,
         cache: Path,
-        embedder: Callable[[], Embedder | None],
+        embedder: Callable[[], TextEmbedder | None],
         served: Callable[[], Mapping[str, Sequence[str]]],
     ) -> None:
         self._catalog = catalog
         self._budget = settings
         self._served = served
-        self._ranking = Ranking(cache, embedder)
+        self._ranking = Ranker(cache, embedder)
         self._lock = threading.Lock()
         self._builtins = catalog.builtins
         order = dict.fromkeys((*settings.group_priority, *GROUPS))
@@ -75,13 +253,17 @@ class Finder:
             implied = implied_words(goal)
             ranked = self._rank(goal, live, implied)
             matches = [match for match in ranked if canonical(match.tool.name) in usable]
-            chosen += self._by_priority(Judge(goal, implied, ranked), matches, picked)[:spare]
+            chosen += self._by_priority(RelevanceScorer(goal, implied, ranked), matches, picked)[
+                :spare
+            ]
         groups = list(self._places)
         return sorted(
             [*chosen, *texts], key=lambda t: (groups.index(self._group(t)), canonical(t.name))
         )
 
-    def _by_priority(self, judge: Judge, matches: list[Match], picked: bool) -> list[Tool]:
+    def _by_priority(
+        self, judge: RelevanceScorer, matches: list[Match], picked: bool
+    ) -> list[Tool]:
         """The relevant tools of each group in turn; then the user's own, however they rank."""
         members: dict[str, list[Match]] = {group: [] for group in self._places}
         for match in matches:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.catalog.spec import Embedder
+from workbench.catalog.spec import TextEmbedder
 
 _BATCH = 64
 _KEPT_VECTORS = 200_000
@@ -19,8 +19,8 @@ _MOST_PAST_WEIGHT = 2.5
 """...but together they never drown it."""
 
 
-class Meanings:
-    def __init__(self, embedder: Embedder, cache: Path) -> None:
+class VectorIndex:
+    def __init__(self, embedder: TextEmbedder, cache: Path) -> None:
         self.embedder = embedder
         self._store = cache / "tool-vectors-1.sqlite"
         self._vectors: dict[str, tuple[Sequence[str], Any]] = {}

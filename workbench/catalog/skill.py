@@ -17,10 +17,10 @@ from workbench.catalog.hints import Hint, object_schema, read_hints
 from workbench.catalog.signature import read_signature
 from workbench.catalog.spec import SkillError, ToolSpec, ToolType
 from workbench.errors import InputError
-from workbench.workspace.loading.fitting import fold
 from workbench.workspace.loading.json import load_json
 from workbench.workspace.loading.text import FileError, decode
-from workbench.workspace.loading.yaml import Document
+from workbench.workspace.loading.validation import fold_key
+from workbench.workspace.loading.yaml import YamlDocument
 
 MAX_BYTES = 2**20
 
@@ -47,7 +47,7 @@ def read_spec(folder: Path, name: str) -> ToolSpec:
 
 def spec_of(files: Files, name: str) -> ToolSpec:
     try:
-        return _Skill(files).spec(name)
+        return _SkillFile(files).spec(name)
     except FileError as error:
         raise SkillError.of(error) from error
 
@@ -59,12 +59,12 @@ def read_header(folder: Path) -> tuple[dict[str, Json], str]:
 
 def header_of(files: Files) -> tuple[dict[str, Json], str]:
     try:
-        skill = _Skill(files)
+        skill = _SkillFile(files)
     except FileError as error:
         raise SkillError.of(error) from error
     fields = {}
     for key, value in skill.document.data.items():
-        if (name := KEYS.get(fold(key), key)) in fields:
+        if (name := KEYS.get(fold_key(key), key)) in fields:
             raise SkillError.of(skill.document.error(f"'{name}' is given twice.", (key,)))
         if name in ("name", "type", "description") and isinstance(value, str | int | float):
             value = skill.document.spellings.get((key,), str(value)).strip()
@@ -94,7 +94,7 @@ def write_skill(fields: Mapping[str, Json], body: str) -> str:
     return f"---\n{header}---\n" + (body.strip("\n") + "\n" if body.strip() else "")
 
 
-class _Skill:
+class _SkillFile:
     """A Skill.md among its files."""
 
     def __init__(self, files: Files) -> None:
@@ -105,7 +105,7 @@ class _Skill:
         if header is None and not self.body:
             fix = "Write a header with a description, or plain instructions."
             raise FileError("The file is empty.", self.file, 1, fix)
-        self.document = header or Document(self.file, {"description": summary(self.body)})
+        self.document = header or YamlDocument(self.file, {"description": summary(self.body)})
 
     def spec(self, folder_name: str) -> ToolSpec:
         header = read_fields(self.document)
@@ -131,7 +131,7 @@ class _Skill:
         return _READERS[kind](spec, self, header)
 
     def error(self, problem: str, key: str, fix: str) -> FileError:
-        typed = next((each for each in self.document.data if fold(each) == fold(key)), key)
+        typed = next((each for each in self.document.data if fold_key(each) == fold_key(key)), key)
         error = self.document.error(problem, (typed,), fix)
         return error if error.line else FileError(problem, self.file, 1, fix)
 
@@ -164,7 +164,7 @@ class _Skill:
             if "tool.py" in names:
                 return "python"
             return "plan" if "plan.json" in names else "instruction"
-        wanted = fold(header.type).replace("promptaugmentation", "prompt")
+        wanted = fold_key(header.type).replace("promptaugmentation", "prompt")
         for kind in _READERS:
             if kind == wanted:
                 return kind
@@ -194,14 +194,14 @@ def _skill_file(files: Files) -> str:
     return found[0]
 
 
-def _python(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
+def _python(spec: ToolSpec, skill: _SkillFile, header: Header) -> ToolSpec:
     found = read_signature(skill.needs("tool.py", "python"), skill.hints(header))
     return replace(
         spec, parameters=found.parameters, returns=found.returns, older_form=found.older_form
     )
 
 
-def _instruction(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
+def _instruction(spec: ToolSpec, skill: _SkillFile, header: Header) -> ToolSpec:
     hints = {name: hint.schema for name, hint in skill.hints(header).items() if name != "out"}
     # The body is the same whatever is passed, so no argument is wrong.
     parameters = object_schema(hints, [], others=True)
@@ -214,7 +214,7 @@ def _instruction(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
     return replace(spec, parameters=parameters, returns={"type": "string"})
 
 
-def _prompt(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
+def _prompt(spec: ToolSpec, skill: _SkillFile, header: Header) -> ToolSpec:
     hints = {name: hint.schema for name, hint in skill.hints(header).items() if name != "out"}
     described = [hints.pop(name) for name in ("input", "target", "value") if name in hints]
     source = described[0] if described else {"description": "The text or data to work on."}
@@ -223,7 +223,7 @@ def _prompt(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
     return replace(spec, parameters=parameters, returns={"type": "string"})
 
 
-def _plan(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
+def _plan(spec: ToolSpec, skill: _SkillFile, header: Header) -> ToolSpec:
     data = load_json(decode(skill.needs("plan.json", "plan"), "plan.json"), "plan.json")
     try:
         parse_plan(data)
@@ -239,7 +239,7 @@ def _plan(spec: ToolSpec, skill: _Skill, header: Header) -> ToolSpec:
     return replace(spec, parameters=object_schema(properties, required))
 
 
-_READERS: dict[ToolType, Callable[[ToolSpec, _Skill, Header], ToolSpec]] = {
+_READERS: dict[ToolType, Callable[[ToolSpec, _SkillFile, Header], ToolSpec]] = {
     "python": _python,
     "instruction": _instruction,
     "prompt": _prompt,

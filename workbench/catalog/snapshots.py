@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from workbench.catalog.folder import left_out, read_folder, skipped, tree_id, with_plain_line_ends
+from workbench.catalog.folder import is_ignored, left_out, normalize_line_ends, read_folder, tree_id
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError, WorkbenchError
 
@@ -44,9 +44,9 @@ class Snapshots:
             if {"", ".", ".."} & set(name.split("/")) or "\0" in name:
                 raise SkillError("This path leaves the tool's folder.", name, fix="Rename it.")
         kept = {
-            name: with_plain_line_ends(data)
+            name: normalize_line_ends(data)
             for name, data in files.items()
-            if not any(map(skipped, name.split("/")))
+            if not any(map(is_ignored, name.split("/")))
         }
         digest = tree_id(kept)
         path = self.path(digest)

@@ -91,7 +91,7 @@ class Approvals(Protocol):
         """Folders whose files change when either answer above does."""
 
 
-class Embedder(Protocol):
+class TextEmbedder(Protocol):
     @property
     def id(self) -> str:
         """Names the model, so that vectors of two models never mix."""

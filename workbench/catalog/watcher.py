@@ -12,7 +12,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from workbench.catalog.folder import skipped
+from workbench.catalog.folder import is_ignored
 
 _log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class Watcher(events.FileSystemEventHandler):
                 self._watched = None
             elif path.startswith(root):
                 parts = path.removeprefix(root).split("/")
-                if any(map(skipped, parts)):
+                if any(map(is_ignored, parts)):
                     continue
                 with self._lock:
                     self._pending[parts[0]] = self._pending.get(parts[0], (now,))[0], now

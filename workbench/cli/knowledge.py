@@ -10,7 +10,7 @@ import typer
 from workbench.cli.invocation import emit, opened
 from workbench.cli.output import note, show
 from workbench.errors import InputError, WorkbenchError
-from workbench.workspace.display import counted
+from workbench.workspace.display import pluralize
 
 if TYPE_CHECKING:
     from workbench.builtins.knowledge.ingesting import Ingestion, Outcome
@@ -73,7 +73,7 @@ def _follow(ingestion: "Ingestion") -> "list[Outcome]":
     for number, outcome in enumerate(ingestion, 1):
         outcomes.append(outcome)
         if outcome.status != "unchanged":
-            detail = counted(outcome.passages, "passage") if outcome.passages else outcome.reason
+            detail = pluralize(outcome.passages, "passage") if outcome.passages else outcome.reason
             line = f"[{number}/{len(ingestion)}] {outcome.status} {outcome.path}"
             colour = "red" if outcome.status == "failed" else None
             note(f"{line}: {detail}" if detail else line, colour=colour)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from planner.messages import Message, Reply, Request
 from workbench.catalog.registry import Catalog
-from workbench.catalog.search import Finder
+from workbench.catalog.search import ToolSearch
 from workbench.catalog.snapshots import Snapshots
 from workbench.drafting.examples import entry_names
 from workbench.drafting.replies import SKILL, ReplyError, fenced, parsed, read_files
@@ -105,7 +105,7 @@ class Drafter:
     templates: Templates
     gateway: Gateway
     catalog: Catalog
-    finder: Finder
+    finder: ToolSearch
     snapshots: Snapshots
     staging: Staging
     journal: RunStore

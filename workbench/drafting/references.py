@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from workbench.catalog.spec import Tool
 from workbench.drafting.drafter import Drafter, Files
 from workbench.drafting.replies import CODE, SKILL, TESTS
-from workbench.workspace.shipped import TEMPLATES
+from workbench.workspace.paths import TEMPLATES
 
 _SHIPPED = TEMPLATES / "forge" / "references"
 _MOST = 2

@@ -7,7 +7,7 @@ from workbench.gates.analysis.sources import files_with_tests, parse, tool_funct
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, Finding, Verdict, judge
 from workbench.sandbox.program import Program, TestRun
-from workbench.workspace.display import counted
+from workbench.workspace.display import pluralize
 
 _HOW = "call tool(...) and compare the result with the exact value that is expected."
 
@@ -32,7 +32,7 @@ def check(context: GateContext) -> Verdict:
 def _compare(real: TestRun, without_body: TestRun, file: str) -> Verdict:
     passed = passing(real)
     if telling := passed - passing(without_body):
-        return judge([], f"an empty tool fails {len(telling)} of {counted(len(passed), 'test')}")
+        return judge([], f"an empty tool fails {len(telling)} of {pluralize(len(passed), 'test')}")
     if real.problem or any(case.outcome in ("failed", "error") for case in real.cases):
         return Verdict("skipped", "the tests must pass first")
     if not real.cases:

@@ -25,7 +25,7 @@ from workbench.gates.context import GateContext, ToolVersion
 from workbench.gates.report import UNREADABLE, Finding, ReplayedCall, Verdict, judge
 from workbench.runs.calls import CallRecord
 from workbench.sandbox.program import Program, TestRun
-from workbench.workspace.display import counted, one_line
+from workbench.workspace.display import one_line, pluralize
 
 FIX = "Keep what the live version does. If the change is meant, promote with --waive REASON."
 
@@ -231,8 +231,8 @@ def _findings(new: ToolVersion, calls: list[ReplayedCall]) -> Iterator[Finding]:
 def _calls_summary(calls: list[ReplayedCall]) -> str:
     count = Counter(call.verdict for call in calls)
     phrases = {
-        "broken": f"breaks {counted(count['broken'], 'call')}",
-        "fixed": f"fixes {counted(count['fixed'], 'failure')}",
+        "broken": f"breaks {pluralize(count['broken'], 'call')}",
+        "fixed": f"fixes {pluralize(count['fixed'], 'failure')}",
         "unchanged": f"{count['unchanged']} unchanged",
         "differs": f"{count['differs']} differ{'s' * (count['differs'] == 1)}",
         "still failing": f"{count['still failing']} still failing",

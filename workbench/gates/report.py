@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from planner.protocols import Json
-from workbench.workspace.display import counted
+from workbench.workspace.display import pluralize
 
 GateStatus = Literal["passed", "warning", "failed", "waiting", "skipped"]
 
@@ -91,6 +91,6 @@ def judge(findings: Iterable[Finding], summary: str = "", output: str = "") -> V
     ordered = tuple(sorted(dict.fromkeys(findings), key=lambda each: each.severity != "error"))
     errors = sum(finding.severity == "error" for finding in ordered)
     counts = [(errors, "error"), (len(ordered) - errors, "warning")]
-    summary = summary or ", ".join(counted(number, noun) for number, noun in counts if number)
+    summary = summary or ", ".join(pluralize(number, noun) for number, noun in counts if number)
     status: GateStatus = "failed" if errors else "warning" if ordered else "passed"
     return Verdict(status, summary, ordered, output)

@@ -179,7 +179,7 @@ class Ledger:
         with self.locked():
             tool, transaction = self._known(name), self._transaction()
             entries = self._history().of(tool)
-            live = digest_if_any(disk.spelled(self._workspace.tools, tool))
+            live = digest_if_any(disk.find_tool_folder(self._workspace.tools, tool))
             if to is None:
                 digest = earlier_version(transaction, tool, entries, live)
             else:
@@ -193,7 +193,10 @@ class Ledger:
         """Take a tool out of the catalog. `rollback` brings it back."""
         with self.locked():
             tool = self._known(name)
-            folder, standing = disk.spelled(self._workspace.tools, tool), self.standing(tool)
+            folder, standing = (
+                disk.find_tool_folder(self._workspace.tools, tool),
+                self.standing(tool),
+            )
             committed = self._transaction().trees.tools(self._history().head)
             if not (
                 folder or tool in committed or (standing and (standing.digest or standing.flaw))
@@ -230,7 +233,7 @@ class Ledger:
 
     def _signed_off(self, entry: Entry) -> Entry:
         repository = self._transaction().repository
-        live = disk.spelled(self._workspace.tools, entry.tool)
+        live = disk.find_tool_folder(self._workspace.tools, entry.tool)
         return replace(
             entry,
             tool=live.name if live else entry.tool,
@@ -251,7 +254,7 @@ class Ledger:
         """The spelling of a tool that is live, is committed or has been decided on."""
         if canonical(name) in builtin_folders(self._workspace):
             raise InputError(f"'{name}' is a built-in tool. Turn it off in workbench.yaml instead.")
-        if folder := disk.spelled(self._workspace.tools, name):
+        if folder := disk.find_tool_folder(self._workspace.tools, name):
             return folder.name
         if entry := self.standing(name):
             return entry.tool

@@ -7,7 +7,7 @@ from typing import Literal
 from planner.names import canonical
 from planner.protocols import Json
 from workbench.catalog.builtins import holds_builtins
-from workbench.catalog.folder import skipped, tree_id
+from workbench.catalog.folder import is_ignored, tree_id
 from workbench.catalog.skill import read_spec
 from workbench.catalog.snapshots import digest_if_any
 from workbench.catalog.spec import SkillError
@@ -16,8 +16,7 @@ from workbench.ledger.entry import Entry
 from workbench.ledger.history import History, entries_of, held_to_trees, read_commits
 from workbench.ledger.transaction import Transaction
 from workbench.workspace import disk
-from workbench.workspace.paths import Workspace
-from workbench.workspace.shipped import BUILTIN_TOOLS
+from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 
 Status = Literal["approved", "policy", "unapproved", "modified", "missing", "forged", "unsigned"]
 
@@ -63,7 +62,7 @@ def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool
     folders = [
         name
         for name in disk.listing(tools)
-        if not (name.startswith(".") or skipped(name))
+        if not (name.startswith(".") or is_ignored(name))
         and ((tools / name).is_dir() or (tools / name).is_symlink())
     ]
     recorded = {*audit.committed, *(e.tool for e in standing if e.digest or e.flaw)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from planner.protocols import Json
-from workbench.catalog.entries import CatalogEntry, read_entry
+from workbench.catalog.cache import CatalogEntry, read_entry
 from workbench.catalog.snapshots import digest_of
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError

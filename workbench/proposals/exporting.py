@@ -6,7 +6,7 @@ from pathlib import Path
 
 from planner.names import did_you_mean
 from planner.plan import parse_plan
-from workbench.catalog.folder import read_folder, skipped
+from workbench.catalog.folder import is_ignored, read_folder
 from workbench.catalog.registry import Catalog
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import Tool
@@ -78,7 +78,7 @@ def _in_the_way(folder: Path, files: dict[str, bytes], replace: bool) -> list[st
     for each in (folder, *folder.parents):
         if disk.present(each) and not each.is_dir():
             raise InputError(f"{each} is not a folder. Give the folder to export into.")
-    if all(map(skipped, disk.listing(folder))):
+    if all(map(is_ignored, disk.listing(folder))):
         return []
     if not is_skill(folder):
         raise InputError(f"{folder} holds files that are not a skill. Export to another folder.")
@@ -93,7 +93,7 @@ def _in_the_way(folder: Path, files: dict[str, bytes], replace: bool) -> list[st
 def _write(folder: Path, files: dict[str, bytes], earlier: list[str]) -> None:
     # A link is removed as a link: nothing is deleted or written through one.
     for path in [path for path in folder.rglob("*") if path.is_symlink()]:
-        if not any(map(skipped, path.relative_to(folder).parts)):
+        if not any(map(is_ignored, path.relative_to(folder).parts)):
             path.unlink()
     for name in earlier:
         (folder / name).unlink(missing_ok=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from planner.names import did_you_mean
 from workbench.catalog.builtins import holds_builtins
-from workbench.catalog.folder import skipped
+from workbench.catalog.folder import is_ignored
 from workbench.catalog.registry import Catalog
 from workbench.errors import InputError
 from workbench.workspace import disk
@@ -29,7 +29,7 @@ def skills_in(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
         yield folder
     elif depth and (depth == _DEEPEST or not folder.is_symlink()) and os.access(folder, os.R_OK):
         for name in sorted(disk.listing(folder)):
-            if not skipped(name) and name not in _NEVER_SEARCHED and (folder / name).is_dir():
+            if not is_ignored(name) and name not in _NEVER_SEARCHED and (folder / name).is_dir():
                 yield from skills_in(folder / name, depth - 1)
 
 
@@ -69,7 +69,7 @@ class Targets:
 
     def _named(self, name: str) -> Path:
         for shelf in self._shelves:
-            if folder := disk.spelled(shelf, name):
+            if folder := disk.find_tool_folder(shelf, name):
                 return folder
         if self._catalog.reserved(name):
             raise InputError(f"'{name}' is built in, so there is nothing of yours to check.")
@@ -100,6 +100,6 @@ class Targets:
 
 
 def _may_be_tool(folder: Path) -> bool:
-    if folder.name.startswith(".") or skipped(folder.name):
+    if folder.name.startswith(".") or is_ignored(folder.name):
         return False
-    return folder.is_symlink() or not all(map(skipped, disk.listing(folder)))
+    return folder.is_symlink() or not all(map(is_ignored, disk.listing(folder)))

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from planner.names import canonical
-from workbench.catalog.folder import skipped
+from workbench.catalog.folder import is_ignored
 from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, header_of
 from workbench.catalog.snapshots import Snapshots, digest_if_any
@@ -165,7 +165,7 @@ class Intake(Listing):
         self, name: str, origin: Origin, replace: bool, digest: str | None
     ) -> Proposal | None:
         """Refuse a name that is taken. Returns the proposal if this very content is staged."""
-        staged, live = self.get(name), disk.spelled(self._workspace.tools, name)
+        staged, live = self.get(name), disk.find_tool_folder(self._workspace.tools, name)
         creating = origin.kind == "create-tool"
         if creating and not replace and (taken := live or staged):
             raise InputError(
@@ -228,4 +228,4 @@ def _skill_files(folder: Path) -> dict[str, bytes]:
 
 
 def _skipped(_: str, names: list[str]) -> list[str]:
-    return [name for name in names if skipped(name)]
+    return [name for name in names if is_ignored(name)]

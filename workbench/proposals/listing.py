@@ -95,7 +95,7 @@ class Listing:
     def _base(self, name: str, live: Mapping[str, str] | None = None) -> str | None:
         """The live version's digest. `live` has each live tool's spelling, if already listed."""
         if live is None:
-            folder = disk.spelled(self._workspace.tools, name)
+            folder = disk.find_tool_folder(self._workspace.tools, name)
         else:
             folder = self._workspace.tools / live[key] if (key := canonical(name)) in live else None
         digest = self._readings.of(folder, parse=False).digest if folder else None

@@ -85,7 +85,11 @@ class Staging(Intake):
             return None
         with self._store.locked():
             proposal = self.get(name)
-            if proposal is None or not proposal.digest or disk.spelled(self._workspace.tools, name):
+            if (
+                proposal is None
+                or not proposal.digest
+                or disk.find_tool_folder(self._workspace.tools, name)
+            ):
                 return None
             if not policy_allows(proposal, list(self._snapshots.files(proposal.digest))):
                 return None
@@ -139,7 +143,7 @@ class Staging(Intake):
     def live(self, name: str) -> Proposal:
         """A live tool as `adopt` sees it: ungated, with its last approved version as the base."""
         self._ledger.recover()
-        if (folder := disk.spelled(self._workspace.tools, name)) is None:
+        if (folder := disk.find_tool_folder(self._workspace.tools, name)) is None:
             hint = did_you_mean(name, disk.listing(self._workspace.tools))
             if self._store.folder(name):
                 hint = f" It is staged: promote it with `workbench promote {name}`."

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from workbench.catalog.folder import read_folder
+from workbench.catalog.folder import FileStamps, read_folder
 from workbench.catalog.skill import spec_of
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import SkillError, ToolSpec
-from workbench.catalog.stamps import Stamps
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Reading:
 class Readings:
     def __init__(self, snapshots: Snapshots) -> None:
         self._snapshots = snapshots
-        self._known: dict[tuple[Path, bool], tuple[Stamps, Reading]] = {}
+        self._known: dict[tuple[Path, bool], tuple[FileStamps, Reading]] = {}
 
     def of(self, folder: Path, *, parse: bool = True) -> Reading:
         """Without `parse`, only the digest is found."""
@@ -30,7 +29,7 @@ class Readings:
             stamps, reading = known
             if stamps.settled and stamps.unchanged() and self._snapshots.has(reading.digest):
                 return reading
-        stamps = Stamps()
+        stamps = FileStamps()
         try:
             files = read_folder(folder, stamps)
             digest = self._snapshots.put(files)

@@ -37,7 +37,7 @@ def scaffold(
     if catalog.reserved(name):
         raise InputError(f"'{name}' is a built-in tool. Choose another name.")
     places = [parent] if parent else [workspace.tools, workspace.staging]
-    for taken in filter(None, (disk.spelled(place, name) for place in places)):
+    for taken in filter(None, (disk.find_tool_folder(place, name) for place in places)):
         raise InputError(f"{taken} already exists. Edit it, or choose another name.")
     variables = {"name": name, "description": " ".join(description.split())}
     files = {

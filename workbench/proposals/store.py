@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from planner.names import canonical
-from workbench.catalog.folder import skipped
+from workbench.catalog.folder import is_ignored
 from workbench.gates.report import Report
 from workbench.ledger.kept import Why, keeping_place, kept_root
 from workbench.ledger.ledger import Ledger
@@ -46,14 +46,14 @@ class Store:
     def folders(self) -> list[Path]:
         self._recover()
         staging = self._workspace.staging
-        names = [name for name in disk.listing(staging) if name[0] != "." and not skipped(name)]
+        names = [name for name in disk.listing(staging) if name[0] != "." and not is_ignored(name)]
         return [staging / name for name in sorted(names) if _could_be_tool(staging / name)]
 
     def folder(self, name: str) -> Path | None:
         # Twice, because the name is briefly absent while a proposal is being superseded.
         for _ in range(2):
             self._recover()
-            folder = disk.spelled(self._workspace.staging, name)
+            folder = disk.find_tool_folder(self._workspace.staging, name)
             if folder and _could_be_tool(folder):
                 return folder
         return None
@@ -116,7 +116,7 @@ class Store:
         """Each step can be repeated, so this also finishes what a killed process began."""
         name, record = parcel.name, self._record_file(parcel.name)
         if (parcel / KEPT_RECORD).exists():
-            while old := disk.spelled(self._workspace.staging, name):
+            while old := disk.find_tool_folder(self._workspace.staging, name):
                 place = keeping_place(self._workspace, old.name, "superseded")
                 place.parent.mkdir(parents=True)
                 with suppress(FileNotFoundError):

@@ -17,7 +17,7 @@ from workbench.runs.scope import Scope
 
 if TYPE_CHECKING:
     from workbench.catalog.registry import Catalog
-    from workbench.catalog.search import Finder
+    from workbench.catalog.search import ToolSearch
 
 _ONE_QUESTION_AT_A_TIME = threading.Lock()
 
@@ -28,7 +28,7 @@ class RunToolbox:
     engine: Engine
     lookup: ToolLookup
     catalog: "Catalog"
-    finder: Callable[[], "Finder"]
+    finder: Callable[[], "ToolSearch"]
     untrusted: Set[str]
     """The built-ins whose results come from outside."""
     memory: Callable[[Scope], tuple[list[Passage], list[Passage]]]

@@ -69,7 +69,7 @@ def listing(folder: Path) -> list[str]:
         return []
 
 
-def spelled(parent: Path, name: str) -> Path | None:
+def find_tool_folder(parent: Path, name: str) -> Path | None:
     """The child of `parent` that has this tool name, in whatever spelling."""
     wanted = canonical(name)
     matches = [each for each in listing(parent) if canonical(each) == wanted]

@@ -21,7 +21,7 @@ def one_line(text: object, width: int = 100) -> str:
     return line if len(line) <= width else line[: width - 1].rstrip("…") + "…"
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
+def pluralize(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.errors import InputError
-from workbench.workspace.shipped import TEMPLATES
+from workbench.workspace.paths import TEMPLATES
 
 if TYPE_CHECKING:
     from jinja2 import Environment

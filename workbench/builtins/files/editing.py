@@ -9,7 +9,7 @@ from workbench.builtins.files.place import TooLargeError
 from workbench.builtins.files.root import Root
 from workbench.errors import ToolError
 from workbench.wiring import Context
-from workbench.workspace.display import counted
+from workbench.workspace.display import pluralize
 
 
 def read(path: str, offset: int, limit: int | None, ctx: Context) -> str:
@@ -54,7 +54,7 @@ def edit(path: str, edits: Sequence[Mapping[str, Json]], ctx: Context) -> str:
                 raise ToolError(f"Edit {number} failed, so none was made: {error}") from None
             total += count
         place.replace(_within_limit(document.to_bytes(), path, ctx))
-    return f"Made {counted(total, 'replacement')} in {path}."
+    return f"Made {pluralize(total, 'replacement')} in {path}."
 
 
 def _size_limit(ctx: Context) -> int:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from workbench.catalog.spec import Embedder
+from workbench.catalog.spec import TextEmbedder
 from workbench.errors import WorkbenchError
 
 Progress = Callable[[int, int], None]
@@ -46,7 +46,11 @@ class Store(Protocol):
 
 
 def align(
-    index: Index, contents: Mapping[int, str], embedder: Embedder, width: int, progress: Progress
+    index: Index,
+    contents: Mapping[int, str],
+    embedder: TextEmbedder,
+    width: int,
+    progress: Progress,
 ) -> None:
     """Compares ids rather than trusting a marker, so any crash or race is healed by the next."""
     held = index.open(embedder.id, width)

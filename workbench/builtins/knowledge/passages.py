@@ -8,7 +8,7 @@ from pathlib import PurePath
 from planner.protocols import Json
 from workbench.builtins.knowledge.records import Document, Entry, digest
 from workbench.builtins.knowledge.splitting import split
-from workbench.catalog.lexical import Lexicon, terms
+from workbench.catalog.lexical import BM25Index, terms
 
 DOCUMENTS = "documents"
 
@@ -37,7 +37,7 @@ class Passages:
         self.by_key: dict[str, Passage] = {}
         self._size = size
         self._made: dict[str, tuple[Entry, list[str]]] = {}
-        self._lexicon = Lexicon()
+        self._lexicon = BM25Index()
         self._counted: set[str] = set()
 
     def follow(self, entries: Mapping[str, Entry]) -> None:

@@ -4,7 +4,7 @@ import json
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from workbench.workspace.display import counted
+from workbench.workspace.display import pluralize
 from workbench.workspace.paths import Workspace
 
 LOG = "log.jsonl"
@@ -51,6 +51,6 @@ class Summary:
     def __str__(self) -> str:
         size = f"{self.bytes / 1e6:.1f} MB" if self.bytes >= 1e6 else f"{self.bytes / 1e3:.1f} kB"
         return (
-            f"{counted(self.documents, 'document')} and {counted(self.notes, 'note')} "
-            f"in {counted(self.indexes, 'index', 'indexes')}, {size}"
+            f"{pluralize(self.documents, 'document')} and {pluralize(self.notes, 'note')} "
+            f"in {pluralize(self.indexes, 'index', 'indexes')}, {size}"
         )

@@ -9,7 +9,7 @@ from planner.plan import STEP_KEYS
 from planner.protocols import Json
 from planner.references import NAME
 from planner.steps import Call, If, Map, Speak, Step, While, walk
-from workbench.workspace.loading.fitting import fold
+from workbench.workspace.loading.validation import fold_key
 
 REFERENCE = re.compile(rf"(?<!\\)\$(\{{?)({NAME})((?:\.-?\w+(?:-\w+)*|\[-?\d+\])*\}}?)")
 
@@ -84,7 +84,7 @@ class Names:
 def as_json(step: Step) -> dict[str, Json]:
     fields: dict[str, Json]
     if isinstance(step, Call):
-        clashes = set(map(fold, step.args)) & set(map(fold, STEP_KEYS))
+        clashes = set(map(fold_key, step.args)) & set(map(fold_key, STEP_KEYS))
         fields = {"args": step.args} if clashes else step.args
     elif isinstance(step, Speak):
         fields = {"value": step.value}

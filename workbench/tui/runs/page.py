@@ -7,7 +7,7 @@ from workbench.runs.records import Run, StepRecord
 from workbench.tui.text import ink
 from workbench.tui.text.ink import BAD, FAINT, GOOD, WARN, joined, keys, listed, marked, plain
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
-from workbench.workspace.display import counted, one_line
+from workbench.workspace.display import one_line, pluralize
 
 _SHOWN_STEPS = 1000
 _SHOWN_VALUE = 400
@@ -17,7 +17,7 @@ def run_page(run: Run, records: list[StepRecord], *, ready: bool) -> list[Line]:
     usage = run.usage
     figures = [joined(marked(run.status)), plain(f"started {ink.ago(run.created)}")]
     if usage.model_calls:
-        calls = counted(usage.model_calls, "model call")
+        calls = pluralize(usage.model_calls, "model call")
         figures += [plain(calls), plain(f"{usage.tokens:,} tokens")]
     figures += [plain(f"${usage.cost:.4f}" if usage.cost else "")]
     lines = [fact("Goal", run.goal) if run.goal else fact("Goal", "A plan with no goal.", FAINT)]

@@ -15,7 +15,7 @@ from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
 from workbench.tui.text.markdown import rendered
 from workbench.tui.text.spec import grants, parameter_lines
 from workbench.wiring import Parts
-from workbench.workspace.display import counted, one_line
+from workbench.workspace.display import one_line, pluralize
 
 _SHOWN_CALLS = 20
 
@@ -70,7 +70,7 @@ def _facts(parts: Parts, item: Listed) -> Iterator[Line]:
     figures = [plain("never called", FAINT)]
     if usage:
         figures = [
-            plain(counted(usage.calls, "call")),
+            plain(pluralize(usage.calls, "call")),
             plain(f"{usage.failures:,} failed", BAD if usage.failures else ""),
             plain(f"{ink.duration(usage.seconds / usage.calls)} on average"),
             plain(f"last called {ink.ago(usage.last_call)}"),

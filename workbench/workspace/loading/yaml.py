@@ -25,7 +25,7 @@ _CORE_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)"
 
 
 @dataclass
-class Document:
+class YamlDocument:
     source: str
     data: Json = None
     lines: dict[Place, int] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Document:
         return FileError(problem, self.source, self.lines.get(place), fix)
 
 
-def load_document(text: str, source: str) -> Document:
+def load_document(text: str, source: str) -> YamlDocument:
     import yaml
 
     typed = unfence(text)
@@ -48,7 +48,7 @@ def load_document(text: str, source: str) -> Document:
         raise FileError(problem, source, line_at(text, odd.start()), "Remove it.")
     loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
     try:
-        return _Builder(yaml.parse(text, loader), Document(source)).build()
+        return _Builder(yaml.parse(text, loader), YamlDocument(source)).build()
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in (error.problem or "") and error.problem_mark:
             raise FileError(
@@ -90,13 +90,13 @@ def plain_value(text: str) -> Json:
 class _Builder:
     """Works from the parser's events, so that a limit stops it before the damage is done."""
 
-    def __init__(self, events: Iterator[Any], document: Document) -> None:
+    def __init__(self, events: Iterator[Any], document: YamlDocument) -> None:
         self._events = events
         self._document = document
         self._anchors: dict[str, tuple[Json, int, int, int]] = {}
         self._values = self._characters = self._deepest = 0
 
-    def build(self) -> Document:
+    def build(self) -> YamlDocument:
         for event in self._events:
             if _kind(event) == "DocumentStart":
                 first = next(self._events)

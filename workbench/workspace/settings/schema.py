@@ -12,9 +12,9 @@ from pydantic import (
     model_validator,
 )
 
-from workbench.workspace.loading.fitting import fit, fold
 from workbench.workspace.loading.text import FileError, read_text
-from workbench.workspace.loading.yaml import Document, load_document
+from workbench.workspace.loading.validation import fold_key, validate_document
+from workbench.workspace.loading.yaml import YamlDocument, load_document
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.background import BackgroundSettings
 from workbench.workspace.settings.capabilities import (
@@ -184,13 +184,13 @@ def load_settings(workspace: Workspace) -> Settings:
         return Settings()
     document = load_document(read_text(path, MAX_BYTES), str(path))
     _refuse_newer(document)
-    return fit(Settings, document)
+    return validate_document(Settings, document)
 
 
-def _refuse_newer(document: Document) -> None:
+def _refuse_newer(document: YamlDocument) -> None:
     """Comes first, as a newer file's unknown keys would otherwise hide the cause."""
     for key, value in document.data.items() if isinstance(document.data, dict) else ():
-        major = re.match("[0-9]{1,9}", str(value)) if fold(key) == "version" else None
+        major = re.match("[0-9]{1,9}", str(value)) if fold_key(key) == "version" else None
         if major and int(major[0]) > VERSION:
             problem = f"These settings are version {value}; this Workbench reads {VERSION}."
             raise document.error(problem, (key,), "Upgrade to a newer Workbench.")

@@ -10,17 +10,17 @@ from pydantic import AliasChoices, BaseModel, ValidationError
 from planner.names import did_you_mean
 from planner.protocols import Json
 from workbench.workspace.loading.text import FileError
-from workbench.workspace.loading.yaml import Document, Place
+from workbench.workspace.loading.yaml import Place, YamlDocument
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def fold(key: str) -> str:
+def fold_key(key: str) -> str:
     """The spelling under which `maxTools`, `max-tools` and `MAX_TOOLS` are one key."""
     return re.sub(r"[\s_-]+", "", key).lower()
 
 
-def fit(model: type[Model], document: Document) -> Model:
+def validate_document(model: type[Model], document: YamlDocument) -> Model:
     """Keys that the user chose, those of a `dict` field, stay as typed. Raises FileError."""
     fitter = _Fitter(document, model)
     data = fitter.respell({} if document.data is None else document.data, model, (), ())
@@ -31,7 +31,7 @@ def fit(model: type[Model], document: Document) -> Model:
 
 
 class _Fitter:
-    def __init__(self, document: Document, root: type[BaseModel]) -> None:
+    def __init__(self, document: YamlDocument, root: type[BaseModel]) -> None:
         self._document = document
         self._root = root
         self._typed: dict[Place, Place] = {(): ()}
@@ -65,7 +65,7 @@ class _Fitter:
         choices = [each for one in options if get_origin(one) is Literal for each in get_args(one)]
         if str in options:
             return value
-        return next((each for each in choices if fold(str(each)) == fold(spelling)), value)
+        return next((each for each in choices if fold_key(str(each)) == fold_key(spelling)), value)
 
     def _fields(
         self, value: dict[str, Json], model: type[BaseModel], typed: Place, place: Place
@@ -75,10 +75,10 @@ class _Fitter:
         fields: dict[str, Json] = {}
         seen: dict[str, str] = {}
         for key, item in value.items():
-            if fold(key) not in known:
+            if fold_key(key) not in known:
                 fields[key] = self.respell(item, Any, (*typed, key), (*place, key))
                 continue
-            name = known[fold(key)]
+            name = known[fold_key(key)]
             if seen.setdefault(name, key) != key:
                 problem = f"'{key}' and '{seen[name]}' are the same key."
                 raise self._document.error(problem, (*typed, key), "Keep one of them.")
@@ -123,7 +123,7 @@ class _Fitter:
 
     def _suggestion(self, place: Place) -> str:
         key, model = str(place[-1]), self._models.get(place[:-1])
-        if homes := _homes(self._root, fold(key), ()):
+        if homes := _homes(self._root, fold_key(key), ()):
             return f"It belongs at {' or '.join(homes[:3])}."
         names = list(model.model_fields) if model else []
         return did_you_mean(key, names).strip() or f"The keys here are: {', '.join(names)}."
@@ -133,7 +133,7 @@ def _homes(model: type[BaseModel], key: str, above: tuple[str, ...]) -> list[str
     """The places of the model that have this key, for one that is indented wrongly."""
     homes = []
     for name, field in model.model_fields.items():
-        if fold(name) == key:
+        if fold_key(name) == key:
             homes.append(".".join((*above, name)) if above else "the top level")
         for option in _options(field.annotation):
             if _is_model(option) and name not in above:
@@ -146,7 +146,7 @@ def _keys(model: type[BaseModel]) -> dict[str, str]:
     for name, field in model.model_fields.items():
         alias = field.validation_alias
         others = alias.choices if isinstance(alias, AliasChoices) else [alias]
-        keys |= {fold(each): name for each in (name, *others) if isinstance(each, str)}
+        keys |= {fold_key(each): name for each in (name, *others) if isinstance(each, str)}
     return keys
 
 
@@ -168,7 +168,7 @@ def _is_list(option: Any) -> bool:
 
 
 def _best_model(options: list[Any], value: dict[str, Json]) -> type[BaseModel] | None:
-    given = set(map(fold, value))
+    given = set(map(fold_key, value))
     models: list[type[BaseModel]] = list(filter(_is_model, options))
     return max(models, key=lambda model: len(given & _keys(model).keys()), default=None)
 

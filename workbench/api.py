@@ -161,7 +161,7 @@ class Workbench:
     def stage(self, folder: AnyPath, *, replace: bool = False) -> "Proposal":
         """Gates a tool's folder and puts it in staging, whether or not it passes."""
         self.parts.runner.require_open()
-        return self.parts.staging.stage(Path(folder), replace=replace)
+        return self.parts.intake.stage(Path(folder), replace=replace)
 
     def staged(self) -> "list[Proposal]":
         return self.parts.staging.proposals()
@@ -169,11 +169,11 @@ class Workbench:
     def promote(self, name: str, *, digest: str | None = None, waive: str | None = None) -> str:
         """Commits the proposal and gives the commit. With `digest`, only that very content."""
         self.parts.runner.require_open()
-        return self.parts.staging.promote(name, digest=digest, waive=waive)
+        return self.parts.review.promote(name, digest=digest, waive=waive)
 
     def reject(self, name: str, reason: str) -> str:
         self.parts.runner.require_open()
-        return self.parts.staging.reject(name, reason)
+        return self.parts.review.reject(name, reason)
 
     def rollback(self, name: str, *, to: str | None = None) -> str:
         self.parts.runner.require_open()
@@ -186,7 +186,7 @@ class Workbench:
     def adopt(self, name: str, *, waive: str | None = None) -> str:
         """Gates and commits a tool that is already live."""
         self.parts.runner.require_open()
-        return self.parts.staging.adopt(name, waive)
+        return self.parts.review.adopt(name, waive)
 
     def verify(self, *, signed: bool = False) -> "Verification":
         """Whether each live tool is what the ledger last approved."""

@@ -66,13 +66,13 @@ class Quickstart:
 
     def propose(self) -> Proposal | None:
         """Takes the sample through the gates. None once it has been decided on."""
-        staging = self._parts.staging
-        if proposal := staging.get(TOOL):
-            return staging.gate(TOOL) if proposal.state in ("ungated", "stale") else proposal
+        intake = self._parts.intake
+        if proposal := intake.staging.get(TOOL):
+            return intake.gate(TOOL) if proposal.state in ("ungated", "stale") else proposal
         if self._parts.ledger.last_decision(TOOL) or self._parts.catalog.get(TOOL):
             return None
         origin = Origin("sample", run=self._run_id, reason=self.goal)
-        return staging.stage(_SAMPLES / TOOL, origin=origin)
+        return intake.stage(_SAMPLES / TOOL, origin=origin)
 
     def advance(self, progress: Progress | None = None) -> Run:
         """Runs the plan until it parks or ends."""
@@ -90,7 +90,7 @@ class Quickstart:
 
     def promote(self, proposal: Proposal) -> str:
         if proposal.state == "waiting":
-            self._parts.staging.approve(TOOL, proposal.digest)
+            self._parts.review.approve(TOOL, proposal.digest)
         return self._workbench.promote(TOOL, digest=proposal.digest)
 
     def git_log(self) -> list[str]:

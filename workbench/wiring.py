@@ -37,7 +37,9 @@ if TYPE_CHECKING:
     from workbench.ledger.ledger import Ledger
     from workbench.models.embedding import Embedder
     from workbench.models.gateway import Gateway
-    from workbench.proposals.queue import Staging
+    from workbench.proposals.intake import Intake
+    from workbench.proposals.review import Review
+    from workbench.proposals.staging import Staging
     from workbench.proposals.trial import Trials
     from workbench.runs.calls import CallLog
     from workbench.runs.journal import RunStore
@@ -156,6 +158,7 @@ class Parts:
             finder=self.finder,
             snapshots=self.snapshots,
             staging=self.staging,
+            intake=self.intake,
             journal=self.journal,
             calls=self.calls,
         )
@@ -320,19 +323,37 @@ class Parts:
 
     @part
     def staging(self) -> "Staging":
-        from workbench.proposals.queue import Staging
+        from workbench.proposals.staging import Staging
 
         return Staging(
-            *(self.workspace, self.settings, self.snapshots, self.catalog),
-            *(self.ledger, self.gatekeeper, self.environments, self.agreements),
-            confined=lambda: self.sandbox.support().confined,
+            *(self.workspace, self.snapshots, self.ledger),
+            unreadable=lambda folder, error: self.gatekeeper.unreadable(folder, error),
+        )
+
+    @part
+    def intake(self) -> "Intake":
+        from workbench.proposals.intake import Intake
+        from workbench.proposals.pins import Pins
+
+        pins = Pins(self.snapshots, self.environments, self.agreements)
+        return Intake(
+            *(self.staging, self.snapshots, self.catalog, self.gatekeeper, pins),
+            auto_promote=self.settings.review.instructions == "auto",
+        )
+
+    @part
+    def review(self) -> "Review":
+        from workbench.proposals.review import Review
+
+        return Review(
+            self.intake, self.ledger, self.agreements, lambda: self.sandbox.support().confined
         )
 
     @part
     def trials(self) -> "Trials":
         from workbench.proposals.trial import Trials
 
-        return Trials(self._gate_services, self.staging, self.ledger, self.templates)
+        return Trials(self._gate_services, self.intake, self.ledger, self.templates)
 
 
 class Context(CallContext):

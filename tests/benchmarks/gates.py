@@ -51,7 +51,7 @@ def measure(root, rounds):
         run(sys.executable, "-m", "pytest", "-q")
 
     def gates(wb):
-        assert wb.parts.staging.check(folder).passed
+        assert wb.parts.intake.check(folder).passed
 
     def opened():
         with Workbench(workspace, watch=False) as fresh:

@@ -169,5 +169,5 @@ def test_a_link_out_of_the_folder_fails_the_content_gate(wb, tmp_path):
     folder = write_tool(tmp_path, "tally")
     (tmp_path / "outside.txt").write_text("not the tool's")
     (folder / "notes.txt").symlink_to("../outside.txt")
-    [failed] = [each for each in wb.parts.staging.check(folder).gates if each.status == "failed"]
+    [failed] = [each for each in wb.parts.intake.check(folder).gates if each.status == "failed"]
     assert (failed.name, failed.findings[0].file) == ("content", "notes.txt")

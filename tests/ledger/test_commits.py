@@ -120,7 +120,7 @@ def test_signing_is_honoured_and_can_be_required(wb, workspace, tmp_path):
     git(workspace, "config", "log.showSignature", "true")
     release(wb, "after")
     assert statuses(wb, signed=True) == {"before": "unsigned", "after": "approved"}
-    wb.parts.staging.adopt("before")
+    wb.parts.review.adopt("before")
     assert wb.parts.ledger.verify(signed=True).ok
 
 
@@ -212,4 +212,4 @@ def test_verify_as_a_hook_stops_a_plain_commit_but_not_the_adoption(wb, workspac
     plain = subprocess.run(["git", "commit", "-am", "Fix"], cwd=workspace, capture_output=True)
     assert plain.returncode == 1
     assert "style: modified" in plain.stderr.decode()
-    assert wb.parts.staging.adopt("style") == head(workspace)
+    assert wb.parts.review.adopt("style") == head(workspace)

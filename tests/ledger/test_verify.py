@@ -51,7 +51,7 @@ def test_each_difference_on_disk_is_reported_until_it_is_decided(wb, workspace):
         "unseen": "unapproved",
     }
     wb.rollback("deleted")
-    wb.parts.staging.adopt("edited")
+    wb.parts.review.adopt("edited")
     wb.retire("unseen")
     assert statuses(wb) == dict.fromkeys(("deleted", "edited", "intact"), "approved")
     assert git(workspace, "status", "--porcelain") == ""
@@ -74,7 +74,7 @@ def test_a_plain_commit_is_noticed_even_when_the_folder_looks_approved(wb, works
     git(workspace, "restore", "--source=HEAD~", "src/tools")
     (verdict,) = wb.parts.ledger.verify().problems
     assert git(workspace, "rev-parse", "--short", "HEAD") in verdict.problem
-    wb.parts.staging.adopt("style")
+    wb.parts.review.adopt("style")
     assert statuses(wb) == {"style": "approved"}
 
 
@@ -106,7 +106,7 @@ def test_forged_trailers_are_noticed(wb, workspace, case):
     assert verdict.status == "forged"
     assert said in verdict.problem
     assert wb.parts.catalog.get("style").reviewed == (case == "another file")
-    wb.parts.staging.adopt("style")
+    wb.parts.review.adopt("style")
     assert statuses(wb) == {"style": "approved"}
 
 

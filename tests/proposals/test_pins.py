@@ -24,7 +24,7 @@ def test_a_package_that_a_person_typed_is_pinned_and_an_outdated_lock_is_replace
 
 
 def test_a_package_that_a_model_named_waits_and_is_pinned_once_agreed(wb, cli, workspace):
-    waiting = wb.parts.staging.stage(gears(wb), origin=Origin("create-tool"))
+    waiting = wb.parts.intake.stage(gears(wb), origin=Origin("create-tool"))
     assert waiting.state == "waiting"
     assert not (waiting.folder / "requirements.lock").exists()
     assert cli("promote", "gears", "--waive", "Hurry").status == 3
@@ -37,15 +37,14 @@ def test_a_package_that_a_model_named_waits_and_is_pinned_once_agreed(wb, cli, w
 
 @pytest.mark.parametrize("code", [CODE, "def tool(:"])
 def test_moving_a_proposal_into_place_agrees_to_none_of_its_packages(wb, cli, workspace, code):
-    staging = wb.parts.staging
-    proposal = staging.stage(gears(wb, code), origin=Origin("import"))
+    proposal = wb.parts.intake.stage(gears(wb, code), origin=Origin("import"))
     (shutil.move(proposal.folder, workspace / "src/tools/gears") / "tool.py").write_text(CODE)
     with pytest.raises(ToolError, match="workbench approve"):
         wb.call("gears")
     with pytest.raises(RefusedError, match="workbench approve gears"):
-        staging.adopt("gears")
+        wb.parts.review.adopt("gears")
     assert "install gear-parts" in cli("approve", "gears").out
-    staging.adopt("gears")
+    wb.parts.review.adopt("gears")
     assert (wb.call("gears"), statuses(wb)) == (12, {"gears": "approved"})
     assert (workspace / "src/tools/gears/requirements.lock").read_text() == LOCK
     assert wb.log()[0].origin == ("import" if code == CODE else "hand")

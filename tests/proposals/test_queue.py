@@ -19,10 +19,10 @@ def staging(wb):
 
 
 def test_what_was_gated_is_what_is_committed_and_what_runs(wb, staging, workspace):
-    proposal = staging.stage(code_draft(wb), origin=DRAFTED)
+    proposal = wb.parts.intake.stage(code_draft(wb), origin=DRAFTED)
     assert wb.parts.catalog.get("double") is None
-    message = staging.commit_message("double")
-    commit = staging.promote("double", digest=proposal.digest)
+    message = wb.parts.review.prepare_promotion("double", proposal.digest).message
+    commit = wb.parts.review.promote("double", digest=proposal.digest)
     (entry,) = wb.log()
     assert (entry.commit, entry.digest, entry.model, entry.run) == (
         commit, proposal.digest, "openai/scripted", "r1",
@@ -45,12 +45,12 @@ def test_a_failed_gate_needs_a_waiver_which_is_recorded(wb):
 
 
 def test_an_edit_after_the_gates_is_refused_until_they_run_again(wb, staging):
-    seen = staging.stage(draft(wb), origin=DRAFTED)
+    seen = wb.parts.intake.stage(draft(wb), origin=DRAFTED)
     edit(seen.folder)
     assert (staging.get("style").report, staging.get("style").passed) == (None, False)
     with pytest.raises(RefusedError, match=r"edited.*workbench gate style"):
         wb.promote("style", waive="Anyway")
-    again = staging.gate("style")
+    again = wb.parts.intake.gate("style")
     assert (again.passed, again.origin, again.edited) == (True, DRAFTED, True)
     with pytest.raises(RefusedError, match="changed after you looked"):
         wb.promote("style", digest=seen.digest)
@@ -59,7 +59,7 @@ def test_an_edit_after_the_gates_is_refused_until_they_run_again(wb, staging):
 
 def test_an_edit_while_the_gates_run_gets_no_report(wb, staging):
     folder = wb.stage(draft(wb)).folder
-    assert staging.gate("style", lambda _: edit(folder)).state == "ungated"
+    assert wb.parts.intake.gate("style", lambda _: edit(folder)).state == "ungated"
 
 
 def test_a_folder_dropped_in_by_hand_cannot_vouch_for_itself(wb, staging, workspace):
@@ -81,13 +81,13 @@ def test_a_change_of_the_live_tool_makes_a_proposal_stale_at_once(wb, staging, w
     assert wb.staged()[0].stale
     with pytest.raises(RefusedError, match="stale"):
         wb.promote("style", waive="Anyway")
-    assert not staging.gate("style").stale
+    assert not wb.parts.intake.gate("style").stale
     wb.promote("style")
     assert "Three." in wb.call("style")
 
 
 def test_a_name_has_one_proposal_and_the_superseded_one_comes_back(wb, staging):
-    first = staging.stage(draft(wb, "house-style"), origin=DRAFTED)
+    first = wb.parts.intake.stage(draft(wb, "house-style"), origin=DRAFTED)
     assert wb.stage(draft(wb, "house-style")) == first
     with pytest.raises(InputError, match="--replace"):
         wb.stage(draft(wb, "House_Style", "Other."))
@@ -104,7 +104,7 @@ def test_a_taken_or_bad_name_is_refused_and_nothing_is_written(wb, staging, work
     wb.stage(draft(wb, "staged"))
     before = sorted((workspace / "src").rglob("*"))
     with pytest.raises(InputError):
-        staging.stage(draft(wb, "new"), name=name, origin=DRAFTED)
+        wb.parts.intake.stage(draft(wb, "new"), name=name, origin=DRAFTED)
     assert sorted((workspace / "src").rglob("*")) == before
 
 
@@ -147,7 +147,7 @@ def test_an_unreadable_folder_is_staged_as_failing_and_no_waiver_helps(
 
 
 def test_check_stages_nothing(wb, staging):
-    assert staging.check(draft(wb)).passed
+    assert wb.parts.intake.check(draft(wb)).passed
     assert wb.staged() == []
 
 
@@ -162,26 +162,26 @@ def test_the_diff_is_against_the_live_version(wb, staging):
 
 
 def test_policy_promotes_a_clean_new_instruction_until_a_person_accepts_it(wb, staging):
-    staging.stage(draft(wb), origin=DRAFTED)
-    assert staging.promote_by_policy("style") == wb.log()[0].commit
+    wb.parts.intake.stage(draft(wb), origin=DRAFTED)
+    assert wb.parts.intake.promote_by_policy("style") == wb.log()[0].commit
     assert (statuses(wb), wb.parts.catalog.get("style").reviewed) == ({"style": "policy"}, False)
     assert [entry.tool for entry in staging.unaccepted()] == ["style"]
-    commit = staging.adopt("style")
+    commit = wb.parts.review.adopt("style")
     assert wb.parts.catalog.get("style").reviewed
     assert (staging.unaccepted(), wb.log()[0].model) == ([], DRAFTED.model)
-    assert staging.adopt("style") == commit
+    assert wb.parts.review.adopt("style") == commit
 
 
 def test_rolling_back_what_policy_promoted_removes_it(wb, staging):
-    staging.stage(draft(wb), origin=DRAFTED)
-    staging.promote_by_policy("style")
+    wb.parts.intake.stage(draft(wb), origin=DRAFTED)
+    wb.parts.intake.promote_by_policy("style")
     wb.rollback("style")
     assert (wb.parts.catalog.get("style"), staging.unaccepted(), statuses(wb)) == (None, [], {})
 
 
 def test_a_rollback_does_not_turn_policys_approval_into_a_persons(wb, staging):
-    staging.stage(draft(wb), origin=DRAFTED)
-    staging.promote_by_policy("style")
+    wb.parts.intake.stage(draft(wb), origin=DRAFTED)
+    wb.parts.intake.promote_by_policy("style")
     release(wb, body="Reviewed.")
     wb.rollback("style")
     assert (statuses(wb), wb.parts.catalog.get("style").reviewed) == ({"style": "policy"}, False)
@@ -191,7 +191,7 @@ def test_a_rollback_does_not_turn_policys_approval_into_a_persons(wb, staging):
 def test_adopting_a_file_with_crlf_leaves_git_clean(wb, staging, workspace):
     skill = write_tool(workspace / "src/tools", "style") / "Skill.md"
     skill.write_bytes(skill.read_bytes().replace(b"\n", b"\r\n"))
-    staging.adopt("style")
+    wb.parts.review.adopt("style")
     assert (statuses(wb), git(workspace, "diff", "HEAD")) == ({"style": "approved"}, "")
 
 
@@ -211,12 +211,11 @@ def test_policy_leaves_everything_else_to_a_person(wb, workspace, case):
     if case == "change":
         release(wb, body="Earlier.")
     origin = Origin(case) if case in ("import", "self_improve", "hand") else DRAFTED
-    staging = wb.parts.staging
-    proposal = staging.stage(draft(wb, **HELD[case]), origin=origin, replace=True)
+    proposal = wb.parts.intake.stage(draft(wb, **HELD[case]), origin=origin, replace=True)
     if case == "edited":
         edit(proposal.folder)
-        staging.gate("style")
-    assert staging.promote_by_policy("style") is None
+        wb.parts.intake.gate("style")
+    assert wb.parts.intake.promote_by_policy("style") is None
     assert wb.staged()[0].passed
 
 
@@ -226,7 +225,7 @@ def test_strict_review_holds_a_hand_edit_until_it_is_adopted(workspace):
         release(wb)
         edit(workspace / "src/tools/style")
         assert wb.parts.catalog.get("style").state == "held"
-        wb.parts.staging.adopt("style")
+        wb.parts.review.adopt("style")
         assert wb.parts.catalog.get("style").state == "live"
 
 
@@ -237,8 +236,8 @@ def test_adopting_an_edit_runs_the_approved_versions_tests(wb, staging, workspac
         code_draft(wb, factor=3, result=6), workspace / "src/tools/double", dirs_exist_ok=True
     )
     with pytest.raises(RefusedError, match="replay"):
-        staging.adopt("double")
-    staging.adopt("double", "It triples now.")
+        wb.parts.review.adopt("double")
+    wb.parts.review.adopt("double", "It triples now.")
     assert statuses(wb) == {"double": "approved"}
 
 
@@ -250,3 +249,35 @@ def test_a_damaged_record_only_asks_for_the_gates_and_a_newer_one_for_an_upgrade
     record.write_text('{"version": 2}')
     with pytest.raises(InputError, match="newer Workbench"):
         wb.staged()
+
+
+def test_an_adoption_that_is_read_first_is_gated_once(wb, workspace):
+    write_tool(workspace / "src/tools", "style")
+    lines = []
+    pending = wb.parts.review.prepare_adoption("style", progress=lines.append)
+    assert wb.log() == []
+    assert pending.commit() == wb.log()[0].commit
+    assert git(workspace, "log", "-1", "--format=%B") == pending.message.strip()
+    assert len(lines) == len(wb.log()[0].gate_results())
+
+
+def test_an_adoption_that_is_read_first_refuses_a_later_edit(wb, workspace):
+    folder = write_tool(workspace / "src/tools", "style")
+    pending = wb.parts.review.prepare_adoption("style")
+    edit(folder)
+    with pytest.raises(RefusedError, match="changed after you looked"):
+        pending.commit()
+    assert wb.log() == []
+
+
+def test_the_latest_rejections_leave_out_a_tool_that_was_promoted_since(wb, staging):
+    digests = []
+    for name, reason in (("style", "Vague"), ("tone", "Rude"), ("style", "Still vague")):
+        digests.append(wb.stage(draft(wb, name)).digest)
+        wb.reject(name, reason)
+    assert [each.digest for each in staging.rejections()] == digests[::-1]
+    assert [each.reason for each in staging.rejections(limit=2)] == ["Still vague", "Rude"]
+    assert [each.reason for each in staging.rejections("tone")] == ["Rude"]
+    wb.stage(draft(wb))
+    wb.promote("style")
+    assert [(each.tool, each.reason) for each in staging.rejections()] == [("tone", "Rude")]

@@ -28,6 +28,6 @@ def stage(wb, tmp_path_factory):
         if code:
             more.setdefault("tests", DOUBLE_TESTS)
         folder = write_tool(tmp_path_factory.mktemp("draft"), name, code, **more)
-        return wb.parts.staging.stage(folder, origin=origin or Origin(), replace=True)
+        return wb.parts.intake.stage(folder, origin=origin or Origin(), replace=True)
 
     return stage

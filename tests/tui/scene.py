@@ -84,7 +84,7 @@ def made_in(folder):
 
 def build(wb, drafts):
     def stage(origin, *tool, **header):
-        return wb.parts.staging.stage(write_tool(drafts, *tool, **header), origin=origin)
+        return wb.parts.intake.stage(write_tool(drafts, *tool, **header), origin=origin)
 
     work = wb.parts.workspace.files
     (work / "q1.csv").write_text("item,amount\nrent,950\ncoffee,12.40\n")

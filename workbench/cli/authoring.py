@@ -83,7 +83,7 @@ def check(
     with _opened_for(paths or ()) as workbench:
         parts = workbench.parts
         targets = Targets(parts.workspace, parts.catalog, paths or ())
-        checker = Checker(parts.workspace, parts.staging, parts.gatekeeper)
+        checker = Checker(parts.workspace, parts.intake, parts.gatekeeper)
         if watch:
             with suppress(KeyboardInterrupt):
                 for folders in saves(targets):

@@ -41,7 +41,7 @@ def stage(
     The status is 1 if a gate fails and 3 if one waits for you. It is staged all the same.
     """
     with opened() as workbench:
-        _emit_gated(workbench.parts.staging.stage(folder, replace=replace, progress=_progress))
+        _emit_gated(workbench.parts.intake.stage(folder, replace=replace, progress=_progress))
 
 
 @app.command()
@@ -75,7 +75,7 @@ def staged(
 def gate(name: Name) -> None:
     """Run a proposal's gates again, after an edit or when it is stale."""
     with opened() as workbench:
-        _emit_gated(workbench.parts.staging.gate(name, _progress))
+        _emit_gated(workbench.parts.intake.gate(name, _progress))
 
 
 @app.command()
@@ -85,7 +85,7 @@ def approve(name: Name, digest: Digest = None) -> None:
     This does not promote. It applies to the proposal of that name, else to the live tool.
     """
     with opened() as workbench:
-        tool = workbench.parts.staging.approve(name, digest, _progress)
+        tool = workbench.parts.review.approve(name, digest, _progress)
         packages = list(tool.spec.dependencies) if tool.spec else []
         unconfined = not workbench.parts.sandbox.support().confined
         agreed = [f"install {', '.join(packages)}"] if packages else []
@@ -103,8 +103,7 @@ def approve(name: Name, digest: Digest = None) -> None:
 def promote(name: Name, waive: Waive = None, digest: Digest = None) -> None:
     """Commit a proposal and make it live."""
     with opened() as workbench:
-        staging = workbench.parts.staging
-        commit = _unless_refused(lambda: staging.promote(name, digest=digest, waive=waive))
+        commit = _unless_refused(lambda: workbench.promote(name, digest=digest, waive=waive))
         emit({"commit": commit}, lambda: show(f"Promoted {name} in commit {commit[:12]}."))
 
 
@@ -116,7 +115,7 @@ def reject(
 ) -> None:
     """Turn a proposal down. It stays recoverable."""
     with opened() as workbench:
-        commit = workbench.parts.staging.reject(name, reason, digest=digest)
+        commit = workbench.parts.review.reject(name, reason, digest=digest)
         said = f"Rejected {name} in commit {commit[:12]}. Find it with: workbench staged --kept"
         emit({"commit": commit}, lambda: show(said))
 
@@ -125,9 +124,9 @@ def reject(
 def adopt(name: Name, waive: Waive = None, digest: Digest = None) -> None:
     """Gate and commit a live tool that was written by hand or promoted by policy."""
     with opened() as workbench:
-        staging, before = workbench.parts.staging, workbench.parts.ledger.standing(name)
+        review, before = workbench.parts.review, workbench.parts.ledger.standing(name)
         commit = _unless_refused(
-            lambda: staging.adopt(name, waive, digest=digest, progress=_progress)
+            lambda: review.adopt(name, waive, digest=digest, progress=_progress)
         )
         said = f"{name} was already approved" if before and before.commit == commit else None
         emit(

@@ -77,7 +77,7 @@ def _save(run_id: str, name: str, replace: bool) -> None:
             wb.parts.journal,
             wb.parts.catalog,
             wb.parts.templates,
-            wb.parts.staging,
+            wb.parts.intake,
             run_id,
             name,
             replace=replace,

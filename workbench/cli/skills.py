@@ -41,7 +41,7 @@ def import_skills(
 
     found = []
     with opened() as workbench:
-        importer = Importer(workbench.parts.staging, workbench.parts.catalog, replace)
+        importer = Importer(workbench.parts.intake, workbench.parts.catalog, replace)
         for each in importer.take(source, ref=ref, only=only or ()):
             found.append(each)
             _show_outcome(each)

@@ -183,7 +183,7 @@ def _neighbours(drafter: Drafter) -> list[ToolSpec]:
 
 
 def _finish(drafter: Drafter, proposal: Proposal, similar: list[ToolSpec]) -> str:
-    if live := bool(drafter.staging.promote_by_policy(proposal.name)):
+    if live := bool(drafter.intake.promote_by_policy(proposal.name)):
         proposal = replace(proposal, folder=drafter.workspace.tools / proposal.name)
     if proposal.state != "failed":
         drafter.ctx.offer(proposal.name)

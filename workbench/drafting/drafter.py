@@ -19,8 +19,9 @@ from workbench.errors import ModelError, ToolError
 from workbench.gates.report import Report
 from workbench.models.gateway import Gateway
 from workbench.models.options import ModelOptions
+from workbench.proposals.intake import Intake
 from workbench.proposals.proposal import Origin, Proposal
-from workbench.proposals.queue import Staging
+from workbench.proposals.staging import Staging
 from workbench.runs.calls import CallLog
 from workbench.runs.context import CallContext
 from workbench.runs.journal import RunStore
@@ -108,6 +109,7 @@ class Drafter:
     finder: ToolSearch
     snapshots: Snapshots
     staging: Staging
+    intake: Intake
     journal: RunStore
     calls: CallLog
 
@@ -171,13 +173,13 @@ class Drafter:
     def check(self, task: DraftTask, files: Files) -> Report:
         self.ctx.scope.check()
         with _laid_out(task, files) as folder:
-            return self.staging.check(folder, name=task.name, origin=task.origin)
+            return self.intake.check(folder, name=task.name, origin=task.origin)
 
     def stage(self, task: DraftTask, files: Files, model: str, *, supersede: bool) -> Proposal:
         self.ctx.scope.check()
         origin = replace(task.origin, model=model, run=self.ctx.scope.run.id or "")
         with _laid_out(task, files) as folder:
-            return self.staging.stage(folder, name=task.name, origin=origin, replace=supersede)
+            return self.intake.stage(folder, name=task.name, origin=origin, replace=supersede)
 
     def _ask(self, messages: Sequence[Message], attempt: int) -> Reply:
         request = Request(messages)

@@ -13,7 +13,7 @@ from workbench.errors import InputError
 from workbench.gates.report import Report
 from workbench.gates.runner import GateRunner
 from workbench.proposals.folders import Targets
-from workbench.proposals.queue import Staging
+from workbench.proposals.intake import Intake
 from workbench.workspace.paths import Workspace
 
 _POLL_SECONDS = 0.2
@@ -36,7 +36,7 @@ class Checked:
 @dataclass(frozen=True)
 class Checker:
     workspace: Workspace
-    staging: Staging
+    intake: Intake
     gates: GateRunner
 
     def check(self, folder: Path) -> Checked:
@@ -44,7 +44,7 @@ class Checker:
             if folder.parent in (self.workspace.tools, self.workspace.staging):
                 # Staging follows a link to a folder, where the catalog refuses one.
                 digest_of(folder)
-            return Checked(folder, self.staging.check(folder))
+            return Checked(folder, self.intake.check(folder))
         except InputError as error:
             fault = error if isinstance(error, SkillError) else SkillError(str(error), ".")
             return Checked(folder, self.gates.unreadable(folder, fault))

@@ -16,9 +16,9 @@ from workbench.catalog.spec import SkillError
 from workbench.errors import InputError, WorkbenchError
 from workbench.proposals.cloning import Remote
 from workbench.proposals.folders import skills_in
+from workbench.proposals.intake import Intake
 from workbench.proposals.portable import unpacked
 from workbench.proposals.proposal import Origin, Proposal
-from workbench.proposals.queue import Staging
 from workbench.workspace import disk
 
 
@@ -55,7 +55,7 @@ class _Skill:
 
 @dataclass
 class Importer:
-    staging: Staging
+    intake: Intake
     catalog: Catalog
     replace: bool = False
     _seen: dict[str, str] = field(default_factory=dict)
@@ -87,7 +87,7 @@ class Importer:
         if live and live.source == "workspace" and live.reviewed and live.digest == digest:
             return Imported(name, skill.source, digest=digest)
         origin = Origin("import", reason=f"Imported from {skill.source}")
-        proposal = self.staging.stage(folder, origin=origin, name=name, replace=self.replace)
+        proposal = self.intake.stage(folder, origin=origin, name=name, replace=self.replace)
         return Imported(proposal.name, skill.source, proposal)
 
 

@@ -1,8 +1,8 @@
-"""Takes a folder through its dependencies and the gates into staging."""
+"""The one path through the gates: pins a folder's packages, gates it and stages it."""
 
+import dataclasses
 import shutil
 from collections.abc import Callable
-from dataclasses import replace as replaced
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,31 +16,34 @@ from workbench.catalog.spec import SkillError
 from workbench.errors import InputError
 from workbench.gates.report import Report
 from workbench.gates.runner import GateRunner
-from workbench.ledger.ledger import Ledger
-from workbench.proposals.listing import Listing
+from workbench.ledger.entry import POLICY
 from workbench.proposals.pins import Pins
-from workbench.proposals.proposal import BY_HAND, Origin, Proposal
-from workbench.proposals.store import Record
+from workbench.proposals.proposal import BY_HAND, OnProgress, Origin, Proposal
+from workbench.proposals.rules import policy_allows, require_promotable
+from workbench.proposals.staging import Staging
+from workbench.proposals.store import ProposalRecord
 from workbench.sandbox.requirements import LOCK_FILE
 from workbench.workspace import disk
-from workbench.workspace.paths import Workspace
-
-Progress = Callable[[str], None] | None
 
 
-class Intake(Listing):
+class Intake:
     def __init__(
         self,
-        workspace: Workspace,
+        staging: Staging,
         snapshots: Snapshots,
         catalog: Catalog,
-        ledger: Ledger,
         gates: GateRunner,
         pins: Pins,
+        *,
+        auto_promote: bool,
     ) -> None:
-        super().__init__(workspace, snapshots, ledger, gates)
+        """`auto_promote` lets policy promote a new instruction without a person."""
+        self.staging, self.pins = staging, pins
+        self._workspace, self._store = staging.workspace, staging.store
+        self._snapshots = snapshots
         self._catalog = catalog
-        self._pins = pins
+        self._gates = gates
+        self._auto_promote = auto_promote
 
     def stage(
         self,
@@ -49,17 +52,17 @@ class Intake(Listing):
         origin: Origin = BY_HAND,
         name: str | None = None,
         replace: bool = False,
-        progress: Progress = None,
+        progress: OnProgress | None = None,
     ) -> Proposal:
-        """Gate a copy of the folder and stage it, whatever the gates say."""
+        """Gates a copy of the folder and stages it, whatever the gates say."""
         folder = self._source(folder)
         if folder.parent == self._workspace.staging.resolve() and name in (None, folder.name):
             return self.gate(folder.name, progress)
-        name = self._usable(name or self._name_of(folder))
+        name = self.require_usable(name or self._name_of(folder))
         if origin == BY_HAND and (kept := self._store.kept_record(folder)):
             origin = kept.origin
-        self._require_room(name, origin, replace, digest_if_any(folder))
-        base = self._base(name)
+        self._require_free_name(name, origin, replace, digest_if_any(folder))
+        base = self.staging.live_digest(name)
         fill: Callable[[Path], object]
         try:
             digest = self._prepare(self._snapshots.take(folder), name, origin, base)
@@ -68,21 +71,21 @@ class Intake(Listing):
             if not (folder / error.file).is_symlink():
                 raise
             if not origin.typed_by_person:
-                self._pins.hold(_skill_files(folder), base)
+                self.pins.hold(_skill_files(folder), base)
             digest, report = "", None
             fill = partial(shutil.copytree, folder, symlinks=True, ignore=_skipped)
         else:
-            report = self._run_gates(name, digest, base, folder, progress)
+            report = self.run_gates(name, digest, base, folder, progress)
             fill = partial(disk.write_folder, files=self._snapshots.files(digest))
         now = datetime.now(UTC)
-        record = Record(origin=origin, created=now, digest=digest, base=base, report=report)
+        record = ProposalRecord(origin=origin, created=now, digest=digest, base=base, report=report)
         with self._store.locked():
-            if same := self._require_room(name, origin, replace, digest):
-                kept_on = {"origin": same.origin, "created": same.created, "edited": same.edited}
-                self._store.save(name, record if replace else record.model_copy(update=kept_on))
+            if same := self._require_free_name(name, origin, replace, digest):
+                carried = {"origin": same.origin, "created": same.created, "edited": same.edited}
+                self._store.save(name, record if replace else record.model_copy(update=carried))
             else:
                 self._store.place(name, fill, record)
-            return self.require(name)
+            return self.staging.require(name)
 
     def check(
         self,
@@ -90,34 +93,50 @@ class Intake(Listing):
         *,
         name: str | None = None,
         origin: Origin = BY_HAND,
-        progress: Progress = None,
+        progress: OnProgress | None = None,
     ) -> Report:
-        """Run the gates and stage nothing."""
+        """Runs the gates and stages nothing."""
         folder = self._source(folder)
         name = name or self._name_of(folder)
         try:
             digest = self._snapshots.take(folder)
         except SkillError as error:
             return self._gates.unreadable(folder, error)
-        base = self._base(name)
+        base = self.staging.live_digest(name)
         if folder.parent == self._workspace.tools.resolve():
-            base = self._approved_before(name, digest)
+            base = self.staging.last_approved(name, digest)
         digest = self._prepare(digest, name, origin, base)
-        return self._run_gates(name, digest, base, folder, progress)
+        return self.run_gates(name, digest, base, folder, progress)
 
-    def gate(self, name: str, progress: Progress = None) -> Proposal:
-        """Run the gates on the proposal as it is now, against the tool that is live now."""
-        return self._gate(self._pin_proposal(self.require(name)), progress)
-
-    def _gate(self, proposal: Proposal, progress: Progress) -> Proposal:
+    def gate(self, name: str, progress: OnProgress | None = None) -> Proposal:
+        """Runs the gates on the proposal as it is now, against the tool that is live now."""
+        proposal = self._pin_proposal(self.staging.require(name))
         if not proposal.digest:
             return proposal
         name = proposal.name
-        report = self._run_gates(name, proposal.digest, proposal.base, proposal.folder, progress)
+        report = self.run_gates(name, proposal.digest, proposal.base, proposal.folder, progress)
         with self._store.locked():
-            if (now := self.require(name)).digest == proposal.digest:
+            if (now := self.staging.require(name)).digest == proposal.digest:
                 self._store.save(name, _record(now, proposal.base, report))
-            return self.require(name)
+            return self.staging.require(name)
+
+    def promote_by_policy(self, name: str) -> str | None:
+        """Promotes the proposal if it needs no person; otherwise leaves it and returns None."""
+        if not self._auto_promote:
+            return None
+        with self._store.locked():
+            proposal = self.staging.get(name)
+            if (
+                proposal is None
+                or not proposal.digest
+                or disk.find_tool_folder(self._workspace.tools, name)
+            ):
+                return None
+            if not policy_allows(proposal, list(self._snapshots.files(proposal.digest))):
+                return None
+            entry = require_promotable("promote", proposal, None)
+            self.require_usable(proposal.name)
+            return self._store.commit(proposal, dataclasses.replace(entry, reviewer=POLICY))
 
     def _pin_proposal(self, proposal: Proposal) -> Proposal:
         if not proposal.digest:
@@ -126,16 +145,16 @@ class Intake(Listing):
         if digest == proposal.digest:
             return proposal
         with self._store.locked():
-            if self._write_pins(proposal.folder, proposal.digest, digest):
-                pinned = replaced(proposal, digest=digest)
+            if self.write_lock_file(proposal.folder, proposal.digest, digest):
+                pinned = dataclasses.replace(proposal, digest=digest)
                 self._store.save(proposal.name, _record(pinned, proposal.base, None))
-            return self.require(proposal.name)
+            return self.staging.require(proposal.name)
 
-    def _write_pins(self, folder: Path, before: str, after: str) -> bool:
-        """Turn the folder into `after`, unless it was edited meanwhile. Needs the lock."""
+    def write_lock_file(self, folder: Path, before: str, after: str) -> bool:
+        """Turns the folder into `after`, unless it was edited meanwhile. Needs the store's lock."""
         if digest_if_any(folder) != before:
             return False
-        if (lock := self._pins.lock_of(after)) is None:
+        if (lock := self.pins.lock_of(after)) is None:
             (folder / LOCK_FILE).unlink(missing_ok=True)
         else:
             disk.atomic_write(folder / LOCK_FILE, lock, self._workspace.state_folder("ledger"))
@@ -143,29 +162,22 @@ class Intake(Listing):
 
     def _prepare(self, digest: str, name: str, origin: Origin, base: str | None) -> str:
         if not origin.typed_by_person:
-            self._pins.hold(self._snapshots.files(digest), base)
-        return self._pins.pinned(self._readings.of_snapshot(digest, name))
+            self.pins.hold(self._snapshots.files(digest), base)
+        return self.pins.pin(digest, name)
 
-    def _run_gates(
-        self, name: str, digest: str, base: str | None, folder: Path, progress: Progress
+    def run_gates(
+        self, name: str, digest: str, base: str | None, folder: Path, progress: OnProgress | None
     ) -> Report:
-        staged = partial(self._specs_beside, name)
+        staged = partial(self.staging.other_specs, name)
         return self._gates.run(
             name, digest, base=base, staged=staged, folder=folder, progress=progress
         )
 
-    def _approved_before(self, name: str, digest: str) -> str | None:
-        """What an edit of a live tool is judged against: its last approved version."""
-        entry = self._ledger.standing(name)
-        if entry is None or not entry.approves or entry.digest == digest:
-            return None
-        return self._ledger.committed(entry)
-
-    def _require_room(
+    def _require_free_name(
         self, name: str, origin: Origin, replace: bool, digest: str | None
     ) -> Proposal | None:
-        """Refuse a name that is taken. Returns the proposal if this very content is staged."""
-        staged, live = self.get(name), disk.find_tool_folder(self._workspace.tools, name)
+        """Refuses a name that is taken. Returns the proposal if this very content is staged."""
+        staged, live = self.staging.get(name), disk.find_tool_folder(self._workspace.tools, name)
         creating = origin.kind == "create-tool"
         if creating and not replace and (taken := live or staged):
             raise InputError(
@@ -181,7 +193,7 @@ class Intake(Listing):
             )
         return None
 
-    def _usable(self, name: str) -> str:
+    def require_usable(self, name: str) -> str:
         name = check_name(name)
         if self._catalog.reserved(name):
             raise InputError(f"'{name}' is a built-in tool or a control step. Choose another name.")
@@ -210,8 +222,8 @@ class Intake(Listing):
         return str(named) if differs else folder.name
 
 
-def _record(proposal: Proposal, base: str | None, report: Report | None) -> Record:
-    return Record(
+def _record(proposal: Proposal, base: str | None, report: Report | None) -> ProposalRecord:
+    return ProposalRecord(
         origin=proposal.origin,
         created=proposal.created,
         digest=proposal.digest,

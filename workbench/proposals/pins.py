@@ -11,7 +11,7 @@ from workbench.catalog.skill import header_of
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import SkillError
 from workbench.errors import WorkbenchError
-from workbench.proposals.readings import Reading
+from workbench.proposals.staging import spec_if_valid
 from workbench.sandbox.agreements import Agreements
 from workbench.sandbox.environments import Environments
 from workbench.sandbox.requirements import LOCK_FILE
@@ -24,28 +24,29 @@ class Pins:
     agreements: Agreements
 
     def hold(self, files: Mapping[str, bytes], base: str | None) -> None:
-        """Make a draft's packages wait for a person, apart from those the live version uses."""
+        """Makes a draft's packages wait for a person, apart from those the live version uses."""
         in_use = _declared(self.snapshots.files(base)) if base else []
         self.agreements.hold(each for each in _declared(files) if each not in in_use)
 
-    def pinned(self, reading: Reading) -> str:
-        """The digest of the same files with a lock that fits their dependencies, if any may."""
-        if reading.spec is None:
-            return reading.digest
-        files, wanted = self.snapshots.files(reading.digest), reading.spec.dependencies
+    def pin(self, digest: str, name: str) -> str:
+        """The digest of the same files plus a lock file, once their packages are agreed to."""
+        files = self.snapshots.files(digest)
+        if (spec := spec_if_valid(files, name)) is None:
+            return digest
+        wanted = spec.dependencies
         if wanted and _satisfies(files.get(LOCK_FILE, b""), wanted):
-            return reading.digest
+            return digest
         lock = None
         if wanted and not self.agreements.awaited(wanted):
             # Without a lock the gates try to resolve too, and report why they cannot.
             with suppress(WorkbenchError):
                 lock = self.environments.resolve(wanted).encode()
-        return reading.digest if lock == files.get(LOCK_FILE) else self._with(files, lock)
+        return digest if lock == files.get(LOCK_FILE) else self._with_lock(files, lock)
 
     def lock_of(self, digest: str) -> bytes | None:
         return self.snapshots.files(digest).get(LOCK_FILE)
 
-    def _with(self, files: Mapping[str, bytes], lock: bytes | None) -> str:
+    def _with_lock(self, files: Mapping[str, bytes], lock: bytes | None) -> str:
         others = {name: content for name, content in files.items() if name != LOCK_FILE}
         return self.snapshots.put(others if lock is None else {**others, LOCK_FILE: lock})
 

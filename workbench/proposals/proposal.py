@@ -1,5 +1,6 @@
 """A proposed version of a tool, and where it came from."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
@@ -9,8 +10,10 @@ from planner.protocols import Json
 from workbench.catalog.spec import ToolSpec
 from workbench.gates.report import Report
 
+OnProgress = Callable[[str], None]
+"""Receives a line of text as the gates or a draft make progress."""
 OriginKind = Literal["hand", "create-tool", "self_improve", "revise", "import", "run", "sample"]
-State = Literal["passed", "warning", "failed", "waiting", "stale", "ungated"]
+ProposalState = Literal["passed", "warning", "failed", "waiting", "stale", "ungated"]
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Proposal:
         return self.report is not None and self.report.passed
 
     @property
-    def state(self) -> State:
+    def state(self) -> ProposalState:
         """The one word that a queue shows."""
         if self.report is None:
             return "ungated"

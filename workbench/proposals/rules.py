@@ -11,7 +11,7 @@ _REFERENCES = {".md", ".txt"}
 
 
 class RefusedError(WorkbenchError):
-    """The gates stand in the way of a decision. Nothing was changed."""
+    """A decision was refused. Nothing was changed."""
 
     def __init__(self, message: str, report: Report | None = None, *, waiting: bool = False):
         super().__init__(message)
@@ -20,7 +20,7 @@ class RefusedError(WorkbenchError):
 
 
 def require_digest(proposal: Proposal, digest: str | None) -> None:
-    """Refuse unless the content is still what the reviewer was looking at."""
+    """Refuses unless the content is still what the reviewer was looking at."""
     if digest is None or digest == proposal.digest:
         return
     if len(digest) < 7:
@@ -32,7 +32,7 @@ def require_digest(proposal: Proposal, digest: str | None) -> None:
         )
 
 
-def cleared(action: str, proposal: Proposal, waive: str | None) -> Entry:
+def require_promotable(action: str, proposal: Proposal, waive: str | None) -> Entry:
     """The ledger entry that approves the proposal. Raises RefusedError if none may."""
     name, report = proposal.name, proposal.report
     if waive is not None and not trailer_text(waive):
@@ -56,10 +56,10 @@ def cleared(action: str, proposal: Proposal, waive: str | None) -> Entry:
     if any(gate.status == "waiting" for gate in report.gates):
         message = f"The gates of {name} wait for your agreement. Give it: workbench approve {name}"
         raise RefusedError(message, report, waiting=True)
-    return decision(action, proposal, waiver=waive if failed and waive else "")
+    return ledger_entry(action, proposal, waiver=waive if failed and waive else "")
 
 
-def decision(action: str, proposal: Proposal, *, waiver: str = "", reason: str = "") -> Entry:
+def ledger_entry(action: str, proposal: Proposal, *, waiver: str = "", reason: str = "") -> Entry:
     gates = proposal.report.gates if proposal.report else ()
     return Entry(
         action,
@@ -75,8 +75,8 @@ def decision(action: str, proposal: Proposal, *, waiver: str = "", reason: str =
     )
 
 
-def details(proposal: Proposal) -> dict[str, object]:
-    """What the commit message tells beyond its trailers."""
+def commit_details(proposal: Proposal) -> dict[str, object]:
+    """The variables of the commit message's template."""
     spec, report = proposal.spec, proposal.report
     grants = report.widened if report and proposal.base else spec and spec.permissions.grants()
     return {

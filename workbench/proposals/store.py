@@ -13,35 +13,37 @@ from pydantic import BaseModel
 from planner.names import canonical
 from workbench.catalog.folder import is_ignored
 from workbench.gates.report import Report
-from workbench.ledger.kept import Why, keeping_place, kept_root
+from workbench.ledger.entry import Entry
+from workbench.ledger.kept import keeping_place, kept_root
 from workbench.ledger.ledger import Ledger
 from workbench.ledger.transaction import KEPT_RECORD, Departure
-from workbench.proposals.proposal import Origin
+from workbench.proposals.proposal import Origin, Proposal
+from workbench.proposals.rules import commit_details
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace
 
 
-class Record(BaseModel):
-    """A proposal cannot write this, so it cannot vouch for itself."""
+class ProposalRecord(BaseModel):
+    """Stored outside the proposal's folder, so that a proposal cannot forge its own report."""
 
     version: int = 1
     origin: Origin
     created: datetime
     digest: str
-    """The content that `report` speaks for."""
+    """The content that `report` is about."""
     base: str | None
     """The live version that `report` was judged against."""
     edited: bool = False
     report: Report | None = None
 
 
-class Store:
+class ProposalStore:
     def __init__(self, workspace: Workspace, ledger: Ledger) -> None:
         self._workspace = workspace
         self._ledger = ledger
         self._arriving = workspace.state / "arriving"
         self._records = workspace.state / "proposals"
-        self._read: dict[Path, tuple[bytes, Record | None]] = {}
+        self._read: dict[Path, tuple[bytes, ProposalRecord | None]] = {}
 
     def folders(self) -> list[Path]:
         self._recover()
@@ -58,7 +60,7 @@ class Store:
                 return folder
         return None
 
-    def record(self, name: str) -> Record | None:
+    def record(self, name: str) -> ProposalRecord | None:
         path = self._record_file(name)
         try:
             content = path.read_bytes()
@@ -66,23 +68,23 @@ class Store:
             return None
         known = self._read.get(path)
         if known is None or known[0] != content:
-            known = self._read[path] = content, disk.read_stored(path, Record)
+            known = self._read[path] = content, disk.read_stored(path, ProposalRecord)
         return known[1]
 
-    def kept_record(self, folder: Path) -> Record | None:
-        """The record that was put aside with a kept version."""
+    def kept_record(self, folder: Path) -> ProposalRecord | None:
+        """The record that was saved with a superseded or rejected version."""
         if folder.parent.parent != kept_root(self._workspace):
             return None
-        return disk.read_stored(folder.parent / KEPT_RECORD, Record)
+        return disk.read_stored(folder.parent / KEPT_RECORD, ProposalRecord)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         with self._ledger.locked():
             for name in disk.listing(self._arriving):
-                self._admit(self._arriving / name)
+                self._install(self._arriving / name)
             yield
 
-    def save(self, name: str, record: Record) -> None:
+    def save(self, name: str, record: ProposalRecord) -> None:
         self._workspace.state_folder(self._records.name)
         content = record.model_dump_json().encode()
         disk.atomic_write(self._record_file(name), content, self._scratch())
@@ -90,42 +92,45 @@ class Store:
     def forget(self, name: str) -> None:
         self._record_file(name).unlink(missing_ok=True)
 
-    def place(self, name: str, fill: Callable[[Path], object], record: Record) -> None:
-        """Stage a folder with its record, superseding any of that name. Needs the lock.
+    def place(self, name: str, fill: Callable[[Path], object], record: ProposalRecord) -> None:
+        """Stages a folder with its record, superseding any of that name. Needs the lock.
 
-        One rename makes the whole parcel an arrival; from then on any start completes it.
+        One rename moves both to `arriving`. After a crash, the next process finishes from there.
         """
-        parcel = self._scratch() / uuid.uuid4().hex
-        parcel.mkdir()
-        fill(parcel / name)
-        disk.atomic_write(parcel / KEPT_RECORD, record.model_dump_json().encode(), parcel)
-        disk.move(parcel, self._arriving / name)
-        self._admit(self._arriving / name)
+        bundle = self._scratch() / uuid.uuid4().hex
+        bundle.mkdir()
+        fill(bundle / name)
+        disk.atomic_write(bundle / KEPT_RECORD, record.model_dump_json().encode(), bundle)
+        disk.move(bundle, self._arriving / name)
+        self._install(self._arriving / name)
 
-    def departure(self, folder: Path, digest: str, why: Why) -> Departure:
-        root = self._workspace.root
-        return Departure(
-            folder=str(folder.relative_to(root)),
-            digest=digest or None,
-            keep_at=str(keeping_place(self._workspace, folder.name, why).relative_to(root)),
-            committed=why == "promoted",
-            record=str(self._record_file(folder.name).relative_to(root)),
+    def commit(self, proposal: Proposal, entry: Entry) -> str:
+        """Records a promotion or rejection, which takes the proposal out of staging."""
+        root, name, promoted = self._workspace.root, proposal.folder.name, entry.changes_tool
+        kept = keeping_place(self._workspace, name, "promoted" if promoted else "rejected")
+        departure = Departure(
+            folder=str(proposal.folder.relative_to(root)),
+            digest=proposal.digest or None,
+            keep_at=str(kept.relative_to(root)),
+            committed=promoted,
+            record=str(self._record_file(name).relative_to(root)),
         )
+        return self._ledger.record(entry, departure, **commit_details(proposal) if promoted else {})
 
-    def _admit(self, parcel: Path) -> None:
+    def _install(self, bundle: Path) -> None:
         """Each step can be repeated, so this also finishes what a killed process began."""
-        name, record = parcel.name, self._record_file(parcel.name)
-        if (parcel / KEPT_RECORD).exists():
+        name, record = bundle.name, self._record_file(bundle.name)
+        if (bundle / KEPT_RECORD).exists():
             while old := disk.find_tool_folder(self._workspace.staging, name):
                 place = keeping_place(self._workspace, old.name, "superseded")
                 place.parent.mkdir(parents=True)
                 with suppress(FileNotFoundError):
                     shutil.copy(record, place.parent / KEPT_RECORD)
                 disk.move(old, place)
-            disk.move(parcel / KEPT_RECORD, record)
-        if disk.present(parcel / name):
-            disk.move(parcel / name, self._workspace.staging / name)
-        parcel.rmdir()
+            disk.move(bundle / KEPT_RECORD, record)
+        if disk.present(bundle / name):
+            disk.move(bundle / name, self._workspace.staging / name)
+        bundle.rmdir()
 
     def _recover(self) -> None:
         self._ledger.recover()

@@ -20,9 +20,8 @@ from workbench.gates.analysis.sources import parse, tool_functions
 from workbench.gates.analysis.workfiles import WorkFiles, fingerprints
 from workbench.gates.context import GateContext, GateServices, ToolVersion
 from workbench.ledger.ledger import Ledger
-from workbench.proposals.intake import Progress
-from workbench.proposals.proposal import Proposal
-from workbench.proposals.queue import Staging
+from workbench.proposals.intake import Intake
+from workbench.proposals.proposal import OnProgress, Proposal
 from workbench.proposals.rules import require_digest
 from workbench.sandbox.program import Program
 from workbench.workspace import disk
@@ -59,9 +58,9 @@ def blank_arguments(schema: Mapping[str, Json]) -> dict[str, Json]:
 
 class Trials:
     def __init__(
-        self, services: GateServices, staging: Staging, ledger: Ledger, templates: Templates
+        self, services: GateServices, intake: Intake, ledger: Ledger, templates: Templates
     ) -> None:
-        self._services, self._staging = services, staging
+        self._services, self._intake = services, intake
         self._ledger, self._templates = ledger, templates
 
     def work_files(self, most: int) -> list[str]:
@@ -97,7 +96,7 @@ class Trials:
         failure = outcome.error and outcome.error.replace("Replay does not", "A trial does not")
         return Trial(proposal, args, outcome.value, failure, seconds, tuple(changed), inputs)
 
-    def keep(self, trial: Trial, progress: Progress = None) -> Proposal:
+    def keep(self, trial: Trial, progress: OnProgress | None = None) -> Proposal:
         """Adds a test that expects what the trial gave, and gates the proposal again."""
         proposal, services = trial.proposal, self._services
         if sum(map(len, trial.inputs.values())) > LARGEST_KEPT:
@@ -119,9 +118,9 @@ class Trials:
                 "Write that test by hand."
             )
         with self._ledger.locked():
-            require_digest(now := self._staging.require(proposal.name), proposal.digest)
+            require_digest(now := self._intake.staging.require(proposal.name), proposal.digest)
             disk.atomic_write(now.folder / name, test, services.workspace.state_folder("ledger"))
-        return self._staging.gate(proposal.name, progress)
+        return self._intake.gate(proposal.name, progress)
 
     def _subject(self, proposal: Proposal) -> GateContext:
         version = ToolVersion.read(self._services.snapshots, proposal.name, proposal.digest)

@@ -1,10 +1,12 @@
 """The decisions that ask for a `y` first. Each is bound to the digest that was on screen."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 from workbench.catalog.spec import ToolSpec
 from workbench.proposals.proposal import Proposal
-from workbench.proposals.rules import RefusedError, require_digest
+from workbench.proposals.review import PendingCommit
+from workbench.proposals.rules import RefusedError
 from workbench.tui.desk import Desk
 from workbench.tui.dialogs.confirm import Confirm
 from workbench.tui.jobs import Progress
@@ -13,29 +15,14 @@ from workbench.tui.text.lines import BLANK, Line, prose
 
 
 def promote(desk: Desk, proposal: Proposal, waive: str | None = None) -> None:
-    staging, name, digest = desk.workbench.parts.staging, proposal.name, proposal.digest
-
-    def describe() -> list[Line]:
-        message = staging.commit_message(name, waive)
-        require_digest(staging.require(name), digest)
-        return _message_lines(message)
-
-    def decide(_: Progress) -> str:
-        return staging.promote(name, digest=digest, waive=waive)
-
-    _confirm(desk, name, ("Promote", "Promoting", "Promoted"), describe, decide)
+    review, name = desk.workbench.parts.review, proposal.name
+    prepare = partial(review.prepare_promotion, name, proposal.digest, waive)
+    _confirm_commit(desk, name, ("Promote", "Promoting", "Promoted"), prepare)
 
 
 def adopt(desk: Desk, name: str, digest: str) -> None:
-    parts = desk.workbench.parts
-
-    def describe() -> list[Line]:
-        return _message_lines(parts.staging.adoption_message(name, digest))
-
-    def decide(progress: Progress) -> str:
-        return parts.staging.adopt(name, digest=digest, progress=progress)
-
-    _confirm(desk, name, ("Accept", "Accepting", "Accepted"), describe, decide)
+    prepare = partial(desk.workbench.parts.review.prepare_adoption, name, digest)
+    _confirm_commit(desk, name, ("Accept", "Accepting", "Accepted"), prepare)
 
 
 def roll_back(desk: Desk, name: str, live: str | None, to: str | None = None) -> None:
@@ -88,6 +75,14 @@ def approve(desk: Desk, spec: ToolSpec, confirmed: Callable[[], object]) -> None
         return [*lines, prose("This does not promote the tool.")]
 
     desk.app.push_screen(Confirm(f"Approve for {spec.name}?", "Approve", describe, confirmed))
+
+
+def _confirm_commit(
+    desk: Desk, name: str, verbs: tuple[str, str, str], prepare: Callable[[], PendingCommit]
+) -> None:
+    """The dialog shows the commit's message, and `y` makes that commit."""
+    once = cache(prepare)
+    _confirm(desk, name, verbs, lambda: _message_lines(once().message), lambda _: once().commit())
 
 
 def _confirm(

@@ -15,8 +15,8 @@ from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.errors import InputError
+from workbench.proposals.intake import Intake
 from workbench.proposals.proposal import Origin, Proposal
-from workbench.proposals.queue import Staging
 from workbench.proposals.save_as.generalising import Routine, generalise
 from workbench.proposals.save_as.literals import Parameter
 from workbench.proposals.save_as.sources import number_in, whole_words
@@ -40,7 +40,7 @@ def save_run(
     journal: RunStore,
     catalog: Catalog,
     templates: Templates,
-    staging: Staging,
+    intake: Intake,
     run_id: str,
     name: str,
     *,
@@ -53,7 +53,7 @@ def save_run(
     @functools.cache
     def specs(tool: str) -> ToolSpec | None:
         live = catalog.get(tool)
-        return live.spec if live and live.spec else staging.staged_spec(tool)
+        return live.spec if live and live.spec else intake.staging.staged_spec(tool)
 
     routine = generalise(run, journal.records(run.id), specs)
     if canonical(name) in map(canonical, routine.tools):
@@ -68,7 +68,7 @@ def save_run(
     with tempfile.TemporaryDirectory(prefix="workbench-save-") as scratch:
         encoded = {file: text.encode(errors="backslashreplace") for file, text in files.items()}
         folder = disk.write_folder(Path(scratch, name), encoded)
-        return Saved(staging.stage(folder, origin=origin, name=name, replace=replace), routine)
+        return Saved(intake.stage(folder, origin=origin, name=name, replace=replace), routine)
 
 
 def _description(run: Run, routine: Routine) -> str:

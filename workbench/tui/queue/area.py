@@ -145,7 +145,7 @@ class QueueArea(Area[Pending]):
     def action_approve(self) -> None:
         proposal = self.item.proposal
         assert proposal.spec, "only a readable tool waits"
-        work = partial(self.parts.staging.approve, proposal.name, proposal.digest)
+        work = partial(self.parts.review.approve, proposal.name, proposal.digest)
         decisions.approve(
             self.desk, proposal.spec, lambda: self._change(proposal, "Installing", work)
         )
@@ -162,7 +162,7 @@ class QueueArea(Area[Pending]):
         name, digest = self.item.proposal.name, self.item.proposal.digest
 
         def reject(reason: str) -> None:
-            decide = partial(self.parts.staging.reject, name, reason, digest=digest)
+            decide = partial(self.parts.review.reject, name, reason, digest=digest)
             self.desk.commit(name, "Rejecting", "Rejected", lambda _: decide())
 
         question = "Why? The commit records your reason, and any waiting run is told it."
@@ -224,7 +224,7 @@ class QueueArea(Area[Pending]):
             self._gate(proposal)
 
     def _gate(self, proposal: Proposal) -> None:
-        self._change(proposal, "Gating", partial(self.parts.staging.gate, proposal.name))
+        self._change(proposal, "Gating", partial(self.parts.intake.gate, proposal.name))
 
     def _change(self, proposal: Proposal, doing: str, work: Callable[[Progress], Proposal]) -> None:
         def gated(after: Proposal) -> None:

@@ -74,7 +74,7 @@ class ToolsArea(Area[Listed]):
     def action_approve(self) -> None:
         tool = self.item.tool
         assert tool.spec, "only a readable tool awaits approval"
-        work = partial(self.parts.staging.approve, tool.name, tool.digest)
+        work = partial(self.parts.review.approve, tool.name, tool.digest)
         said = f"Approved. {tool.name} can run now."
         start = partial(
             self.desk.work, tool.name, "Approving", work, lambda _: self.desk.tell(said)

@@ -136,7 +136,6 @@ def test_in_a_clone_the_built_ins_are_not_counted_again(open_catalog, tools, wor
     shutil.copytree(BUILTIN_TOOLS / "request_tools", tools / "request_tools")
     (workspace / "pyproject.toml").write_text('[project]\nname = "tool-workbench"\n')
     (workspace / "workbench").mkdir()
-    (workspace / "workbench" / "shipped.py").touch()
     assert states(open_catalog([REQUEST])) == [("request_tools", "builtin", "live")]
     assert open_catalog([replace(REQUEST, enabled=False)]).get("request_tools") is None
 

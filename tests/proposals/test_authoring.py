@@ -104,7 +104,6 @@ def test_a_folder_outside_any_workspace_is_checked_and_left_as_it_was(cli, tmp_p
 def test_the_built_ins_own_folders_in_a_clone_are_skipped(cli, workspace):
     (workspace / "pyproject.toml").write_text('name = "tool-workbench"\n')
     (workspace / "workbench").mkdir()
-    (workspace / "workbench/workspace/paths.py").touch()
     builtin = write_tool(workspace / "src/tools", "create-tool", "not python")
     write_tool(workspace / "src/tools", "mine")
 

@@ -8,12 +8,30 @@ from workbench.models.gateway import Gateway
 from workbench.models.options import ModelOptions
 from workbench.workspace.settings.models import ModelSettings
 
+PICTURE = (
+    "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+)
+
+
+def at(wire, **options):
+    return {
+        "model": "own",
+        "models": {"own": {"model": "openai/x", "api_base": wire.url, **options}},
+    }
+
 
 class Asking(Gateway):
     def ask(self, text="Hello", choice=None, images=(), **request):
         return self.complete(
             Request([Message.user(text, images)], **request), choice or ModelOptions()
         )
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def streaming(request):
+    """Keyword arguments for `complete`, so that a test runs both ways."""
+    return {"on_text": [].append} if request.param == "streamed" else {}
 
 
 @pytest.fixture

@@ -9,16 +9,13 @@ import pytest
 
 from planner.messages import Message, Request
 from planner.schema import reply_schema
+from tests.models.conftest import PICTURE, at
 from tests.models.wire import Answer, anthropic_reply, ollama_reply, openai_reply
 from tests.support.model_server import Refusal
 from workbench.errors import ModelError
 from workbench.models.options import ModelOptions
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
-PICTURE = (
-    "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
-    "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
-)
 CHAT = "/chat/completions"
 
 
@@ -31,13 +28,6 @@ def failure(gateway, *args, **request):
         gateway.ask(*args, **request)
     assert "\n" not in str(caught.value)
     return str(caught.value)
-
-
-def at(wire, **options):
-    return {
-        "model": "own",
-        "models": {"own": {"model": "openai/x", "api_base": wire.url, **options}},
-    }
 
 
 def test_a_reply_carries_its_tokens_and_cost(gateway, model):
@@ -215,7 +205,7 @@ def test_ollama_without_the_model_says_to_pull_it(gateway, wire, monkeypatch):
     monkeypatch.setenv("OLLAMA_API_BASE", wire.url)
     wire.routes["/api/chat"] = Answer({"error": "model 'qwen3:8b' not found"}, 404)
     assert "ollama pull qwen3:8b" in failure(gateway(model="qwen3:8b"))
-    assert len(wire.seen) == 1
+    assert [seen.path for seen in wire.seen] == ["/api/show", "/api/chat"]
 
 
 def test_an_unknown_name_suggests_the_nearest_alias(gateway, capfd):
@@ -242,7 +232,7 @@ def test_a_fallback_in_mid_run_gets_the_whole_transcript(gateway, model, wire, m
     transcript += [Message.assistant(subject.complete(Request(transcript)).text)]
     transcript += [Message.user("Two")]
     assert subject.complete(Request(transcript)).model == "ollama/qwen3:8b"
-    sent = [(each["role"], each["content"]) for each in wire.seen[0].body["messages"]]
+    sent = [(each["role"], each["content"]) for each in wire.seen[-1].body["messages"]]
     assert sent == [(each.role, each.text) for each in transcript]
 
 

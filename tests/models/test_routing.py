@@ -3,8 +3,8 @@ from pydantic import ValidationError
 
 from tests.models.wire import Answer, ollama_tags
 from workbench.errors import ModelError
-from workbench.models.access import ollama_address
 from workbench.models.local import embedded
+from workbench.models.ollama import ollama_address
 from workbench.models.options import ModelOptions
 from workbench.workspace.settings.models import ModelSettings
 

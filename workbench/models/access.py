@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from workbench.errors import ModelError
+from workbench.models.ollama import ollama_address
 from workbench.models.target import OLLAMA, Target
 
 NO_KEY = "no-key"
 """OpenAI's client insists on a key, even for a server that takes none."""
 
-_OLLAMA_PORT = 11434
 _KEYS = {
     OLLAMA: ("OLLAMA_API_KEY",),
     "cohere_chat": ("COHERE_API_KEY",),
@@ -82,16 +82,6 @@ def access(target: Target, provider: str, variables: Mapping[str, str]) -> dict[
         else _first(variables, f"{prefix}_BASE_URL", f"{prefix}_API_BASE")
     )
     return {key: value for key, value in found.items() if value}
-
-
-def ollama_address(variables: Mapping[str, str]) -> str:
-    """OLLAMA_HOST is read as Ollama reads it: the scheme, the host and the port are optional."""
-    given = _first(variables, "OLLAMA_API_BASE", "OLLAMA_HOST").rstrip("/")
-    if "://" not in given:
-        given = f"http://{'127.0.0.1' if given[:1] in ('', ':') else ''}{given}"
-        if not re.search(r":\d+(/|$)", given):
-            given += f":{_OLLAMA_PORT}"
-    return given.replace("://0.0.0.0", "://127.0.0.1")
 
 
 def shown_address(address: str) -> str:

@@ -1,25 +1,26 @@
 """The only module that touches litellm. Each function makes one request and never retries."""
 
-import copy
 import difflib
 import logging
 import os
 import threading
+import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from planner.messages import Message, Reply, Request
-from planner.protocols import Json
+from planner.messages import Json, Reply, Request
 from workbench.errors import ModelError
+from workbench.models import wire
 from workbench.models.access import access, key_variables, shown_address, without_secrets
-from workbench.models.failures import Attempt, CallError, explain
+from workbench.models.failures import Attempt, CallError, explain, failed_generation
 from workbench.models.target import OLLAMA, Target
 
 _importing = threading.Lock()
+_CLAUDE_HOSTS = ("anthropic", "azure_ai", "bedrock", "openrouter", "vertex_ai")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Endpoint:
     arguments: Mapping[str, Json] = field(repr=False)
     """What litellm needs to reach the model, its key included."""
     variables: Mapping[str, str] = field(repr=False)
+    provider: str = "openai"
+
+
+class _FailedGenerationError(CallError):
+    """The provider put the model's output, which is in `detail`, in an error."""
 
 
 def load_litellm() -> Any:
@@ -37,8 +43,10 @@ def load_litellm() -> Any:
 
 @cache
 def _configured_litellm() -> Any:
-    # Without these, importing it fetches a price list and loads any .env that it can find.
+    # Without these, importing it fetches a price list and loads any .env that it can find,
+    # and the first call to Anthropic fetches a list of headers.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     os.environ["LITELLM_MODE"] = "PRODUCTION"
     warnings.filterwarnings("ignore", "Pydantic serializer warnings|.*the `ReadOnly` qualifier")
     import litellm
@@ -57,41 +65,58 @@ def endpoint_of(
     arguments: dict[str, Json] = {"model": target.model, **access(target, provider, variables)}
     if provider == OLLAMA:
         _declare_free(target.model)
-        if target.options.context_window:
-            arguments["num_ctx"] = target.options.context_window
     key_variable = key_variables(target, provider)[0]
     if provider == "openai" and target.options.api_base and not target.options.api_key_env:
         key_variable = f"api_key_env in the alias {target.name}"
     address = shown_address(arguments.get("api_base", ""))
-    return Endpoint(Attempt(target.label, address, key_variable, timeout), arguments, variables)
+    attempt = Attempt(target.label, address, key_variable, timeout)
+    return Endpoint(attempt, arguments, variables, provider)
 
 
-def complete(endpoint: Endpoint, request: Request) -> Reply:
-    optional = {
-        "temperature": request.temperature,
-        "max_tokens": request.max_tokens,
-        "response_format": _response_format(request.schema) if request.schema else None,
+def model_facts(model: str) -> Mapping[str, Json]:
+    """The model's row in litellm's table. Its `get_model_info` would contact some providers."""
+    table = load_litellm().model_cost
+    return table.get(model) or table.get(model.partition("/")[2]) or {}
+
+
+def complete(
+    endpoint: Endpoint, request: Request, on_chunk: Callable[[str], None] | None = None
+) -> Reply:
+    """With `on_chunk` the reply is streamed. It gets an empty text for a chunk of reasoning."""
+    model = endpoint.attempt.model
+    arguments = {
+        "timeout": endpoint.attempt.timeout,
+        "max_retries": 0,
+        "drop_params": True,
+        **wire.encode_request(request, model, cache_marks=_takes_cache_marks(endpoint)),
+        **endpoint.arguments,
     }
+    try:
+        if on_chunk:
+            response = _stream(endpoint, arguments, on_chunk)
+        else:
+            with _explaining(endpoint):
+                response = load_litellm().completion(**arguments)
+    except _FailedGenerationError as error:
+        if (message := wire.parse_generation(error.detail)) is None:
+            raise
+        return wire.decode_message(message, request, model, endpoint.provider)
     with _explaining(endpoint):
-        response = load_litellm().completion(
-            messages=[_wire_message(message) for message in request.messages],
-            timeout=endpoint.attempt.timeout,
-            max_retries=0,
-            drop_params=True,
-            **{name: value for name, value in optional.items() if value is not None},
-            **endpoint.arguments,
-        )
         choice, usage = response.choices[0], getattr(response, "usage", None)
-    if choice.finish_reason == "content_filter" and not choice.message.content:
-        raise CallError(f"{endpoint.attempt.model} withheld its reply (content filter).", "refused")
-    return Reply(
-        text=choice.message.content or "",
-        model=endpoint.attempt.model,
+        message = choice.message.model_dump(mode="json")
+        reply = wire.decode_message(message, request, model, endpoint.provider)
+    specific = message.get("provider_specific_fields") or {}
+    if refusal := message.get("refusal") or specific.get("refusal"):
+        raise CallError(f"{model} declined to answer: {' '.join(str(refusal).split())}", "withheld")
+    if choice.finish_reason == "content_filter":
+        part = "the rest of " if reply.text else ""
+        raise CallError(f"{model} withheld {part}its reply (content filter).", "withheld")
+    return replace(
+        reply,
         prompt_tokens=getattr(usage, "prompt_tokens", 0) or 0,
         completion_tokens=getattr(usage, "completion_tokens", 0) or 0,
-        cost=response._hidden_params.get("response_cost") or 0.0,
+        cost=response._hidden_params.get("response_cost") or getattr(usage, "cost", 0) or 0.0,
         truncated=choice.finish_reason == "length",
-        reasoning=getattr(choice.message, "reasoning_content", None) or "",
     )
 
 
@@ -106,9 +131,72 @@ def embed(endpoint: Endpoint, texts: Sequence[str]) -> list[list[float]]:
         return [row["embedding"] for row in sorted(response.data, key=lambda row: row["index"])]
 
 
-def encodable(text: str) -> str:
-    """Half a surrogate pair, from a file name or a JSON escape, cannot be sent as UTF-8."""
-    return text.encode(errors="replace").decode()
+def _stream(endpoint: Endpoint, arguments: dict[str, Json], on_chunk: Callable[[str], None]) -> Any:
+    """The whole response, put together from its chunks."""
+    litellm, attempt = load_litellm(), endpoint.attempt
+    end = time.monotonic() + attempt.timeout
+    with _explaining(endpoint):
+        stream = litellm.completion(
+            stream=True, stream_options={"include_usage": True}, **arguments
+        )
+    chunks, received = [], False
+    with closing(stream):
+        with _explaining(endpoint):
+            whole = _plain_response(stream)
+        if whole:
+            on_chunk(whole.choices[0].message.content or "")
+            return whole
+        while True:
+            with _explaining(endpoint):
+                if time.monotonic() > end:
+                    raise TimeoutError
+                if (chunk := next(stream, None)) is None:
+                    break
+            chunks.append(chunk)
+            text = "".join(_chunk_texts(chunk))
+            received = received or bool(text)
+            on_chunk(text)
+    # litellm makes up a finish reason for a stream that ends without one.
+    if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+        if received:
+            raise CallError(f"The reply of {attempt.model} broke off. Retry later.", "server")
+        raise CallError(f"{attempt.model} sent no stream.", "refused", "no stream")
+    with _explaining(endpoint):
+        return litellm.stream_chunk_builder(
+            chunks, arguments["messages"], logging_obj=stream.logging_obj
+        )
+
+
+def _plain_response(stream: Any) -> Any:
+    """The response of an OpenAI-style server that ignored `stream`, so it is not paid for twice."""
+    response = getattr(stream.completion_stream, "response", None)
+    if response is None or "application/json" not in response.headers.get("content-type", ""):
+        return None
+    if not response.read().lstrip().startswith(b"{"):
+        return None
+    litellm = load_litellm()
+    whole = litellm.convert_to_model_response_object(response.json(), litellm.ModelResponse())
+    whole._hidden_params["response_cost"] = stream.logging_obj.response_cost_calculator(whole)
+    return whole
+
+
+def _chunk_texts(chunk: Any) -> Iterator[str]:
+    for choice in chunk.choices[:1]:
+        yield choice.delta.content or ""
+        for call in choice.delta.tool_calls or ():
+            if call.function.name:
+                yield f"\n{call.function.name} "
+            yield call.function.arguments or ""
+
+
+def _takes_cache_marks(endpoint: Endpoint) -> bool:
+    """Only Claude needs them. For Gemini, litellm would create a cache billed by the hour."""
+    model = endpoint.arguments["model"]
+    if endpoint.provider not in _CLAUDE_HOSTS or "claude" not in model:
+        return False
+    return bool(
+        endpoint.provider == "anthropic" or model_facts(model).get("supports_prompt_caching")
+    )
 
 
 @contextmanager
@@ -116,11 +204,19 @@ def _explaining(endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        text = without_secrets(
-            str(error), endpoint.variables, endpoint.arguments.get("api_key", "")
+        key = endpoint.arguments.get("api_key", "")
+        explained = explain(
+            error, without_secrets(str(error), endpoint.variables, key), endpoint.attempt
         )
+        if (generation := failed_generation(error)) is not None:
+            explained = _FailedGenerationError(
+                f"{endpoint.attempt.model} wrote a tool call that cannot be read, which the "
+                f"provider returned as failed_generation: {generation[:200]!r}. Retry later.",
+                "server",
+                generation,
+            )
         # Not chained: the original may quote the key, and a traceback would show it.
-        raise explain(error, text, endpoint.attempt) from None
+        raise explained from None
 
 
 def _provider_of(target: Target, aliases: Sequence[str]) -> str:
@@ -145,18 +241,3 @@ def _declare_free(model: str) -> str:
         prices = {"input_cost_per_token": 0.0, "output_cost_per_token": 0.0}
         load_litellm().model_cost[model] = {"litellm_provider": provider, "mode": "chat", **prices}
     return model
-
-
-def _response_format(schema: Mapping[str, Json]) -> Json:
-    # Strict mode would make every optional argument of every tool required.
-    # It is a copy because litellm rewrites a schema in place for some providers.
-    described = {"name": "reply", "schema": copy.deepcopy(dict(schema)), "strict": False}
-    return {"type": "json_schema", "json_schema": described}
-
-
-def _wire_message(message: Message) -> Json:
-    text = encodable(message.text)
-    if not message.images:
-        return {"role": message.role, "content": text}
-    pictures = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
-    return {"role": message.role, "content": [{"type": "text", "text": text}, *pictures]}

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from workbench.errors import ModelError, missing_extra
 from workbench.models.access import access, shown_address
-from workbench.models.discovery import ollama_models
 from workbench.models.embedding import MINILM, OFF, cached_minilm, embedding_model
 from workbench.models.local import embedded
 from workbench.models.local.source import DEFAULT, FALLBACK, find_on_disk
+from workbench.models.ollama import Ollama
 from workbench.models.options import Purpose
 from workbench.models.routing import Router
 from workbench.models.target import OLLAMA, Target, resolve
@@ -78,7 +78,7 @@ def _state(target: Target, variables: Mapping[str, str], root: Path) -> str:
     if provider != OLLAMA:
         return "ready, not called" if "api_key" in reach else "no key found, not called"
     address, model = shown_address(reach["api_base"]), target.model.partition("/")[2]
-    if (pulled := ollama_models(reach["api_base"], chat_only=False)) is None:
+    if (pulled := Ollama(reach["api_base"], reach.get("api_key", "")).names()) is None:
         raise ModelError(f"No Ollama answers at {address} for {model}. Start it with: ollama serve")
     if model not in pulled and f"{model}:latest" not in pulled:
         raise ModelError(f"Ollama at {address} lacks {model}. Run: ollama pull {model}")

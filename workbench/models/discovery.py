@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from workbench.errors import ModelError
-from workbench.models.access import ollama_address, shown_address
+from workbench.models.access import shown_address
 from workbench.models.local import embedded
+from workbench.models.ollama import Ollama, ollama_address
 from workbench.models.target import LOCAL
 
 BY_KEY = {
@@ -37,24 +38,8 @@ def discover(variables: Mapping[str, str]) -> Listed:
         if variables.get(variable, "").strip():
             return Listed((model,), f"found by {variable}")
     address = ollama_address(variables)
-    if models := ollama_models(address):
-        return Listed((f"ollama/{models[0]}",), f"found in Ollama at {shown_address(address)}")
+    if name := Ollama(address).newest_chat_model():
+        return Listed((f"ollama/{name}",), f"found in Ollama at {shown_address(address)}")
     if embedded.installed():
         return Listed((LOCAL,), "the embedded default")
     raise ModelError(NO_MODEL)
-
-
-def ollama_models(address: str, *, chat_only: bool = True) -> list[str] | None:
-    """Its models, the newest first. None when no Ollama answers there."""
-    import httpx
-
-    try:
-        listing = httpx.get(f"{address}/api/tags", timeout=2, trust_env=False).json()["models"]
-        return [
-            model["name"]
-            for model in listing
-            if not chat_only
-            or not ("embed" in model["name"] or "bert" in str(model.get("details")))
-        ]
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError):
-        return None

@@ -1,14 +1,15 @@
 """Turns texts into vectors, for tool search and the knowledge base."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from workbench.errors import ModelError
-from workbench.models import client, hub
-from workbench.models.retries import with_retries
+from workbench.models import client, hub, wire
+from workbench.models.retries import RetryPolicy, with_retries
 from workbench.models.target import resolve
 from workbench.workspace.settings.models import ModelSettings
 
@@ -88,7 +89,9 @@ class _MiniLM:
             self._model = self._model or self._load()
         # A batch is padded to its longest text, so texts of like length go together.
         order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
-        vectors = self._model.embed([client.encodable(texts[i]) for i in order], batch_size=_BATCH)
+        vectors = self._model.embed(
+            [wire.to_valid_utf8(texts[i]) for i in order], batch_size=_BATCH
+        )
         rows = dict(zip(order, vectors, strict=True))
         return _unit_rows([rows[index] for index in range(len(texts))])
 
@@ -121,7 +124,7 @@ class _Hosted:
 
     def embed(self, texts: Sequence[str]) -> "NDArray[np.float32]":
         # Providers refuse an empty text.
-        texts = [client.encodable(text) or " " for text in texts]
+        texts = [wire.to_valid_utf8(text) or " " for text in texts]
         batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
         rows = [row for batch in batches for row in self._request(batch)]
         if len(rows) != len(texts) or len({len(row) for row in rows}) > 1:
@@ -131,12 +134,8 @@ class _Hosted:
     def _request(self, texts: Sequence[str]) -> list[list[float]]:
         timeout = self._target.options.timeout or self._settings.model_timeout or 60
         endpoint = client.endpoint_of(self._target, self._variables(), timeout)
-        return with_retries(
-            lambda: client.embed(endpoint, texts),
-            self._settings.model_retries,
-            threading.Event(),
-            lambda text: None,
-        )
+        policy = RetryPolicy(self._settings.model_retries, deadline=time.monotonic() + timeout)
+        return with_retries(lambda: client.embed(endpoint, texts), policy)
 
 
 def _unit_rows(rows: Sequence[Any], width_if_empty: int = 0) -> "NDArray[np.float32]":

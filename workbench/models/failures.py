@@ -1,14 +1,30 @@
-"""Reads what litellm raised: what kind of failure it is, and one line that says what to do."""
+"""Classifies what litellm raised, and words it as one line that says what to do."""
 
+import json
 import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from typing import Literal
 
+from planner.errors import ContextOverflow
 from workbench.errors import ModelError
 
 Kind = Literal[
-    "key", "unreachable", "timeout", "quota", "rate", "overflow", "unknown", "refused", "server"
+    "key",
+    "unreachable",
+    "timeout",
+    "quota",
+    "daily_quota",
+    "rate",
+    "overloaded",
+    "overflow",
+    "unknown",
+    "refused",
+    "withheld",
+    "server",
 ]
 
 _OVERFLOW = re.compile(
@@ -16,26 +32,40 @@ _OVERFLOW = re.compile(
 )
 _UNREACHABLE = re.compile(r"ConnectError|ConnectionRefused|gaierror|UnsupportedProtocol|InvalidURL")
 _ABOUT_SCHEMA = re.compile(r"schema|grammar|(?<![a-z])format\b|structured", re.IGNORECASE)
+_LACKS_FEATURE = re.compile(
+    r"(support|implement).{0,30}\b(tool|function|stream)"
+    r"|\b(tool|function|stream).{0,40}(support|implement|requires)",
+    re.IGNORECASE,
+)
+_RETRY_DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?)s")
 _MESSAGE = re.compile(r"""["'](?:message|error)["']: ?(["'])((?:\\.|(?!\1).)+)\1""")
 _WRAPPING = re.compile(r"^(?:(?:litellm\.)?\w*(?:Error|Exception|Timeout)\b[\s:-]*)+")
 
 
 class CallError(ModelError):
-    """One request to one model failed."""
+    """One request to one model failed. `detail` is the provider's own message."""
 
-    def __init__(self, message: str, kind: Kind, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, kind: Kind, detail: str = "", retry_after: float | None = None
+    ) -> None:
         super().__init__(message)
         self.kind = kind
+        self.detail = detail
         self.retry_after = retry_after
 
     @property
     def transient(self) -> bool:
-        return self.kind in ("rate", "server")
+        return self.kind in ("rate", "overloaded", "server")
 
     @property
     def about_request(self) -> bool:
-        """The model is well, and may take the next request."""
-        return self.kind in ("overflow", "refused")
+        """The model is up, and may take the next request."""
+        return self.kind in ("overflow", "refused", "withheld")
+
+
+class PromptTooLongError(CallError, ContextOverflow):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "overflow")
 
 
 @dataclass(frozen=True)
@@ -56,20 +86,39 @@ def explain(error: Exception, text: str, attempt: Attempt) -> CallError:
     is_ollama = model.startswith("ollama/")
     start = "Start it with: ollama serve" if is_ollama else "Check the address and the server."
     get = f"Run: ollama pull {model.partition('/')[2]}" if is_ollama else "Check the name."
+    retry_after = _retry_after(error, text)
+    later = f"Retry in {retry_after:.0f} s" if retry_after else "Wait and retry"
     message = {
         # Providers quote parts of a wrong key, so their words are left out.
         "key": f"{model} refused the key, or got none. Check {attempt.key_variable}.",
         "unreachable": f"Cannot connect to {model}{where}: {_root_cause(error)}. {start}",
         "timeout": f"{model} timed out after {attempt.timeout:g} s. Retry, or raise the timeout.",
         "quota": f"The account for {model} has no credit left. Top it up, or use another model.",
-        "rate": f"{model} hit a rate limit. Wait and retry, or list a second model under `model`.",
+        "daily_quota": f"The daily quota for {model} is used up. Wait, or use another model.",
+        "rate": f"{model} hit a rate limit. {later}, or list a second model under `model`.",
+        "overloaded": f"{model} is overloaded. {later}, or list a second model under `model`.",
         "overflow": f"The prompt is too long for the context window of {model}: {detail}. "
         "Shorten the input, or use a model with a larger window.",
         "unknown": f"The model {model} was not found{where}: {detail}. {get}",
         "refused": f"{model} refused the request: {detail}.",
         "server": f"{model} failed{where}: {detail}. Retry later.",
     }[kind]
-    return CallError(message, kind, _retry_after(error))
+    if kind == "overflow":
+        return PromptTooLongError(message)
+    return CallError(message, kind, detail, retry_after)
+
+
+def failed_generation(error: Exception) -> str | None:
+    """The model's output, where Groq answers a tool call that it cannot parse with an error."""
+    for cause in _causes(error):
+        body = getattr(cause, "body", None)
+        with suppress(ValueError, LookupError, TypeError):
+            if not isinstance(body, dict):
+                body = json.JSONDecoder().raw_decode(text := str(cause), text.index("{"))[0]
+            body = body.get("error", body)
+            if body["code"] == "tool_use_failed":
+                return str(body["failed_generation"])
+    return None
 
 
 def _kind(error: Exception, text: str) -> Kind:
@@ -78,18 +127,30 @@ def _kind(error: Exception, text: str) -> Kind:
     types = " ".join(type(cause).__name__ for cause in causes)
     statuses = [getattr(getattr(cause, "response", None), "status_code", None) for cause in causes]
     status = next(filter(None, reversed(statuses)), getattr(error, "status_code", None))
+    # In a stream, litellm may put the error's code, such as `tool_use_failed`, in its place.
+    status = status if isinstance(status, int) else None
     if _UNREACHABLE.search(types):
         return "unreachable"
     if status != 504 and "Timeout" in types:
         return "timeout"
     if status == 401 or "AuthenticationError" in types:
         return "key"
-    if status == 402 or "insufficient_quota" in text or "exceeded your current quota" in text:
+    if status == 402 or "insufficient_quota" in text:
         return "quota"
+    # Gemini words its per-minute and per-day limits as OpenAI words an empty account.
+    if "exceeded your current quota" in text:
+        if "PerDay" in text:
+            return "daily_quota"
+        return "rate" if "PerMinute" in text or _RETRY_DELAY.search(text) else "quota"
     if status == 429:
         return "rate"
+    if status == 529 or "overloaded" in text.lower():
+        return "overloaded"
     if status == 413 or "ContextWindow" in types or _OVERFLOW.search(text):
         return "overflow"
+    # OpenRouter says so with a 404, and llama.cpp with a 500.
+    if _LACKS_FEATURE.search(_detail(text)):
+        return "refused"
     if status == 404:
         return "unknown"
     # Ollama and llama.cpp answer 500 to a schema that they cannot turn into a grammar.
@@ -118,9 +179,11 @@ def _detail(text: str) -> str:
     return (line if len(line) <= 200 else f"{line[:200]}…").rstrip(".") or "no reason given"
 
 
-def _retry_after(error: Exception) -> float | None:
+def _retry_after(error: Exception, text: str) -> float | None:
     for cause in _causes(error):
         headers = getattr(getattr(cause, "response", None), "headers", None) or {}
         if re.fullmatch(r"\d+(\.\d+)?", value := headers.get("retry-after", "")):
             return float(value)
-    return None
+        with suppress(ValueError):
+            return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
+    return max(map(float, _RETRY_DELAY.findall(text)), default=None)

@@ -1,21 +1,25 @@
 """The one way to a language model: routes a request, and falls back when a model fails."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from planner.messages import Reply, Request
+from planner.errors import ContextOverflow, Stopped
+from planner.messages import ModelInfo, Reply, Request
 from workbench.errors import ModelError
 from workbench.models import client
+from workbench.models.access import access
 from workbench.models.diagnosis import Diagnostic, diagnose
-from workbench.models.failures import Attempt, CallError
-from workbench.models.local.embedded import Embedded
+from workbench.models.failures import Attempt, CallError, PromptTooLongError
+from workbench.models.local.embedded import DEFAULT_CONTEXT, Embedded
+from workbench.models.ollama import Ollama, OllamaModel
 from workbench.models.options import ModelOptions
-from workbench.models.retries import with_retries
+from workbench.models.retries import RetryPolicy, with_retries
 from workbench.models.routing import Router
 from workbench.models.schemas import can_follow
 from workbench.models.target import LOCAL, OLLAMA, Target
@@ -23,11 +27,32 @@ from workbench.workspace.settings.models import ModelSettings
 
 _MAIN = ModelOptions()
 _HOSTED_TIMEOUT = 120.0
-_OWN_MACHINE_TIMEOUT = 600.0
+_LOCAL_TIMEOUT = 600.0
+_UNKNOWN_WINDOW = 32_000
 _EMBEDDED_MAX_TOKENS = 2048
 """A small model that starts repeating itself would otherwise fill its whole context."""
-_REST_SECONDS = 60.0
+_COOLDOWN_SECONDS = 60.0
 """How long a model that failed goes to the back of its list, so each round does not wait on it."""
+
+_STREAMING, _MUST_CALL, _TOOLS = "streaming", "a forced tool call", "native tool calls"
+_NAMED_IN_REFUSAL = {
+    _STREAMING: r"stream(?<!upstream)",
+    _MUST_CALL: r"tool.?choice",
+    _TOOLS: r"tool|function",
+}
+"""Optional parts of a request, and how a provider that refuses one refers to it."""
+
+
+@dataclass(frozen=True)
+class _Caller:
+    """The arguments of one `Gateway.complete`."""
+
+    request: Request | Callable[[ModelInfo], Request]
+    options: ModelOptions
+    on_text: Callable[[str], None] | None
+    on_wait: Callable[[str], None] | None
+    deadline: float | None
+    check_cancelled: Callable[[], None]
 
 
 class Gateway:
@@ -49,42 +74,65 @@ class Gateway:
         self._router = Router(settings, variables, model)
         self._embedded = Embedded(root, variables, notify)
         self._closed = threading.Event()
-        self._resting_until: dict[str, float] = {}
-        self._refused_schemas: set[tuple[str, int]] = set()
+        self._cooldown_until: dict[str, float] = {}
+        self._refused: dict[str, frozenset[str]] = {}
+        """The optional parts of a request that each model has refused."""
+        self._ollama_models: dict[str, OllamaModel] = {}
 
-    def complete(self, request: Request, choice: ModelOptions = _MAIN) -> Reply:
-        targets = self._ordered(choice, any(message.images for message in request.messages))
-        problems: list[str] = []
-        for target in targets:
+    def complete(
+        self,
+        request: Request | Callable[[ModelInfo], Request],
+        options: ModelOptions = _MAIN,
+        *,
+        on_text: Callable[[str], None] | None = None,
+        on_wait: Callable[[str], None] | None = None,
+        deadline: float | None = None,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Reply:
+        """Asks each model in turn. A callable builds the request for each one.
+
+        `on_text` gets the reply as it is written, and `on_wait` a countdown while a busy provider
+        is waited for, until `deadline` (by `time.monotonic`) at most. Raises ModelError, which is
+        also a ContextOverflow if a smaller request may work, or Stopped once `cancelled()`.
+        """
+
+        def check_cancelled() -> None:
+            if cancelled and cancelled():
+                raise Stopped("The request to the model was cancelled.")
             if self._closed.is_set():
                 raise ModelError("The workbench was closed before the model answered.")
-            if problems:
-                self._notify(f"{problems[-1]} Falling back to {target.name}.")
+
+        caller = _Caller(request, options, on_text, on_wait, deadline, check_cancelled)
+        images = isinstance(request, Request) and any(each.images for each in request.messages)
+        targets = self._ordered(options, images)
+        errors: list[ModelError] = []
+        for target in targets:
+            check_cancelled()
+            if errors:
+                self._notify(f"{errors[-1]} Falling back to {target.name}.")
             try:
-                return self._ask(target, request, choice)
+                return self._ask(target, caller, has_fallback=target is not targets[-1])
             except ModelError as error:
                 if len(targets) == 1:
                     raise
                 if not (isinstance(error, CallError) and error.about_request):
-                    self._resting_until[target.name] = time.monotonic() + _REST_SECONDS
-                problems.append(str(error))
-        numbered = " ".join(f"({n}) {problem}" for n, problem in enumerate(problems, 1))
-        raise ModelError(f"No model answered. {numbered}")
+                    self._cooldown_until[target.name] = time.monotonic() + _COOLDOWN_SECONDS
+                errors.append(error)
+        numbered = " ".join(f"({n}) {error}" for n, error in enumerate(errors, 1))
+        overflowed = any(isinstance(error, ContextOverflow) for error in errors)
+        raise (PromptTooLongError if overflowed else ModelError)(f"No model answered. {numbered}")
 
-    def names(self, choice: ModelOptions = _MAIN) -> list[str]:
+    def info(self, options: ModelOptions = _MAIN) -> ModelInfo:
+        """About the first model that would be tried. May download an embedded one."""
+        target = self._ordered(options, images=False)[0]
+        return self._info(target, self._refused.get(target.name, frozenset()))
+
+    def names(self, options: ModelOptions = _MAIN) -> list[str]:
         """The models that would be tried. Raises ModelError if there is none, or none allowed."""
-        return [target.label for target in self._router.targets(choice)]
+        return [target.label for target in self._router.targets(options)]
 
-    def guided(self, choice: ModelOptions = _MAIN) -> bool:
-        """Whether the first model needs leading in small steps. May download an embedded one."""
-        target = self._router.targets(choice)[0]
-        if target.options.guided is not None:
-            return target.options.guided
-        try:
-            return target.local_name is not None and self._embedded.is_small(target.local_name)
-        except ModelError:
-            # `complete` reports it, or falls back.
-            return False
+    def guided(self, options: ModelOptions = _MAIN) -> bool:
+        return self._is_small(self._router.targets(options)[0])
 
     def diagnose(self) -> list[Diagnostic]:
         """(name, ok, detail) rows. Imports no litellm, downloads nothing and calls no model."""
@@ -104,58 +152,149 @@ class Gateway:
         self._closed.set()
         self._embedded.close()
 
-    def _ordered(self, choice: ModelOptions, images: bool) -> list[Target]:
+    def _ordered(self, options: ModelOptions, images: bool) -> list[Target]:
         now = time.monotonic()
-        targets = self._router.targets(choice, images=images)
-        return sorted(targets, key=lambda target: self._resting_until.get(target.name, now) > now)
+        targets = self._router.targets(options, images=images)
+        return sorted(targets, key=lambda target: self._cooldown_until.get(target.name, now) > now)
 
-    def _ask(self, target: Target, request: Request, choice: ModelOptions) -> Reply:
-        options = target.options
-        temperatures = (choice.temperature, request.temperature, options.temperature)
-        limits = [limit for limit in (request.max_tokens, options.max_tokens) if limit]
-        request = replace(
+    def _info(self, target: Target, refused: frozenset[str]) -> ModelInfo:
+        native, window = False, DEFAULT_CONTEXT
+        # A model that cannot be reached is reported, or passed over, when it is asked.
+        with suppress(ModelError):
+            if target.local_name is not None:
+                native = self._embedded.calls_tools(target.local_name)
+            elif target.provider == OLLAMA:
+                model = self._ollama_model(target)
+                native, window = "tools" in model.capabilities, model.window
+            else:
+                facts = client.model_facts(target.model)
+                native = bool(facts.get("supports_function_calling"))
+                window = facts.get("max_input_tokens") or _UNKNOWN_WINDOW
+        return ModelInfo(
+            target.options.tool_calls or ("native" if native and _TOOLS not in refused else "json"),
+            target.options.context_window or window,
+            self._is_small(target),
+        )
+
+    def _is_small(self, target: Target) -> bool:
+        if target.options.guided is not None:
+            return target.options.guided
+        with suppress(ModelError):
+            return target.local_name is not None and self._embedded.is_small(target.local_name)
+        return False
+
+    def _ollama_model(self, target: Target) -> OllamaModel:
+        if target.name not in self._ollama_models:
+            found = access(target, OLLAMA, self._variables())
+            ollama = Ollama(found["api_base"], found.get("api_key", ""))
+            if (model := ollama.show(target.model.partition("/")[2])) is None:
+                return OllamaModel()
+            self._ollama_models[target.name] = model
+        return self._ollama_models[target.name]
+
+    def _ask(self, target: Target, caller: _Caller, has_fallback: bool) -> Reply:
+        """Asks again without each optional part of the request that the provider refuses."""
+        refused = self._refused.get(target.name, frozenset())
+        notices = []
+        while True:
+            request = self._build_request(target, caller, refused)
+            stream = caller.on_text is not None and _STREAMING not in refused
+            try:
+                reply = self._send(target, request, caller, stream, has_fallback)
+                break
+            except CallError as error:
+                used = {
+                    _STREAMING: stream,
+                    _MUST_CALL: request.must_call and request.functions,
+                    _TOOLS: request.functions
+                    and callable(caller.request)
+                    and not target.options.tool_calls,
+                }
+                named = (
+                    part
+                    for part, pattern in _NAMED_IN_REFUSAL.items()
+                    if used[part] and part not in refused
+                    if re.search(pattern, error.detail, re.IGNORECASE)
+                )
+                part = next(named, None)
+                if error.kind != "refused" or not (part or request.schema):
+                    raise
+                refused |= {part or _schema_key(request)}
+                notices.append(f"{error} Going on without {part or 'a JSON schema'}.")
+        # Only now is it known that these were the cause.
+        self._refused[target.name] = refused | self._refused.get(target.name, frozenset())
+        for notice in notices:
+            self._notify(notice)
+        if not (reply.text.strip() or reply.tool_calls or reply.truncated) and reply.reasoning:
+            self._notify(f"{reply.model} sent only reasoning, which is taken as its reply.")
+            reply = replace(reply, text=reply.reasoning)
+        if caller.on_text and not stream and reply.text:
+            caller.on_text(reply.text)
+        return reply
+
+    def _build_request(self, target: Target, caller: _Caller, refused: frozenset[str]) -> Request:
+        request = caller.request
+        if not isinstance(request, Request):
+            request = request(self._info(target, refused))
+        temperatures = (caller.options.temperature, request.temperature, target.options.temperature)
+        limits = [limit for limit in (request.max_tokens, target.options.max_tokens) if limit]
+        constrained = (
+            request.schema
+            and can_follow(target, dict(request.schema))
+            and _schema_key(request) not in refused
+        )
+        return replace(
             request,
             temperature=next((value for value in temperatures if value is not None), None),
             max_tokens=min(
                 limits, default=_EMBEDDED_MAX_TOKENS if target.provider == LOCAL else None
             ),
+            schema=request.schema if constrained else None,
+            must_call=request.must_call and _MUST_CALL not in refused,
         )
 
-        def send(request: Request) -> Reply:
-            return with_retries(
-                lambda: client.complete(self._endpoint(target, choice), request),
-                self._settings.model_retries,
-                self._closed,
-                self._notify,
-            )
+    def _send(
+        self, target: Target, request: Request, caller: _Caller, stream: bool, has_fallback: bool
+    ) -> Reply:
+        def on_chunk(text: str) -> None:
+            caller.check_cancelled()
+            if text and caller.on_text:
+                caller.on_text(text)
 
-        unconstrained = replace(request, schema=None)
-        if not request.schema or not can_follow(target, dict(request.schema)):
-            return send(unconstrained)
-        # By schema, since a provider that refuses one may well take a simpler one.
-        pairing = (target.name, hash(json.dumps(dict(request.schema))))
-        if pairing in self._refused_schemas:
-            return send(unconstrained)
-        try:
-            return send(request)
-        except CallError as error:
-            if error.kind != "refused":
-                raise
-            reply = send(unconstrained)
-            self._refused_schemas.add(pairing)
-            self._notify(f"{error} Going on without a JSON schema.")
-            return reply
+        def send() -> Reply:
+            endpoint = self._endpoint(target, caller.options)
+            return client.complete(endpoint, request, on_chunk if stream else None)
 
-    def _endpoint(self, target: Target, choice: ModelOptions) -> client.Endpoint:
-        usual = _OWN_MACHINE_TIMEOUT if target.provider in (LOCAL, OLLAMA) else _HOSTED_TIMEOUT
-        timeout = choice.timeout or target.options.timeout or self._settings.model_timeout or usual
-        if target.local_name is None:
-            aliases = list(self._settings.models)
-            return client.endpoint_of(target, self._variables(), timeout, aliases)
-        name, server = self._embedded.serve(target.local_name, target.options.context_window)
-        arguments = {
-            "model": "openai/embedded",
-            "api_base": f"{server.address}/v1",
-            "api_key": server.key,
-        }
-        return client.Endpoint(Attempt(f"{LOCAL}/{name}", "", "", timeout), arguments, {})
+        patient = "model_retries" not in self._settings.model_fields_set
+        return with_retries(
+            send,
+            RetryPolicy(self._settings.model_retries, caller.deadline, patient, has_fallback),
+            notify=self._notify,
+            on_wait=caller.on_wait,
+            check_cancelled=caller.check_cancelled,
+        )
+
+    def _endpoint(self, target: Target, options: ModelOptions) -> client.Endpoint:
+        usual = _LOCAL_TIMEOUT if target.provider in (LOCAL, OLLAMA) else _HOSTED_TIMEOUT
+        timeout = options.timeout or target.options.timeout or self._settings.model_timeout or usual
+        if target.local_name is not None:
+            name, server = self._embedded.serve(target.local_name, target.options.context_window)
+            arguments = {
+                "model": "openai/embedded",
+                "api_base": f"{server.address}/v1",
+                "api_key": server.key,
+            }
+            return client.Endpoint(Attempt(f"{LOCAL}/{name}", "", "", timeout), arguments, {})
+        aliases = list(self._settings.models)
+        endpoint = client.endpoint_of(target, self._variables(), timeout, aliases)
+        if target.provider != OLLAMA:
+            return endpoint
+        window = target.options.context_window or self._ollama_model(target).window
+        # Otherwise Ollama silently drops the start of a conversation that outgrows the window.
+        sized = {"num_ctx": window, "extra_body": {"truncate": False, "shift": False}}
+        return replace(endpoint, arguments={**endpoint.arguments, **sized})
+
+
+def _schema_key(request: Request) -> str:
+    """Refusals are remembered by schema, since a provider may accept a simpler one."""
+    return f"schema {hash(json.dumps(dict(request.schema or {})))}"

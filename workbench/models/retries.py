@@ -1,33 +1,77 @@
-"""The one place where a request to a model is tried again."""
+"""Tries a request again after a rate limit or a server error, and shows the wait."""
 
+import math
 import random
-import threading
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from workbench.models.failures import CallError
 
 T = TypeVar("T")
 
-_FIRST_WAIT = 0.5
-_LONGEST_WAIT = 30.0
+_SHORT_WAIT = 30.0
+"""With another model to fall back to, no longer wait is made."""
+_MAX_WAITING = 300.0
+"""In all, for a caller with no deadline."""
+_BACKOFFS = 6
+"""For a busy provider that names no time. Together they outlast a per-minute limit."""
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    retries: int
+    deadline: float | None
+    """By `time.monotonic`."""
+    patient: bool = False
+    """Whether a busy provider is waited for beyond `retries`."""
+    has_fallback: bool = False
+
+    def delay(self, error: CallError, failures: int, waited: float) -> float | None:
+        """Seconds until the next try, or None to give up. `failures` includes this one."""
+        if not error.transient:
+            return None
+        busy = error.kind != "server"
+        # The jitter keeps parallel sub-agents from all coming back at once.
+        backoff = min(
+            2.0 ** (min(failures, 9) - (1 if busy else 2)) * random.uniform(1, 1.5), _SHORT_WAIT
+        )
+        delay = backoff if error.retry_after is None else error.retry_after
+        if failures > self.retries:
+            worth_waiting = failures <= _BACKOFFS if error.retry_after is None else delay >= 1
+            if not (busy and worth_waiting and self.patient and not self.has_fallback):
+                return None
+        left = _MAX_WAITING - waited if self.deadline is None else self.deadline - time.monotonic()
+        return None if delay > left or (self.has_fallback and delay > _SHORT_WAIT) else delay
 
 
 def with_retries(
-    request: Callable[[], T], retries: int, closed: threading.Event, notify: Callable[[str], None]
+    send: Callable[[], T],
+    policy: RetryPolicy,
+    *,
+    notify: Callable[[str], None] = lambda text: None,
+    on_wait: Callable[[str], None] | None = None,
+    check_cancelled: Callable[[], None] = lambda: None,
 ) -> T:
-    for number in range(retries):
+    """`on_wait` gets a countdown. Without it, `notify` is told of each wait once."""
+    failures, waited = 0, 0.0
+    while True:
         try:
-            return request()
+            return send()
         except CallError as error:
-            wait = error.retry_after
-            if wait is None:
-                # The jitter keeps parallel sub-agents from all coming back at once.
-                wait = min(_FIRST_WAIT * 2**number * random.uniform(1, 1.5), _LONGEST_WAIT)
-            if not error.transient or wait > _LONGEST_WAIT:
+            failures += 1
+            if (delay := policy.delay(error, failures, waited)) is None:
                 raise
-            cause = "hit a rate limit" if error.kind == "rate" else "failed"
-            notify(f"The model {cause}; trying again in {wait:.1f} s.")
-            if closed.wait(wait):
-                raise
-    return request()
+            cause = {"rate": "hit a rate limit", "overloaded": "is overloaded"}.get(
+                error.kind, "failed"
+            )
+        if on_wait is None or cause == "failed":
+            notify(f"The model {cause}; trying again in {delay:.1f} s.")
+        waited += delay
+        end, shown = time.monotonic() + delay, 0
+        while (left := end - time.monotonic()) > 0:
+            check_cancelled()
+            if on_wait and cause != "failed" and shown != (shown := math.ceil(left)):
+                on_wait(f"The model {cause}; trying again in {shown} s.")
+            time.sleep(min(left, 0.1))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 
 from workbench.errors import ModelError
-from workbench.models.access import ollama_address
-from workbench.models.discovery import BY_KEY, Listed, discover, ollama_models
+from workbench.models.discovery import BY_KEY, Listed, discover
+from workbench.models.ollama import Ollama, ollama_address
 from workbench.models.options import ModelOptions, Purpose
 from workbench.models.target import LOCAL, OLLAMA, Target, resolve
 from workbench.workspace.settings.models import ModelSettings
@@ -73,8 +73,9 @@ class Router:
         for name in (*self.listed(purpose).names, *self._settings.models, *BY_KEY.values(), LOCAL):
             if resolve(name, self._settings).provider == wanted:
                 return name
-        if wanted == OLLAMA and (models := ollama_models(ollama_address(self._variables()))):
-            return f"ollama/{models[0]}"
+        ollama = Ollama(ollama_address(self._variables()))
+        if wanted == OLLAMA and (newest := ollama.newest_chat_model()):
+            return f"ollama/{newest}"
         raise ModelError(f"No model of the provider {provider} is set up. Name the model too.")
 
     def _refuse_unless_allowed(self, target: Target) -> None:

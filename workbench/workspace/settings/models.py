@@ -36,7 +36,7 @@ class Alias(Section):
     provider: Name | None = None
     """Put before `model` with a slash."""
     context_window: PositiveInt | None = None
-    """Sent to Ollama as `num_ctx`, and sizes the embedded model. No other provider sees it."""
+    """In tokens. Prompts are sized to it, and so are Ollama's and the embedded model's windows."""
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     timeout: PositiveFloat | None = None
     max_tokens: PositiveInt | None = None
@@ -48,8 +48,10 @@ class Alias(Section):
     """The name of the variable that holds the key."""
     structured_output: bool | None = None
     """Whether to send a JSON schema. Unset, one is sent where the model can follow it."""
+    tool_calls: Literal["native", "json"] | None = None
+    """How steps travel. Unset, `native` for a model known to support it, and otherwise `json`."""
     guided: bool | None = None
-    """Whether the planner leads the model in small steps. On for small embedded models."""
+    """Whether the model gets short prompts and few choices. On for small embedded models."""
 
 
 class ModelSettings(Section):

@@ -1,10 +1,13 @@
-"""Gate: warns when a live or staged tool seems to do the same job."""
+"""Gate: warns when a live or staged tool seems to do the same job.
+
+Tools are compared by the cosine of their word stems. A stem weighs more the rarer it is in the
+catalog, and more in a name than in a description.
+"""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
 
 from planner.names import canonical
 from workbench.catalog.lexical import terms
@@ -14,119 +17,16 @@ from workbench.gates.analysis.sources import line_of
 from workbench.gates.context import GateContext
 from workbench.gates.report import UNREADABLE, Finding, Verdict, judge
 
-THRESHOLD = 0.56
+THRESHOLD = 0.78
+"""High, as `csv-total` and `csv-average` share every word but one."""
+SAME_NAME_THRESHOLD = 0.47
+"""Applies when one tool has all the words of the other's name."""
 BUILTIN_THRESHOLD = 0.7
 """A built-in is described in words such as list, status and send, which many tools need."""
 NAME_WEIGHT = 1.5
-APART = 0.72
-"""Scales the score of tools such as `csv-total` and `csv-average`, alike in all but their point."""
-MOST = 3
+MAX_SIMILAR = 3
 
 _DIGIT = re.compile(r"(?<![^\W_])\d(?![^\W_])")
-_FILLER = """every given specified named tool use using return get fetch retrieve look lookup
-compute calculate give take value input result provide"""
-_SAME = (
-    "sum total add adder addition summation",
-    "average mean avg",
-    "count counter tally many number",
-    "multiply product multiplication times",
-    "column field",
-    "row record",
-    "file document doc",
-    "folder directory dir",
-    "text string str",
-    "search find query grep",
-    "delete remove erase",
-    "create make generate build",
-    "convert transform turn conversion",
-    "check validate verify test whether",
-    "sort rank",
-    "summarize summarise summary",
-    "price cost",
-    "stock inventory",
-    "customer client",
-    "shipping delivery",
-    "image picture photo",
-    "url link",
-    "email mail",
-    "write save store",
-    "read load",
-    "largest biggest maximum max highest",
-    "smallest minimum min lowest",
-    "unique distinct deduplicate dedupe",
-    "merge join combine concatenate",
-)
-"""Words that tool descriptions use for one idea."""
-
-
-def similar_tools(
-    name: str,
-    description: str,
-    specs: Iterable[ToolSpec],
-    is_builtin: Callable[[str], bool] = lambda _: False,
-) -> list[ToolSpec]:
-    """The few of `specs` that most resemble this tool, closest first; never its own namesake."""
-    mine, wording = _bag(name, description), _words(description)
-    others = [(spec, _bag(spec.name, spec.description)) for spec in specs]
-    spread = Counter(word for _, bag in others for word in bag)
-    # The constants keep a small catalog from treating every shared word as a common one.
-    rarity = {it: math.log((len(others) + 100) / (spread[it] + 3)) for it in (*spread, *mine)}
-
-    def weighed(bag: dict[str, float]) -> dict[str, float]:
-        return {word: weight * rarity[word] for word, weight in bag.items()}
-
-    vector = weighed(mine)
-    scored = []
-    for spec, bag in others:
-        if not mine.keys().isdisjoint(bag) and canonical(spec.name) != canonical(name):
-            score = _cosine(vector, weighed(bag))
-            if _stands_apart(name, bag) and _stands_apart(spec.name, mine):
-                score *= APART
-            if len(wording) > 1 and bag.keys() >= set(wording):
-                score = 1.0 if _words(spec.description) == wording else score
-            least = BUILTIN_THRESHOLD if is_builtin(spec.name) else THRESHOLD
-            if score >= least and not _reversed(name, spec.name):
-                scored.append((score, spec))
-    scored.sort(key=lambda pair: (-pair[0], pair[1].name))
-    return [spec for _, spec in scored[:MOST]]
-
-
-def _cosine(first: dict[str, float], second: dict[str, float]) -> float:
-    shared = sum(weight * second.get(term, 0) for term, weight in first.items())
-    return shared / (math.hypot(*first.values()) * math.hypot(*second.values()))
-
-
-def _stands_apart(name: str, other: dict[str, float]) -> bool:
-    return any(word not in other for word in _words(name))
-
-
-def _reversed(first: str, second: str) -> bool:
-    """`csv-to-json` and `json-to-csv` have the same words and opposite jobs."""
-    halves = canonical(first).split("-to-")
-    return len(halves) == 2 and halves[::-1] == canonical(second).split("-to-")
-
-
-def _bag(name: str, description: str) -> dict[str, float]:
-    return dict.fromkeys(_words(description), 1.0) | dict.fromkeys(_words(name), NAME_WEIGHT)
-
-
-def _words(text: str) -> tuple[str, ...]:
-    """A lone digit counts, as it is all that tells `phase-1` from `phase-2`."""
-    return tuple(filter(None, map(_idea, (*terms(text), *_DIGIT.findall(text)))))
-
-
-@lru_cache(maxsize=50_000)
-def _idea(term: str) -> str:
-    """The one word that stands for a stem and its synonyms. Nothing, for filler."""
-    ideas = _ideas()
-    doer = term[:-2] if term.endswith("er") and len(term) > 6 and term not in ideas else term
-    return ideas.get(doer, doer)
-
-
-@cache
-def _ideas() -> dict[str, str]:
-    same = {term: terms(group)[0] for group in _SAME for term in terms(group)}
-    return same | dict.fromkeys(terms(_FILLER), "")
 
 
 def check(context: GateContext) -> Verdict:
@@ -148,3 +48,61 @@ def check(context: GateContext) -> Verdict:
         )
         for other in similar
     )
+
+
+def similar_tools(
+    name: str,
+    description: str,
+    specs: Iterable[ToolSpec],
+    is_builtin: Callable[[str], bool] = lambda _: False,
+) -> list[ToolSpec]:
+    """The few of `specs` that most resemble this tool, closest first. Its own name is skipped."""
+    mine, wording = _bag(name, description), _stems(description)
+    others = [(spec, _bag(spec.name, spec.description)) for spec in specs]
+    counts = Counter(stem for _, bag in others for stem in bag)
+    # The constants keep a small catalog from treating every shared word as a common one.
+    rarity = {it: math.log((len(others) + 100) / (counts[it] + 3)) for it in (*counts, *mine)}
+
+    def weigh(bag: dict[str, float]) -> dict[str, float]:
+        return {stem: weight * rarity[stem] for stem, weight in bag.items()}
+
+    vector, scored = weigh(mine), []
+    for spec, bag in others:
+        if mine.keys().isdisjoint(bag) or canonical(spec.name) == canonical(name):
+            continue
+        same_wording = len(wording) > 1 and _stems(spec.description) == wording
+        score = 1.0 if same_wording else _cosine(vector, weigh(bag))
+        named = _spells_out(bag, name) or _spells_out(mine, spec.name)
+        threshold = SAME_NAME_THRESHOLD if named else THRESHOLD
+        if is_builtin(spec.name):
+            threshold = max(threshold, BUILTIN_THRESHOLD)
+        if score >= threshold and not _are_inverses(name, spec.name):
+            scored.append((score, spec))
+    scored.sort(key=lambda pair: (-pair[0], pair[1].name))
+    return [spec for _, spec in scored[:MAX_SIMILAR]]
+
+
+def _cosine(first: dict[str, float], second: dict[str, float]) -> float:
+    shared = sum(weight * second.get(stem, 0) for stem, weight in first.items())
+    return shared / (math.hypot(*first.values()) * math.hypot(*second.values()))
+
+
+def _spells_out(bag: dict[str, float], name: str) -> bool:
+    """A name of one word is too little: `get-order` mentions the customer of `get-customer`."""
+    stems = set(_stems(name))
+    return len(stems) > 1 and bag.keys() >= stems
+
+
+def _are_inverses(first: str, second: str) -> bool:
+    """`csv-to-json` and `json-to-csv` have the same words and opposite jobs."""
+    halves = canonical(first).split("-to-")
+    return len(halves) == 2 and halves[::-1] == canonical(second).split("-to-")
+
+
+def _bag(name: str, description: str) -> dict[str, float]:
+    return dict.fromkeys(_stems(description), 1.0) | dict.fromkeys(_stems(name), NAME_WEIGHT)
+
+
+def _stems(text: str) -> list[str]:
+    """A lone digit counts, as it is all that tells `phase-1` from `phase-2`."""
+    return [*terms(text), *_DIGIT.findall(text)]

@@ -1,9 +1,11 @@
 import json
-import shutil
+from dataclasses import replace
 
 import pytest
 
 from tests.support import write_tool
+from workbench.proposals.save_as.builder import build_plan
+from workbench.runs.records import RunRequest, StepRecord
 
 ORDERS = """
     def tool(order: str) -> dict:
@@ -58,12 +60,12 @@ def test_copied_literals_become_references_and_the_next_time_costs_no_model_call
 
     run = wb.execute([{"type": "saved", "order": "B-20"}])
 
-    assert run.answer == "Order B-20 costs $22.5."
+    assert run.answer == 22.5
     assert (run.usage.model_calls, len(model.requests)) == (0, asked)
     assert saved["description"] == "What does order <order> cost?"
     assert saved["origin"]["kind"] == "run"
     assert set(saved["reaches"]) == {"get-order", "unit-price", "multiply"}
-    assert wb.call("saved") == "Order A-17 costs $37.5."
+    assert wb.call("saved") == 37.5
 
 
 @pytest.mark.parametrize(
@@ -74,6 +76,7 @@ def test_copied_literals_become_references_and_the_next_time_costs_no_model_call
         "Yes, 37.5 is within the budget.",
         "It is Shipped, and costs 37.5.",
         "Thirty-seven fifty.",
+        "Order A-17 costs $result3.",
     ],
 )
 def test_wording_that_rests_on_the_old_results_gives_way_to_the_new_ones(wb, save, wording):
@@ -103,7 +106,7 @@ def test_a_result_that_the_model_overwrote_is_still_there_to_refer_to(wb, save):
     bolt, nut = ({"type": "unit-price", "sku": sku, "out": "$r"} for sku in ("bolt", "nut"))
     save("Prices of bolt and nut", bolt, nut, say("bolt: 12.5, nut: $r"))
 
-    assert wb.call("saved", {"sku": "nut", "sku_2": "bolt"}) == "nut: 2.25, bolt: 12.5"
+    assert wb.call("saved", {"sku": "nut", "sku_2": "bolt"}) == {"r": 2.25, "r_2": 12.5}
 
 
 def test_equal_values_in_the_goal_are_separate_parameters(wb, save):
@@ -118,11 +121,25 @@ def test_an_answer_that_equals_an_input_by_chance_is_not_taken_for_it(wb, save):
     assert wb.call("saved", {"a": 2, "b": 5}) == 10
 
 
-def test_values_inside_a_text_argument_are_traced(wb, save):
+def test_a_text_argument_that_only_contains_known_values_stays_and_is_pointed_out(wb, save):
     note = {"type": "echo", "text": "A-17: 3 of bolt for desk 12"}
-    save("Label order A-17 for desk 12", ORDER, note, say("A-17: 3 of bolt for desk 12"))
+    saved = save("Label order A-17 for desk 12", ORDER, note, say("$result2"))
 
-    assert wb.call("saved", {"order": "B-20", "text_part": 4}) == "B-20: 10 of nut for desk 4"
+    assert list(saved["parameters"]["properties"]) == ["order"]
+    assert saved["caveats"] == ["Step 2 (echo) keeps what the model wrote for text."]
+
+
+@pytest.mark.parametrize("goal", ["Twice order A-17", "Twice 17.5", "Twice 1,17", "Twice -17"])
+def test_a_part_of_a_word_of_the_goal_is_not_a_parameter(save, goal):
+    saved = save(goal, {"type": "multiply", "a": 17, "b": 2}, say("$result1"))
+
+    assert saved["plan"][0] == {"type": "multiply", "a": 17, "b": 2, "out": "$multiply"}
+
+
+def test_a_value_in_both_the_goal_and_a_result_is_pointed_out(save):
+    saved = save("Twice the 3 in A-17", ORDER, {"type": "multiply", "a": 3, "b": 2}, say(6))
+
+    assert "takes $a, but $get_order.quantity had the same value" in " ".join(saved["caveats"])
 
 
 def test_a_value_that_the_model_worked_out_itself_is_pointed_out(save):
@@ -149,16 +166,25 @@ def test_a_branch_that_the_model_wrote_is_decided_anew(wb, save):
     assert wb.call("saved", {"limit": 2}) == "Yes"
 
 
-def test_a_small_models_guided_run_is_saved_too(wb, save, workspace, monkeypatch):
-    monkeypatch.setenv("WORKBENCH_MODEL", "small")
-    settings = "builtins: false\nmodels: {small: {model: openai/scripted, guided: true}}\n"
-    (workspace / "workbench.yaml").write_text(settings)
-    for name in ("unit-price", "multiply", "echo"):
-        shutil.rmtree(workspace / "src/tools" / name)
+def test_a_run_that_guided_mode_journalled_is_saved_too(wb):
+    order = {"id": "A-17", "status": "shipped"}
+    rounds = [{"type": "get-order", "args": {"order": "A-17"}}, say("$result1.status")]
+    first, second = ({"error": None, "steps": [step], "untrusted": []} for step in rounds)
+    records = [
+        StepRecord("note/guided/", "note", "guided", "done", value=True),
+        StepRecord("r0/briefing", "check", "check", "done", value={"tools": []}),
+        StepRecord("r1/check", "check", "check", "done", value=first),
+        StepRecord("r1/0", "call", "get-order", "done", {"order": "A-17"}, order),
+        StepRecord("r2/reply", "reply", "reply", "done", value={"text": "It is shipped."}),
+        StepRecord("r2/check", "check", "check", "done", value=second),
+        StepRecord("r2/0", "control", "say", "done", value="shipped"),
+    ]
+    run = replace(wb.execute([say("")]), request=RunRequest("What is the status of order A-17?"))
+    specs = {tool.name: tool.spec for tool in wb.tools()}
 
-    save("What is the status of order A-17?", "It is shipped.")
+    plan = build_plan(run, records, specs.get)
 
-    assert "packed" in wb.call("saved", {"order": "B-20"})
+    assert wb.execute(plan.steps, {"order": "B-20"}).answer == "packed"
 
 
 def test_variables_become_parameters_and_a_secret_gets_no_default(wb, cli):

@@ -1,163 +1,226 @@
-"""Makes one plan of a run's steps, and proves that it would have made the run's calls."""
+"""Builds one plan from a run's steps, and checks that it would have made the run's calls.
 
+Only whole values are replaced, and only on an exact match. Anything else stays, with a caveat.
+"""
+
+import itertools
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from planner.errors import PlanError, StepError, Stopped
 from planner.executor import execute
 from planner.names import canonical
 from planner.plan import parse_plan
 from planner.protocols import Json
-from planner.steps import Call, If, Speak, Step, While, walk
+from planner.references import as_text, whole_reference
+from planner.steps import Call, If, Speak, Step, walk
 from workbench.errors import InputError
-from workbench.proposals.save_as.answers import Answer
-from workbench.proposals.save_as.literals import Literals, Parameter, Place, residue
-from workbench.proposals.save_as.playback import Playback, Rehearsal, Specs
-from workbench.proposals.save_as.retracing import Retracing
-from workbench.proposals.save_as.rewriting import (
+from workbench.proposals.save_as.playback import KeptStep, Playback, RunSteps, Specs, StrictPlayback
+from workbench.proposals.save_as.steps import (
+    REFERENCE,
+    VariableNames,
     as_json,
-    each_leaf,
     leaves,
     names_read,
-    throughout,
+    rewrite,
     with_inputs,
 )
-from workbench.proposals.save_as.sources import fields_of
-from workbench.runs.records import Run
-from workbench.runs.records import StepRecord as Record
+from workbench.runs.records import Run, RunRequest, StepRecord
+
+_MAX_FIELDS = 2000
 
 
 @dataclass(frozen=True)
-class Routine:
+class Parameter:
+    value: Json
+    """What it was in the run."""
+    schema: Mapping[str, Json] = field(default_factory=dict)
+    """Of the argument that it first filled."""
+    span: tuple[int, int] | None = None
+    """Where the goal names it. None for a variable of the run."""
+
+
+@dataclass(frozen=True)
+class SavedPlan:
     steps: list[Json]
     parameters: Mapping[str, Parameter]
     tools: list[str]
     caveats: list[str]
-    """What a reviewer should know, where the run left room for doubt."""
+    """What a reviewer should check."""
 
 
-def generalise(run: Run, records: Sequence[Record], specs: Specs) -> Routine:
-    playback = Playback({record.path: record for record in records}, specs)
-    retracing = Retracing(run, playback)
-    taken = list(retracing.steps())
-    steps = [each.step for each in taken]
-    tools = list(dict.fromkeys(each.type for each in walk(steps) if isinstance(each, Call)))
-    if not steps or not (tools or retracing.authored):
+def build_plan(run: Run, records: Sequence[StepRecord], specs: Specs) -> SavedPlan:
+    playback = Playback(records, specs)
+    source = RunSteps(run.request, playback)
+    builder = _PlanBuilder(run.request, source.names, specs)
+    steps = [builder.parameterize(kept, number) for number, kept in enumerate(source, 1)]
+    calls = (each.type for each in walk(steps) if isinstance(each, Call))
+    tools = [name for name in dict.fromkeys(calls) if name != "fail" or specs(name)]
+    if not steps or (source.by_model and not tools):
         raise InputError(f"Run {run.id} called no tool that a plan could call again.")
-    places = [
-        Place(f"Step {number} ({each.step.type})", fields_of(each.seen))
-        for number, each in enumerate(taken, 1)
-    ]
-    drafting = _Drafting(Literals(run.goal, run.request.variables, retracing.names), specs)
-    steps = drafting.traced(steps, places)
-    if not retracing.authored:
-        steps = drafting.answered(steps, places[-1])
+    if source.by_model:
+        steps = builder.with_answer(steps)
     read = names_read(steps)
-    parameters = {name: p for name, p in drafting.literals.parameters.items() if name in read}
-    source: list[Json] = list(map(as_json, steps))
+    parameters = {name: each for name, each in builder.parameters.items() if name in read}
+    plan: list[Json] = list(map(as_json, steps))
     try:
-        rehearsal = Rehearsal(playback)
+        strict = StrictPlayback(playback)
         values = {name: each.value for name, each in parameters.items()}
-        execute(parse_plan(source), rehearsal, rehearsal, variables=values)
+        execute(parse_plan(plan), strict, strict, variables=values)
     except (PlanError, StepError, Stopped) as error:
         raise InputError(
             f"Run {run.id} cannot be saved, as a plan of its steps does not repeat it: {error}\n"
             "Write the plan by hand, starting from: workbench new NAME --type plan"
         ) from None
-    caveats = [*drafting.literals.caveats, *_costs(tools, specs)]
-    return Routine(source, parameters, tools, list(dict.fromkeys(caveats)))
+    costly = [name for name in tools if (spec := specs(name)) and "model" in spec.grants()]
+    caveats = [*builder.caveats, *(f"{name} still calls the model." for name in costly)]
+    return SavedPlan(plan, parameters, tools, list(dict.fromkeys(caveats)))
 
 
-@dataclass(frozen=True)
-class _Drafting:
-    literals: Literals
-    specs: Specs
+class _PlanBuilder:
+    def __init__(self, request: RunRequest, names: VariableNames, specs: Specs) -> None:
+        self._request, self._names, self._specs = request, names, specs
+        self.parameters = {name: Parameter(value) for name, value in request.variables.items()}
+        self.caveats: list[str] = []
 
-    def traced(self, steps: Sequence[Step], places: Sequence[Place]) -> list[Step]:
-        """Whole values go first, so that a text can use a parameter that a later step names."""
-        for sweep in (self._whole, self._within):
-            changed = (
-                throughout(step, partial(sweep, place=place))
-                for step, place in zip(steps, places, strict=True)
-            )
-            steps = list(filter(None, changed))
-        return list(steps)
+    def parameterize(self, kept: KeptStep, number: int) -> Step:
+        """The step, with a reference in place of each literal that has a source."""
+        label = f"Step {number} ({kept.step.type})"
+        given, results = list(_fields(self._request.variables)), list(_fields(kept.seen))
+        uses: Counter[str] = Counter()
 
-    def answered(self, steps: list[Step], place: Place) -> list[Step]:
-        """Ends on the model's wording if that can be recomputed, else on the results themselves."""
+        def link(value: Json, key: str, schema: Json) -> Json:
+            if value is None or isinstance(value, bool) or value in ("", [], {}):
+                return value
+            if isinstance(value, str) and REFERENCE.search(value):
+                return value
+            schema = schema if isinstance(schema, Mapping) else {}
+            variable, copies = _equal_to(value, key, given), _equal_to(value, key, results)
+            if path := next(iter(variable), None) or self._from_goal(value, key, schema, uses):
+                sources = [path, *copies]
+            else:
+                sources = copies
+            if sources[1:]:
+                first, second = sources[:2]
+                self.caveats.append(f"{label} takes ${first}, but ${second} had the same value.")
+            elif not path and sources and re.search(r"\.\d+(\.|$)", sources[0]):
+                self.caveats.append(f"{label} always takes ${sources[0]}, the item chosen then.")
+            if sources:
+                return f"${sources[0]}"
+            if isinstance(value, list):
+                return [link(item, key, schema.get("items")) for item in value]
+            if isinstance(value, dict):
+                inner = schema.get("properties", {})
+                return {name: link(item, name, inner.get(name)) for name, item in value.items()}
+            return value
+
+        def change(step: Step) -> Step:
+            if not isinstance(step, Call) and not step.blocks():
+                return step
+            spec = self._specs(step.type) if isinstance(step, Call) else None
+            schemas = spec.parameters.get("properties", {}) if spec else {}
+            step = with_inputs(step, lambda value, key: link(value, key, schemas.get(key)))
+            if isinstance(step, Call) and self._request.plan is None:
+                self._note_fixed(step, label)
+            return step
+
+        return rewrite(kept.step, change) or kept.step
+
+    def _from_goal(
+        self, value: Json, key: str, schema: Mapping[str, Json], uses: Counter[str]
+    ) -> str | None:
+        """The parameter for a value that the goal names. `uses` counts within one step."""
+        if not (spans := _spans(self._request.goal, value)):
+            return None
+        # In "add 2 and 2", the two arguments of one step are two parameters.
+        span = spans[min(uses[repr(value)], len(spans) - 1)]
+        uses[repr(value)] += 1
+        for name, known in self.parameters.items():
+            if (known.span, known.value) == (span, value):
+                return name
+        self.parameters[name := self._names.fresh(key)] = Parameter(value, schema, span)
+        return name
+
+    def _note_fixed(self, step: Call, label: str) -> None:
+        if fixed := [key for key, value in step.args.items() if not _is_computed(value)]:
+            self.caveats.append(f"{label} keeps what the model wrote for {', '.join(fixed)}.")
+        if canonical(step.type) == "bash" and names_read([step]):
+            self.caveats.append(f"{label} puts values, unquoted, into a command.")
+
+    def with_answer(self, steps: list[Step]) -> list[Step]:
+        """A model's wording is about that run's results, so the plan answers with values."""
         *earlier, last = steps
-        if not any(each.type == "say" for each in walk([last])):
-            earlier = steps
-        else:
-            results = {each.out for each in walk(earlier) if each.out and each.type != "say"}
-            answer = Answer(self.literals, place, results).recomputed(last)
-            bound = {each.out for each in walk(steps)} | self.literals.parameters.keys()
-            if answer and names_read([answer]) <= bound:
-                says = (each.value for each in walk([answer]) if isinstance(each, Speak))
-                worded = any(re.search(r"\w", residue(str(t))) for v in says for t in leaves(v))
-                if place.results and worded:
-                    self.literals.caveats.append("The words around the answer's values are fixed.")
-                return [*earlier, answer]
-            if any(isinstance(each, Call) for each in walk([last])):
-                earlier.append(throughout(last, lambda s: None if s.type == "say" else s) or last)
-        self.literals.caveats.append(
+        says = [each.value for each in walk([last]) if isinstance(each, Speak)]
+        results = {each.out for each in walk(earlier) if each.type != "say"}
+        if isinstance(last, If) and any(each.type == "say" for each in walk([last])):
+            if not all(map(_is_computed, says)):
+                self.caveats.append("The wording of each branch of the answer is fixed.")
+            return steps
+        if last.type == "say":
+            if _is_computed(says[0]) and (read := names_read([last])) and read <= results:
+                return steps
+            steps = earlier
+        self.caveats.append(
             "It answers with the results themselves: the model's wording cannot be recomputed."
         )
-        ends = self._loose_ends(earlier)
-        if not ends:
-            return earlier
-        value = f"${ends[0]}" if len(ends) == 1 else {name: f"${name}" for name in ends}
-        return [*earlier, Speak(type="say", value=value)]
+        unused = self._unused_results(steps)
+        value = f"${unused[0]}" if len(unused) == 1 else {name: f"${name}" for name in unused}
+        return [*steps, Speak(type="say", value=value)] if unused else steps
 
-    def _loose_ends(self, steps: Sequence[Step]) -> list[str]:
-        """The results that no later step uses. Instructions were for the model to read."""
+    def _unused_results(self, steps: Sequence[Step]) -> list[str]:
+        """The results that no later step reads. An instruction's text was only for the model."""
         read = names_read(steps)
         return [
             step.out
             for step in steps
             if step.out and step.out not in read and not step.continues and step.type != "say"
-            if not ((spec := self.specs(step.type)) and spec.type == "instruction")
+            if not ((spec := self._specs(step.type)) and spec.type == "instruction")
         ]
 
-    def _whole(self, step: Step, place: Place) -> Step:
-        pattern = isinstance(step, If | While) and step.condition.type == "matches_pattern"
-        if pattern or step.type == "say":
-            return step
-        spec = self.specs(step.type) if isinstance(step, Call) else None
-        schemas = spec.parameters.get("properties", {}) if spec else {}
-        return with_inputs(
-            step, lambda v, key: self.literals.whole(v, key, schemas.get(key), place)
-        )
 
-    def _within(self, step: Step, place: Place) -> Step:
-        if not isinstance(step, Call) and step.type != "ask":
-            return step
-        before = step.inputs()
-        step = with_inputs(
-            step, lambda v, key: each_leaf(v, lambda leaf: self.literals.within(leaf, key, place))
-        )
-        if canonical(step.type) == "bash" and step.inputs() != before:
-            self.literals.caveats.append(f"{place.label} puts values, unquoted, into a command.")
-        if isinstance(step, Call) and place.results:
-            fixed = [key for key, value in step.args.items() if any(map(_is_fixed, leaves(value)))]
-            if fixed:
-                self.literals.caveats.append(
-                    f"{place.label} keeps what the model wrote for {', '.join(fixed)} "
-                    "after it had seen earlier results."
-                )
-        return step
+def _is_computed(value: Json) -> bool:
+    return all(leaf is None or whole_reference(leaf) for leaf in leaves(value))
 
 
-def _is_fixed(leaf: Json) -> bool:
-    return bool(re.search(r"\w", residue(leaf))) if isinstance(leaf, str) else leaf is not None
+def _spans(goal: str, value: Json) -> list[tuple[int, int]]:
+    """Where the goal has this text or number as a whole word, in any case.
+
+    A list counts if the goal has each of its items.
+    """
+    if isinstance(value, list):
+        found = [_spans(goal, item) for item in value]
+        return found[0][:1] if found and all(found) else []
+    text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, dict) or len(text) > len(goal) or not re.search(r"\w", text):
+        return []
+    # 17 is not in "A-17" or "17.5", and "data" is not in "data.csv".
+    word = rf"(?<![\w-])(?<!\w[./])(?<!\d[,:]){re.escape(text)}(?!\w|[-./]\w|[,:]\d)"
+    return [match.span() for match in re.finditer(word, goal, re.IGNORECASE)]
 
 
-def _costs(tools: Sequence[str], specs: Specs) -> list[str]:
-    return [
-        f"{name} still calls the model."
-        for name in tools
-        if (spec := specs(name))
-        if "model" in spec.grants()
-    ]
+def _fields(variables: Mapping[str, Json]) -> Iterator[tuple[str, Json]]:
+    """Each value and its parts, by path: newest variable first, then shallowest first."""
+
+    def parts(name: str) -> Iterator[tuple[str, Json]]:
+        queue = deque([(name, variables[name])])
+        while queue:
+            yield (found := queue.popleft())
+            path, value = found
+            items = value.items() if isinstance(value, dict) else ()
+            pairs = enumerate(value) if isinstance(value, list) else items
+            queue += [
+                (f"{path}.{key}", item)
+                for key, item in itertools.islice(pairs, _MAX_FIELDS)
+                if re.fullmatch(r"\w+(-\w+)*", str(key))
+            ]
+
+    for name in reversed(list(variables)):
+        yield from itertools.islice(parts(name), _MAX_FIELDS)
+
+
+def _equal_to(value: Json, key: str, fields: Sequence[tuple[str, Json]]) -> list[str]:
+    """The paths that hold this value. If some are named like the argument, only those."""
+    paths = [path for path, held in fields if held == value and not isinstance(held, bool)]
+    return [path for path in paths if path.rpartition(".")[2] == key] or paths

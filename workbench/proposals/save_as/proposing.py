@@ -1,4 +1,4 @@
-"""Stages the plan that a run generalises to."""
+"""Stages a finished run as a plan tool."""
 
 import functools
 import json
@@ -8,24 +8,22 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from planner.arguments import as_number
 from planner.names import canonical
 from planner.protocols import Json
-from planner.references import as_text
 from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.errors import InputError
 from workbench.proposals.intake import Intake
 from workbench.proposals.proposal import Origin, Proposal
-from workbench.proposals.save_as.generalising import Routine, generalise
-from workbench.proposals.save_as.literals import Parameter
-from workbench.proposals.save_as.sources import number_in, whole_words
+from workbench.proposals.save_as.builder import Parameter, SavedPlan, build_plan
 from workbench.runs.journal import RunStore
 from workbench.runs.records import Run
 from workbench.workspace import disk
 from workbench.workspace.templates import Templates
 
-_LONGEST_DEFAULT = 200
+_MAX_DEFAULT = 200
 _SECRET = re.compile(r"(?i)key$|token$|secret|passw|credential")
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
@@ -33,7 +31,7 @@ _JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", d
 @dataclass(frozen=True)
 class Saved:
     proposal: Proposal
-    routine: Routine
+    routine: SavedPlan
 
 
 def save_run(
@@ -55,7 +53,7 @@ def save_run(
         live = catalog.get(tool)
         return live.spec if live and live.spec else intake.staging.staged_spec(tool)
 
-    routine = generalise(run, journal.records(run.id), specs)
+    routine = build_plan(run, journal.records(run.id), specs)
     if canonical(name) in map(canonical, routine.tools):
         raise InputError(f"The run calls '{name}', so the plan needs another name.")
     header: dict[str, Json] = {"name": name, "type": "plan"}
@@ -71,19 +69,17 @@ def save_run(
         return Saved(intake.stage(folder, origin=origin, name=name, replace=replace), routine)
 
 
-def _description(run: Run, routine: Routine) -> str:
+def _description(run: Run, routine: SavedPlan) -> str:
     """The goal, with each parameter's name where its value stood."""
-    parts = [run.goal]
-    named = ((name, as_text(p.value)) for name, p in routine.parameters.items() if p.from_goal)
-    for name, value in sorted(named, key=lambda pair: -len(pair[1])):
-        for index in range(0, len(parts), 2):
-            around = re.split(whole_words(value), parts[index], maxsplit=1, flags=re.IGNORECASE)
-            if len(around) == 2:
-                parts[index : index + 1] = [around[0], f"<{name}>", around[1]]
-                break
-    if not re.search(r"\w", "".join(parts[::2])):
-        parts = [run.goal.strip() or f"Runs {', then '.join(routine.tools) or 'a saved plan'}."]
-    return textwrap.shorten("".join(parts), 1000, placeholder=" ...")
+    text = run.goal
+    spans = [(each.span, name) for name, each in routine.parameters.items() if each.span]
+    limit = len(text)
+    for (start, end), name in sorted(spans, reverse=True):
+        if end <= limit and not isinstance(routine.parameters[name].value, list):
+            text, limit = f"{text[:start]}<{name}>{text[end:]}", start
+    if not re.search(r"\w", re.sub(r"<\w+>", "", text)):
+        text = run.goal.strip() or f"Runs {', then '.join(routine.tools) or 'a saved plan'}."
+    return textwrap.shorten(text, 1000, placeholder=" ...")
 
 
 def _schema(name: str, parameter: Parameter) -> dict[str, Json]:
@@ -91,11 +87,11 @@ def _schema(name: str, parameter: Parameter) -> dict[str, Json]:
     value, taken = parameter.value, parameter.schema
     schema = {key: taken[key] for key in ("type", "enum", "description") if key in taken}
     # `--var n=3` may be text that a tool took as a number.
-    kind = "string" if isinstance(value, str) and number_in(value) is None else None
+    kind = "string" if isinstance(value, str) and as_number(value) is None else None
     if "type" not in schema and (kind := _JSON_TYPES.get(type(value), kind)):
         schema = {"type": kind, **schema}
-    secret = not parameter.from_goal and _SECRET.search(name)
-    if len(json.dumps(value)) > _LONGEST_DEFAULT or secret:
+    secret = not parameter.span and _SECRET.search(name)
+    if len(json.dumps(value)) > _MAX_DEFAULT or secret:
         return schema
     return {**schema, "default": value}
 

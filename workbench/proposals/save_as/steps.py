@@ -1,4 +1,4 @@
-"""Changes the values inside steps, and writes steps back as JSON."""
+"""Rewrites the values inside steps, and writes steps back as JSON."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,11 +30,11 @@ def with_inputs(step: Step, change: Change) -> Step:
     return replace(step, condition=replace(step.condition, target=target, value=value))
 
 
-def throughout(step: Step, change: Callable[[Step], Step | None]) -> Step | None:
+def rewrite(step: Step, change: Callable[[Step], Step | None]) -> Step | None:
     """Applies `change` to the step and then to each step within it. None drops a step."""
 
     def block(steps: Sequence[Step]) -> list[Step]:
-        return list(filter(None, (throughout(each, change) for each in steps)))
+        return list(filter(None, (rewrite(each, change) for each in steps)))
 
     changed = change(step)
     if isinstance(changed, If):
@@ -44,10 +44,12 @@ def throughout(step: Step, change: Callable[[Step], Step | None]) -> Step | None
     return changed
 
 
-def each_leaf(value: Json, change: Callable[[Json], Json]) -> Json:
+def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
     if isinstance(value, dict):
-        return {key: each_leaf(item, change) for key, item in value.items()}
-    return [each_leaf(item, change) for item in value] if isinstance(value, list) else change(value)
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    return (
+        [map_leaves(item, change) for item in value] if isinstance(value, list) else change(value)
+    )
 
 
 def leaves(value: Json) -> Iterator[Json]:
@@ -64,15 +66,15 @@ def names_read(steps: Sequence[Step]) -> set[str]:
     return {m[2] for text in texts if isinstance(text, str) for m in REFERENCE.finditer(text)}
 
 
-class Names:
-    """Hands out variable names that nothing else uses."""
+class VariableNames:
+    """Makes variable names that are not yet in use."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         # These mean something else as a step's key, or under `parameters` in a header.
         self._taken = {*taken, *STEP_KEYS, "properties"}
 
-    def fresh(self, wish: str) -> str:
-        stem = re.sub(r"^[\d_]+", "", re.sub(r"\W+", "_", wish)) or "value"
+    def fresh(self, preferred: str) -> str:
+        stem = re.sub(r"^[\d_]+", "", re.sub(r"\W+", "_", preferred)) or "value"
         name, number = stem, 1
         while name in self._taken:
             number += 1

@@ -1,5 +1,7 @@
 """The errors that Workbench raises. Each message says what happened, where, and what to do."""
 
+from typing import Any
+
 from planner.errors import StepError
 
 
@@ -27,6 +29,20 @@ class ToolNotLiveError(ToolError):
     """The tool is in staging and waits for review."""
 
     exit_status = 3
+
+
+class LeaseTakenError(WorkbenchError):
+    """Another live process, or thread, holds the lease."""
+
+
+class RefusedError(WorkbenchError):
+    """A decision was refused. Nothing was changed."""
+
+    def __init__(self, message: str, report: Any = None, *, waiting: bool = False):
+        """`report` is the gates' Report, if that is the cause."""
+        super().__init__(message)
+        self.report = report
+        self.exit_status = 3 if waiting else 1
 
 
 def missing_extra(feature: str, extra: str) -> str:

@@ -38,14 +38,14 @@ async def measure(root, moves):
     with Workbench(root, watch=False) as workbench:
         began, app = time.perf_counter(), ReviewApp(workbench)
         async with app.run_test(size=(160, 50)) as pilot:
-            ui, area = Driver(pilot), app.area
-            await until(lambda: area.shown)
-            print(f"{len(area.items)} proposals: first page in {time.perf_counter() - began:.2f} s")
+            ui, pane = Driver(pilot), app.pane
+            await until(lambda: pane.shown)
+            print(f"{len(pane.items)} proposals: first page in {time.perf_counter() - began:.2f} s")
             times = []
-            for key in ("j", "k") * (moves // 2) if len(area.items) <= moves else "j" * moves:
-                was = area.shown
+            for key in ("j", "k") * (moves // 2) if len(pane.items) <= moves else "j" * moves:
+                was = pane.shown
                 ui.type_ahead(key)
-                times.append(await until(lambda was=was: area.shown not in (was, None)))
+                times.append(await until(lambda was=was: pane.shown not in (was, None)))
                 await asyncio.sleep(0.05)
             report("key to the next page", times)
             cpu, stalls = time.process_time(), []

@@ -125,5 +125,5 @@ def test_outside_a_workspace_the_way_in_is_named(tmp_path):
 def test_help_loads_no_heavy_library():
     code = "import sys; from workbench.cli.app import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "workbench.cli.running" in loaded.split()
+    assert "workbench.cli.run" in loaded.split()
     assert not {"litellm", "git", "pydantic", "textual", "jinja2"} & set(loaded.split())

@@ -5,9 +5,8 @@ import pytest
 from tests.gates.test_dependencies import CODE, TESTS, wheel  # noqa: F401
 from tests.ledger.acts import draft, statuses
 from tests.support import git
-from workbench.errors import ToolError
+from workbench.errors import RefusedError, ToolError
 from workbench.proposals.proposal import Origin
-from workbench.proposals.rules import RefusedError
 
 pytestmark = pytest.mark.usefixtures("wheel")
 LOCK = "gear-parts==1.0\n"

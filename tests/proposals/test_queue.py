@@ -6,9 +6,8 @@ import pytest
 from tests.ledger.acts import code_draft, draft, edit, head, release, statuses
 from tests.support import git, write_tool
 from workbench import Workbench
-from workbench.errors import InputError
+from workbench.errors import InputError, RefusedError
 from workbench.proposals.proposal import Origin
-from workbench.proposals.rules import RefusedError
 
 DRAFTED = Origin("create-tool", model="openai/scripted", run="r1", reason="Write the report")
 

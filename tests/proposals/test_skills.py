@@ -6,7 +6,7 @@ from tests.support.command import Command
 from workbench import Workbench
 from workbench.catalog.snapshots import digest_of
 from workbench.errors import ToolError
-from workbench.proposals.cloning import Remote
+from workbench.proposals.importer import GitSource
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_a_git_url_with_a_ref_a_folder_or_a_choice(cli, tmp_path):
 
 
 def test_the_address_of_a_folders_page_is_understood_and_shown_without_its_password():
-    remote = Remote.parse("https://me:pw@git.example/org/repo/tree/main/skills/pdf")
+    remote = GitSource.parse("https://me:pw@git.example/org/repo/tree/main/skills/pdf")
 
     assert (remote.ref, remote.folder) == ("main", "skills/pdf")
     assert remote.shown == "https://git.example/org/repo"

@@ -6,8 +6,7 @@ from contextlib import asynccontextmanager
 
 from textual.events import Key
 
-from workbench.tui.app import ReviewApp
-from workbench.tui.session import wind_down
+from workbench.tui.app import ReviewApp, shut_down
 
 
 class Driver:
@@ -22,7 +21,7 @@ class Driver:
     @property
     def page(self):
         """The whole page of the selected item, with what is scrolled out of sight."""
-        return text_of(self.app.area.page.lines)
+        return text_of(self.app.pane.page.lines)
 
     @property
     def notices(self):
@@ -65,17 +64,17 @@ class Driver:
 
     async def settle(self):
         """Waits until no work is under way and the page is that of the selected item."""
-        desk = self.app.desk
-        await self.until(lambda: desk.loaded and not desk.jobs.running)
-        await desk.reload()
+        app_state = self.app.app_state
+        await self.until(lambda: app_state.loaded and not app_state.jobs.running)
+        await app_state.reload()
         await self.pilot.pause()
-        await self.until(lambda: self.app.area.is_drawn)
+        await self.until(lambda: self.app.pane.is_drawn)
         await self.pilot.pause()
 
     async def select(self, key):
-        self.app.area.select(key)
+        self.app.pane.select(key)
         await self.settle()
-        assert self.app.area.rows.key == key
+        assert self.app.pane.rows.key == key
 
 
 @asynccontextmanager
@@ -87,7 +86,7 @@ async def reviewing(workbench, size=(100, 40), **options):
             await driver.settle()
             yield driver
     finally:
-        wind_down(app)
+        shut_down(app)
 
 
 def text_of(lines):

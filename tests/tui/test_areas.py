@@ -66,10 +66,10 @@ async def test_the_packages_of_a_proposal_that_was_moved_by_hand_are_approved(wb
     assert wb.parts.agreements.awaited(["tomli"]) == []
 
 
-@pytest.mark.parametrize("area", ["2", "3"])
-async def test_u_undoes_the_live_version(wb, versions, area):
+@pytest.mark.parametrize("pane", ["2", "3"])
+async def test_u_undoes_the_live_version(wb, versions, pane):
     async with reviewing(wb) as ui:
-        await ui.press(area, "u", "y")
+        await ui.press(pane, "u", "y")
         await ui.told("Rolled back style")
     assert wb.parts.catalog.get("style").spec.body == "Second words."
 

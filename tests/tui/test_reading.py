@@ -12,9 +12,9 @@ from tests.tui.driver import reviewing, text_of
 from workbench.proposals.changes import FileChange
 from workbench.proposals.proposal import Origin
 from workbench.tui.text.code import file_lines
-from workbench.tui.text.ink import ALARM, plain
 from workbench.tui.text.lines import Line, fold
-from workbench.tui.text.markdown import rendered
+from workbench.tui.text.markdown import render_markdown
+from workbench.tui.text.styles import ALARM, plain
 
 pytestmark = pytest.mark.anyio
 
@@ -36,7 +36,7 @@ async def test_only_widened_permissions_stand_out(wb, stage):
     wb.promote("double")
     stage(permissions={"env": ["OLD", "NEW"]})
     async with reviewing(wb) as ui:
-        line = next(it.text for it in ui.app.area.page.lines if "May touch" in it.gutter.plain)
+        line = next(it.text for it in ui.app.pane.page.lines if "May touch" in it.gutter.plain)
     loud = [line.plain[span.start : span.end] for span in line.spans if span.style == ALARM]
     assert loud == [" ▲ env: NEW "]
     assert "env: OLD" in line.plain
@@ -110,7 +110,7 @@ PIECES += ["|", "\n", "\n\n", " ", "    ", "---\n", "<b ", ">", "&amp;", "\\", "
 
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_rendering_a_skill_drops_no_word(text):
-    assert re.findall(r"[^\W_]", text_of(rendered(text))) == re.findall(r"[^\W_]", text)
+    assert re.findall(r"[^\W_]", text_of(render_markdown(text))) == re.findall(r"[^\W_]", text)
 
 
 @given(st.text("ab 界é\n\t", max_size=200), st.integers(10, 60), st.booleans())

@@ -12,7 +12,7 @@ from tests.tui.screenshot import IMAGE, self_contained
 from workbench import Workbench
 from workbench.sandbox.support import probe
 from workbench.tui.app import ReviewApp
-from workbench.tui.text import ink
+from workbench.tui.text import styles
 from workbench.workspace.display import literal
 
 pytestmark = pytest.mark.skipif(not probe()[0].confined, reason="the gates would be waiting")
@@ -60,10 +60,10 @@ def shared_scene(base):
 
 @pytest.fixture
 def compare(snap_compare, monkeypatch):
-    monkeypatch.setattr(ink, "literal", masked)
-    monkeypatch.setattr(ink, "now", lambda: 60.0)
+    monkeypatch.setattr(styles, "literal", masked)
+    monkeypatch.setattr(styles, "now", lambda: 60.0)
     # A column is measured before its text is masked.
-    monkeypatch.setattr("workbench.tui.tools.area.duration", lambda _: "1 ms")
+    monkeypatch.setattr("workbench.tui.tools.duration", lambda _: "1 ms")
     # The plugin still sets this under the name that syrupy 4 read.
     monkeypatch.setattr(pytest_textual_snapshot.SVGImageExtension, "file_extension", "svg")
 

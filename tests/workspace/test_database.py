@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from workbench import InputError, WorkbenchError
-from workbench.workspace.database import Database, LeaseTakenError
+from workbench.errors import LeaseTakenError
+from workbench.workspace.database import Database
 
 FIRST = ["CREATE TABLE notes (body TEXT)"]
 SECOND = ["ALTER TABLE notes ADD COLUMN stars INTEGER DEFAULT 3"]

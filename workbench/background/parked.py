@@ -4,10 +4,9 @@ from functools import partial
 
 from workbench.background.shifts import Shifts
 from workbench.background.worker import news_of
-from workbench.errors import WorkbenchError
+from workbench.errors import LeaseTakenError, WorkbenchError
 from workbench.runs.runner import RunCallbacks
 from workbench.wiring import Parts
-from workbench.workspace.database import LeaseTakenError
 
 _MOST_PARKED = 10_000
 

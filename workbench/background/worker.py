@@ -15,11 +15,10 @@ from workbench.background.queue import SHARED, Queue, Terms
 from workbench.background.roster import Roster
 from workbench.background.shifts import Shifts
 from workbench.background.toolset import Clone, Toolset
-from workbench.errors import WorkbenchError
+from workbench.errors import LeaseTakenError, WorkbenchError
 from workbench.runs.records import Run
 from workbench.runs.runner import RunCallbacks
 from workbench.wiring import Parts
-from workbench.workspace.database import LeaseTakenError
 from workbench.workspace.display import one_line
 
 SWEEP_SECONDS = 0.25

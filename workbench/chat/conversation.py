@@ -8,13 +8,12 @@ from workbench.builtins.memory.folders import memory_folder
 from workbench.chat.history import History
 from workbench.chat.replay import replay
 from workbench.chat.transcript import turn_of
-from workbench.errors import InputError, ModelError
+from workbench.errors import InputError, LeaseTakenError, ModelError
 from workbench.models.options import ModelOptions
 from workbench.runs.records import Run, RunRequest
 from workbench.runs.resuming import NO_DECISION, Decision
 from workbench.runs.runner import NO_CALLBACKS, RunCallbacks
 from workbench.wiring import Parts
-from workbench.workspace.database import LeaseTakenError
 
 _THINK = [
     {"type": "deep_think", "task": "$task", "out": "$thought"},

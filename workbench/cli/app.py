@@ -21,19 +21,15 @@ from workbench.errors import WorkbenchError
 COMMAND_MODULES = (
     "setup",
     "quickstart",
-    "running",
-    "runs",
+    "run",
+    "journal",
     "chat",
-    "think",
     "tools",
-    "authoring",
     "review",
     "proposals",
-    "improving",
-    "audit",
-    "skills",
+    "ledger",
+    "exchange",
     "knowledge",
-    "mcp",
     "unattended",
 )
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from planner.references import as_text
-from workbench.cli.invocation import emit, has_terminal, invocation, opened
+from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
 from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress
-from workbench.cli.running import Model, Profile
+from workbench.cli.run import Model, Profile
 from workbench.errors import InputError, WorkbenchError
 from workbench.workspace.display import one_line
 
@@ -51,7 +51,7 @@ def chat(
     from workbench.chat.conversation import Conversation
 
     invocation.get().failure = {"ok": False, "turns": []}
-    with opened(model=model, watch=True) as wb:
+    with open_workbench(model=model, watch=True) as wb:
         if profile is not None:
             wb.parts.profiles.find(profile)
         session = _Session(Conversation(wb.parts, replace(wb.defaults, profile=profile)), wait)

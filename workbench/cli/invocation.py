@@ -32,7 +32,7 @@ invocation: ContextVar[Invocation] = ContextVar("invocation")
 
 
 @contextmanager
-def opened(*, model: str | None = None, watch: bool = False) -> Iterator["Workbench"]:
+def open_workbench(*, model: str | None = None, watch: bool = False) -> Iterator["Workbench"]:
     """The workbench that the common options name. Only long-lived commands need `watch`."""
     from workbench.api import Workbench
 

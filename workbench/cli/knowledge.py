@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, opened
+from workbench.cli.invocation import emit, open_workbench
 from workbench.cli.output import note, show
 from workbench.errors import InputError, WorkbenchError
 from workbench.workspace.display import pluralize
@@ -37,7 +37,7 @@ def ingest(
 
     if not paths and (forget or not rebuild):
         raise InputError("Name the files or folders, as in: workbench ingest docs/")
-    with opened() as wb:
+    with open_workbench() as wb:
         if not wb.parts.settings.capabilities.knowledge.enabled:
             raise InputError("The knowledge base is switched off in workbench.yaml.")
         base = wb.parts.service(KnowledgeBase)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, has_terminal, invocation, opened
+from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
 from workbench.cli.output import note, show, table
+from workbench.cli.output import note as say
 from workbench.cli.reports import report_status, show_diff, show_proposal, show_report
 from workbench.errors import InputError
 
@@ -40,8 +41,8 @@ def stage(
 
     The status is 1 if a gate fails and 3 if one waits for you. It is staged all the same.
     """
-    with opened() as workbench:
-        _emit_gated(workbench.parts.intake.stage(folder, replace=replace, progress=_progress))
+    with open_workbench() as workbench:
+        _emit_gated(workbench.parts.intake.stage(folder, replace=replace, progress=_gate_progress))
 
 
 @app.command()
@@ -55,7 +56,7 @@ def staged(
     """List the proposals, or show one with its gate report."""
     if diff and name is None:
         raise InputError("--diff shows one proposal. Name it: workbench staged NAME --diff")
-    with opened() as workbench:
+    with open_workbench() as workbench:
         if kept:
             versions = workbench.parts.ledger.kept(name)
             emit([each.to_json() for each in versions], lambda: _show_kept(versions))
@@ -74,8 +75,8 @@ def staged(
 @app.command()
 def gate(name: Name) -> None:
     """Run a proposal's gates again, after an edit or when it is stale."""
-    with opened() as workbench:
-        _emit_gated(workbench.parts.intake.gate(name, _progress))
+    with open_workbench() as workbench:
+        _emit_gated(workbench.parts.intake.gate(name, _gate_progress))
 
 
 @app.command()
@@ -84,8 +85,8 @@ def approve(name: Name, digest: Digest = None) -> None:
 
     This does not promote. It applies to the proposal of that name, else to the live tool.
     """
-    with opened() as workbench:
-        tool = workbench.parts.review.approve(name, digest, _progress)
+    with open_workbench() as workbench:
+        tool = workbench.parts.review.approve(name, digest, _gate_progress)
         packages = list(tool.spec.dependencies) if tool.spec else []
         unconfined = not workbench.parts.sandbox.support().confined
         agreed = [f"install {', '.join(packages)}"] if packages else []
@@ -102,7 +103,7 @@ def approve(name: Name, digest: Digest = None) -> None:
 @app.command()
 def promote(name: Name, waive: Waive = None, digest: Digest = None) -> None:
     """Commit a proposal and make it live."""
-    with opened() as workbench:
+    with open_workbench() as workbench:
         commit = _unless_refused(lambda: workbench.promote(name, digest=digest, waive=waive))
         emit({"commit": commit}, lambda: show(f"Promoted {name} in commit {commit[:12]}."))
 
@@ -114,7 +115,7 @@ def reject(
     digest: Digest = None,
 ) -> None:
     """Turn a proposal down. It stays recoverable."""
-    with opened() as workbench:
+    with open_workbench() as workbench:
         commit = workbench.parts.review.reject(name, reason, digest=digest)
         said = f"Rejected {name} in commit {commit[:12]}. Find it with: workbench staged --kept"
         emit({"commit": commit}, lambda: show(said))
@@ -123,10 +124,10 @@ def reject(
 @app.command()
 def adopt(name: Name, waive: Waive = None, digest: Digest = None) -> None:
     """Gate and commit a live tool that was written by hand or promoted by policy."""
-    with opened() as workbench:
+    with open_workbench() as workbench:
         review, before = workbench.parts.review, workbench.parts.ledger.standing(name)
         commit = _unless_refused(
-            lambda: review.adopt(name, waive, digest=digest, progress=_progress)
+            lambda: review.adopt(name, waive, digest=digest, progress=_gate_progress)
         )
         said = f"{name} was already approved" if before and before.commit == commit else None
         emit(
@@ -137,7 +138,7 @@ def adopt(name: Name, waive: Waive = None, digest: Digest = None) -> None:
 
 def _unless_refused(decide: Callable[[], str]) -> str:
     """Runs a decision. A refusal comes with the report that caused it."""
-    from workbench.proposals.rules import RefusedError
+    from workbench.errors import RefusedError
 
     try:
         return decide()
@@ -148,7 +149,7 @@ def _unless_refused(decide: Callable[[], str]) -> str:
         raise
 
 
-def _progress(text: str) -> None:
+def _gate_progress(text: str) -> None:
     if has_terminal():
         note(text)
 
@@ -201,3 +202,61 @@ def _age(moment: datetime) -> str:
     return next(
         (f"{seconds // size}{unit}" for unit, size in units if seconds >= size), f"{seconds}s"
     )
+
+
+if TYPE_CHECKING:
+    from workbench.api import Workbench
+    from workbench.proposals.proposal import Proposal
+
+
+DraftingModel = Annotated[
+    str | None, typer.Option(help="An alias or a litellm name. `drafting_model` outranks it.")
+]
+
+
+@app.command()
+def improve(
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="The tool at fault, if you know it.")
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What went wrong.")] = "",
+    model: DraftingModel = None,
+) -> None:
+    """Find the cause of recent failures and stage a fix. Nothing live is changed."""
+    from workbench.builtins import forging
+
+    with open_workbench(model=model) as workbench:
+        made = forging.improve(workbench.parts, name, note, workbench.defaults, _drafting_progress)
+        _emit(workbench, made.proposal, remedy=made.diagnosis.remedy, cause=made.diagnosis.reason)
+
+
+@app.command()
+def revise(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The proposal.")],
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What should change.")],
+    model: DraftingModel = None,
+) -> None:
+    """Send a proposal back to the model with your note. The result supersedes it."""
+    from workbench.builtins import forging
+
+    with open_workbench() as workbench:
+        _emit(
+            workbench,
+            forging.revise(workbench.parts, name, note, model=model, progress=_drafting_progress),
+        )
+
+
+def _drafting_progress(text: str) -> None:
+    say(f"  · {text}")
+
+
+def _emit(workbench: "Workbench", proposal: "Proposal", **more: str) -> None:
+    staging = workbench.parts.staging
+    files = [each.path for each in staging.changes(proposal) if each.status != "unchanged"]
+
+    def for_people() -> None:
+        show_diff(staging.diff(proposal))
+        show_proposal(proposal)
+
+    status = report_status(proposal.report) if proposal.report else 1
+    emit({**proposal.to_json(), "files": files, **more}, for_people, status)

@@ -13,8 +13,8 @@ from workbench.cli.invocation import emit, invocation
 from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress
 from workbench.cli.reports import show_report
-from workbench.cli.review import can_show_ui, report_left
-from workbench.cli.running import EXIT_STATUS
+from workbench.cli.review import can_show_ui, report_unfinished
+from workbench.cli.run import EXIT_STATUS
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -80,11 +80,11 @@ def _is_told_later(event: "Event") -> bool:
 def _review(tour: "Quickstart", proposal: "Proposal", folder: Path) -> None:
     if can_show_ui():
         from workbench.api import Workbench
-        from workbench.tui import session
+        from workbench.tui.app import run_ui
 
         _step("Opening the review UI")
         with Workbench(folder, watch=False) as own:
-            report_left(session.review(own, until=proposal.name))
+            report_unfinished(run_ui(own, until=proposal.name))
     elif tour.is_own_sample(proposal):
         _step(
             "There is no terminal for the review UI, so the quickstart is promoting its own sample"

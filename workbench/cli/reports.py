@@ -72,7 +72,7 @@ def next_step(proposal: "Proposal") -> str:
     return {
         "passed": f"Every gate passed. Make it live with: {promote}",
         "warning": f"It passed with warnings. Make it live with: {promote}",
-        "failed": f"A gate failed. Fix it in {near(proposal.folder)}, then run: {gate}",
+        "failed": f"A gate failed. Fix it in {relative_path(proposal.folder)}, then run: {gate}",
         "waiting": f"It waits for your agreement. Give it with: workbench approve {name}",
         "stale": f"It is stale: the live tool changed after its gates ran. Run: {gate}",
         "ungated": f"{unseen}. Run: {gate}",
@@ -88,7 +88,7 @@ def show_diff(patch: str) -> None:
 def _details(gate: "GateResult", folder: Path | None) -> list[str]:
     details = []
     for finding in gate.findings:
-        place = {"file": near(folder / finding.file)} if folder and finding.file else {}
+        place = {"file": relative_path(folder / finding.file)} if folder and finding.file else {}
         details.append(str(finding.model_copy(update=place)))
     changed = [call for call in gate.calls if call.verdict != "unchanged"]
     details += map(_replayed, changed[:_SHOWN_CALLS])
@@ -111,7 +111,7 @@ def _replayed(call: "ReplayedCall") -> str:
     return f"{heading}\n  old {old}\n  new {new}{files}"
 
 
-def near(path: Path) -> str:
+def relative_path(path: Path) -> str:
     """Relative to the current folder when it lies within it."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from workbench.cli.invocation import has_terminal, invocation, opened
+from workbench.cli.invocation import has_terminal, invocation, open_workbench
 from workbench.cli.output import note
-from workbench.cli.running import Model
+from workbench.cli.run import Model
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ def review(model: Model = None) -> None:
             "  workbench promote NAME               make it live\n"
             "  workbench reject NAME --reason TEXT  turn it down"
         )
-    from workbench.tui import session
+    from workbench.tui.app import run_ui
 
-    with opened(model=model) as workbench:
+    with open_workbench(model=model) as workbench:
         # Bad settings or a damaged journal end the command here, not behind an empty screen.
         workbench.runs(limit=1)
-        report_left(session.review(workbench))
+        report_unfinished(run_ui(workbench))
 
 
 def can_show_ui() -> bool:
@@ -41,6 +41,6 @@ def can_show_ui() -> bool:
     return has_terminal() and drawable and not invocation.get().json
 
 
-def report_left(runs: Sequence["Run"]) -> None:
+def report_unfinished(runs: Sequence["Run"]) -> None:
     for run in runs:
         note(f"Run {run.id} was left unfinished. Carry on with: workbench resume {run.id}")

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from planner.references import as_text
-from workbench.cli.invocation import emit, opened
+from workbench.cli.invocation import emit, open_workbench
 from workbench.cli.output import note, table
-from workbench.cli.running import Model
+from workbench.cli.run import Model
 
 app = typer.Typer()
 
@@ -31,7 +31,7 @@ def tasks(
     from workbench.background.views import listing
     from workbench.runs.scope import owner_of
 
-    with opened() as wb:
+    with open_workbench() as wb:
         owner = owner_of(wb.defaults.user, wb.defaults.topic) or None
         listed = listing(wb.parts, owner, status, limit)
     emit(listed, lambda: _list(listed))
@@ -44,7 +44,7 @@ def worker(
     ] = False,
 ) -> None:
     """Work on background tasks, alongside any other workers."""
-    with _stop_signal() as stop, opened(watch=True) as wb:
+    with _stop_signal() as stop, open_workbench(watch=True) as wb:
         from workbench.background.serving import work
 
         work(wb, stop, until_idle=until_idle)
@@ -59,7 +59,7 @@ def worker(
 @app.command()
 def serve(model: Model = None) -> None:
     """Stay up: resume parked runs, work on tasks, fire cron jobs and talk on Telegram."""
-    with _stop_signal() as stop, opened(model=model, watch=True) as wb:
+    with _stop_signal() as stop, open_workbench(model=model, watch=True) as wb:
         from workbench.background import serving
 
         serving.serve(wb, stop)

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from workbench.errors import InputError
+from workbench.errors import InputError, RefusedError
 from workbench.ledger.entry import trailer_text
 from workbench.ledger.ledger import Ledger
 from workbench.proposals.intake import Intake
 from workbench.proposals.proposal import OnProgress, Proposal
 from workbench.proposals.rules import (
-    RefusedError,
     commit_details,
     ledger_entry,
     require_digest,

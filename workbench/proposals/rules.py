@@ -2,21 +2,11 @@
 
 from pathlib import PurePosixPath
 
-from workbench.errors import InputError, WorkbenchError
-from workbench.gates.report import Report
+from workbench.errors import InputError, RefusedError
 from workbench.ledger.entry import Entry, trailer_text
 from workbench.proposals.proposal import Proposal
 
 _REFERENCES = {".md", ".txt"}
-
-
-class RefusedError(WorkbenchError):
-    """A decision was refused. Nothing was changed."""
-
-    def __init__(self, message: str, report: Report | None = None, *, waiting: bool = False):
-        super().__init__(message)
-        self.report = report
-        self.exit_status = 3 if waiting else 1
 
 
 def require_digest(proposal: Proposal, digest: str | None) -> None:

@@ -11,7 +11,13 @@ from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.messages import Message
 from planner.plan import parse_plan
 from planner.protocols import Json
-from workbench.errors import InputError, ToolError, ToolNotLiveError, WorkbenchError
+from workbench.errors import (
+    InputError,
+    LeaseTakenError,
+    ToolError,
+    ToolNotLiveError,
+    WorkbenchError,
+)
 from workbench.models.options import ModelOptions
 from workbench.runs.active import ActiveRun, Shutdown
 from workbench.runs.agent import Agent
@@ -22,7 +28,7 @@ from workbench.runs.records import Run, RunRequest, Status, Waiting
 from workbench.runs.resuming import NO_DECISION, Decision, decide
 from workbench.runs.scope import Scope, owner_of, work_folder
 from workbench.runs.secrets import redact
-from workbench.workspace.database import DatabaseError, LeaseTakenError
+from workbench.workspace.database import DatabaseError
 from workbench.workspace.loading.json import why_not_json
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.schema import LimitSettings

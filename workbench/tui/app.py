@@ -1,5 +1,6 @@
-"""The review UI's frame: four areas under a bar, kept up to date."""
+"""The review UI's frame: four panes under a bar, kept up to date."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,20 +14,19 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
 from workbench.api import Workbench
+from workbench.dashboard import WorkspaceState
+from workbench.runs.records import Run
 from workbench.tui import themes
-from workbench.tui.desk import Desk, Visit
-from workbench.tui.dialogs.dialog import Dialog
-from workbench.tui.dialogs.help import Help
-from workbench.tui.history.area import HistoryArea
-from workbench.tui.palette import Places, commands
-from workbench.tui.queue.area import QueueArea
-from workbench.tui.runs.area import RunsArea
-from workbench.tui.state import State
-from workbench.tui.text.ink import KEY, joined, plain
-from workbench.tui.tools.area import ToolsArea
-from workbench.tui.widgets.area import Area
-from workbench.tui.widgets.status import Status
-from workbench.tui.widgets.tabs import Tabs
+from workbench.tui.dialogs import Dialog, HelpDialog
+from workbench.tui.history import HistoryPane
+from workbench.tui.palette import JumpProvider, commands
+from workbench.tui.queue.pane import QueuePane
+from workbench.tui.runs import RunsPane
+from workbench.tui.state import AppState, ShowItem
+from workbench.tui.text.styles import KEY, concat, plain
+from workbench.tui.tools import ToolsPane
+from workbench.tui.widgets.bars import StatusBar, TabBar
+from workbench.tui.widgets.pane import Pane
 
 
 class MainScreen(Screen[None]):
@@ -36,10 +36,10 @@ class MainScreen(Screen[None]):
 class ReviewApp(App[None]):
     TITLE = "workbench review"
     CSS_PATH = Path(__file__).with_name("review.tcss")
-    COMMANDS = App.COMMANDS | {Places}
+    COMMANDS = App.COMMANDS | {JumpProvider}
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(index + 1), f"area({index})", show=False) for index in range(4)),
+        *(Binding(str(index + 1), f"pane({index})", show=False) for index in range(4)),
         Binding("n", "goal", show=False),
         Binding("T", "toggle_dark", show=False),
         Binding("ctrl+p", "command_palette", show=False, priority=True),
@@ -51,20 +51,20 @@ class ReviewApp(App[None]):
     def __init__(self, workbench: Workbench, *, until: str | None = None) -> None:
         """With `until`, the app ends once that proposal is decided, and leaves its runs parked."""
         super().__init__()
-        self.desk = desk = Desk(self, workbench)
-        self.runs = RunsArea(desk, spared=until)
-        self.areas: list[Area[Any]] = [
-            QueueArea(desk),
-            ToolsArea(desk),
-            HistoryArea(desk),
+        self.app_state = app_state = AppState(self, workbench)
+        self.runs = RunsPane(app_state, spared=until)
+        self.panes: list[Pane[Any]] = [
+            QueuePane(app_state),
+            ToolsPane(app_state),
+            HistoryPane(app_state),
             self.runs,
         ]
-        self.area = self.areas[0]
-        self._until, self._bar = until, Tabs()
+        self.pane = self.panes[0]
+        self._until, self._bar = until, TabBar()
         self._theme_file = workbench.parts.workspace.state / "cache" / "review.json"
         for theme in (themes.DARK, themes.LIGHT):
             self.register_theme(theme)
-        self.theme = themes.remembered(self._theme_file, self.available_themes)
+        self.theme = themes.load_choice(self._theme_file, self.available_themes)
 
     def get_default_screen(self) -> Screen[None]:
         return MainScreen(id="_default")
@@ -72,20 +72,22 @@ class ReviewApp(App[None]):
     def compose(self) -> ComposeResult:
         with Horizontal(id="bar"):
             yield self._bar
-            yield Static(plain(self.desk.workbench.parts.workspace.root.name), id="place")
-        yield from self.areas
+            yield Static(plain(self.app_state.workbench.parts.workspace.root.name), id="place")
+        yield from self.panes
         hint = Content()
         if self._until:
-            hint = joined("A run waits for this tool. Read it, then press ", ("p", KEY), " and ")
-            hint += joined(("y", KEY), " to promote it.")
-        yield Status(self.desk, hint)
+            hint = concat("A run waits for this tool. Read it, then press ", ("p", KEY), " and ")
+            hint += concat(("y", KEY), " to promote it.")
+        yield StatusBar(self.app_state, hint)
         yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
-        self.desk.listeners += [self._update, self.runs.resume_ready]
-        self.theme_changed_signal.subscribe(self, lambda it: themes.remember(self._theme_file, it))
-        self.action_area(0)
-        self.run_worker(self.desk.keep_fresh())
+        self.app_state.listeners += [self._update, self.runs.resume_decided]
+        self.theme_changed_signal.subscribe(
+            self, lambda it: themes.save_choice(self._theme_file, it)
+        )
+        self.action_pane(0)
+        self.run_worker(self.app_state.poll())
 
     async def on_event(self, event: Event) -> None:
         """Acts on each key before it looks at the next.
@@ -96,7 +98,7 @@ class ReviewApp(App[None]):
         fresh = isinstance(event, Key) and not event.is_forwarded
         if fresh and isinstance(self.screen, MainScreen) and not isinstance(self.focused, Input):
             assert isinstance(event, Key)
-            await self.area.prepare_for(event.key)
+            await self.pane.prepare_for(event.key)
             bound = self.screen.active_bindings.get(event.key)
             if bound and await self.run_action(bound.binding.action, bound.node):
                 if isinstance(dialog := self.screen_stack[-1], Dialog):
@@ -105,47 +107,81 @@ class ReviewApp(App[None]):
         await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        own = ("area", "goal", "help", "command_palette")
+        own = ("pane", "goal", "help", "command_palette")
         return action not in own or isinstance(self.screen, MainScreen)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        return commands(self, self.areas, self.area) if isinstance(screen, MainScreen) else ()
+        return commands(self, self.panes, self.pane) if isinstance(screen, MainScreen) else ()
 
-    def action_area(self, index: int) -> None:
-        self.area = self.areas[index]
-        for area in self.areas:
-            area.display = area is self.area
-        self._update(self.desk.state, loaded=self.desk.loaded)
-        self.area.take_focus()
+    def action_pane(self, index: int) -> None:
+        self.pane = self.panes[index]
+        for pane in self.panes:
+            pane.display = pane is self.pane
+        self._update(self.app_state.workspace, loaded=self.app_state.loaded)
+        self.pane.take_focus()
 
     def action_goal(self) -> None:
         self.runs.action_goal()
 
     def action_help(self) -> None:
-        ordered = sorted(self.areas, key=lambda area: area is not self.area)
-        self.push_screen(Help({area.TITLE: area.actions() for area in ordered}))
+        ordered = sorted(self.panes, key=lambda pane: pane is not self.pane)
+        self.push_screen(HelpDialog({pane.TITLE: pane.actions() for pane in ordered}))
 
     def action_toggle_dark(self) -> None:
         self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
 
-    def on_tabs_chosen(self, event: Tabs.Chosen) -> None:
-        self.action_area(event.index)
+    def on_tab_bar_chosen(self, event: TabBar.Chosen) -> None:
+        self.action_pane(event.index)
 
-    def on_visit(self, event: Visit) -> None:
-        self.action_area([area.id for area in self.areas].index(event.area))
-        self.area.select(event.key)
+    def on_show_item(self, event: ShowItem) -> None:
+        self.action_pane([pane.id for pane in self.panes].index(event.pane))
+        self.pane.select(event.key)
 
-    def _update(self, state: State, *, loaded: bool = True) -> None:
+    def _update(self, state: WorkspaceState, *, loaded: bool = True) -> None:
         waiting = sum(not run.finished for run in state.runs)
         counts = (len(state.queue), sum(tool.state != "live" for tool in state.tools), 0, waiting)
         labels = [
-            joined((number, KEY), f" {area.TITLE}", f" ({count})" if count else "")
-            for number, (area, count) in enumerate(zip(self.areas, counts, strict=True), 1)
+            concat((number, KEY), f" {pane.TITLE}", f" ({count})" if count else "")
+            for number, (pane, count) in enumerate(zip(self.panes, counts, strict=True), 1)
         ]
-        self._bar.show(labels, self.areas.index(self.area))
+        self._bar.show(labels, self.panes.index(self.pane))
         if not loaded:
             return
-        self.area.update(state)
+        self.pane.update(state)
         staged = (each.proposal.name for each in state.queue if not each.promoted)
-        if self._until and self._until not in staged and not self.desk.jobs.committing:
+        if self._until and self._until not in staged and not self.app_state.jobs.committing:
             self.exit()
+
+
+class _ToastHandler(logging.Handler):
+    """A warning that was printed would be lost behind the UI."""
+
+    def __init__(self, app: ReviewApp) -> None:
+        super().__init__(logging.WARNING)
+        self._app = app
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._app.app_state.notify(record.getMessage(), "warning")
+
+
+def run_ui(workbench: Workbench, *, until: str | None = None) -> list[Run]:
+    """Returns the runs that were under way at the end. The workbench can run no more after it."""
+    app = ReviewApp(workbench, until=until)
+    workbench.parts.notify = app.app_state.notify
+    logger, notices = logging.getLogger("workbench"), _ToastHandler(app)
+    logger.addHandler(notices)
+    try:
+        app.run()
+    finally:
+        logger.removeHandler(notices)
+        left = shut_down(app)
+    if app.return_code:
+        raise SystemExit(app.return_code)
+    return left
+
+
+def shut_down(app: ReviewApp) -> list[Run]:
+    workbench, followed = app.app_state.workbench, app.runs.active_runs()
+    workbench.parts.runner.close()
+    app.app_state.jobs.close()
+    return [run for run in map(workbench.get_run, followed) if not run.finished]

@@ -15,11 +15,11 @@ from typing import Any, TypeVar
 from workbench.errors import WorkbenchError
 
 T = TypeVar("T")
-Progress = Callable[[str], None]
-_PATIENCE_SECONDS = 1.0
+OnProgress = Callable[[str], None]
+_GRACE_SECONDS = 1.0
 
 
-class Abandoned(BaseException):
+class JobAbandoned(BaseException):
     """The UI has closed. Gates that were cut short must not store what they saw."""
 
 
@@ -41,7 +41,7 @@ async def in_thread(work: Callable[[], T]) -> T:
     return await start_thread(work, Future())
 
 
-def explained(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """The error as a person should read it. One failure never ends the UI."""
     if isinstance(error, WorkbenchError | OSError):
         return str(error)
@@ -69,13 +69,13 @@ class Jobs:
         return any(job.commits for job in self.running.values())
 
     def start(
-        self, subject: str, label: str, work: Callable[[Progress], T], *, commits: bool
+        self, subject: str, label: str, work: Callable[[OnProgress], T], *, commits: bool
     ) -> "asyncio.Future[T]":
         job = self.running[subject] = Job(label, commits)
 
         def progress(text: str) -> None:
             if self.closed.is_set() and not commits:
-                raise Abandoned
+                raise JobAbandoned
             job.progress = text
 
         return start_thread(lambda: work(progress), job.future)
@@ -84,4 +84,4 @@ class Jobs:
         """A decision that was confirmed is finished. Other work gets a moment to stop."""
         self.closed.set()
         wait([job.future for job in self.running.values() if job.commits])
-        wait([job.future for job in self.running.values()], _PATIENCE_SECONDS)
+        wait([job.future for job in self.running.values()], _GRACE_SECONDS)

@@ -1,77 +1,110 @@
-"""Everything that the lists show, read in one go."""
+"""What the panes share: the workbench, its latest state, and the way to start slow work."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
-from planner.names import canonical
-from workbench.catalog.spec import Tool
-from workbench.errors import InputError
-from workbench.ledger.entry import Entry
-from workbench.proposals.proposal import Proposal
-from workbench.runs.calls import ToolUsage
-from workbench.runs.records import Run
-from workbench.wiring import Parts
+from textual.app import App
+from textual.message import Message
+from textual.notifications import SeverityLevel
 
-RECENT_RUNS = 200
-_MOST_WAITING = 10_000
+from workbench.api import Workbench
+from workbench.dashboard import WorkspaceState, read_state
+from workbench.tui.jobs import Jobs, OnProgress, describe_error, in_thread
+from workbench.workspace.display import literal
 
-
-@dataclass(frozen=True)
-class Pending:
-    """One entry of the queue."""
-
-    proposal: Proposal
-    waiting: tuple[Run, ...] = ()
-    promoted: Entry | None = None
-    """Policy's promotion, for a tool that is live already."""
-
-    @property
-    def key(self) -> str:
-        return f"{self.proposal.name}/live" if self.promoted else self.proposal.name
-
-    @property
-    def state(self) -> str:
-        return "unreviewed" if self.promoted else self.proposal.state
+T = TypeVar("T")
+POLL_SECONDS = 0.5
+_PAUSE_FACTOR = 10
+"""Reading a large queue may take a tenth of the time at most."""
+_MAX_PAUSE_SECONDS = 3.0
 
 
-@dataclass(frozen=True)
-class State:
-    queue: list[Pending] = field(default_factory=list)
-    tools: list[Tool] = field(default_factory=list)
-    usage: dict[str, ToolUsage] = field(default_factory=dict)
-    log: list[Entry] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
-    ready: frozenset[str] = frozenset()
-    """The parked runs whose tool has been decided on."""
+@dataclass
+class ShowItem(Message):
+    """Asks for a pane to be shown, with its cursor on an item."""
+
+    pane: str
+    key: str
 
 
-def read_state(parts: Parts) -> State:
-    parked = parts.runner.runs("waiting", _MOST_WAITING)
-    runs = {run.id: run for run in (*parked, *parts.runner.runs(None, RECENT_RUNS))}
-    waiting: dict[str, list[Run]] = defaultdict(list)
-    for run in parked:
-        if run.waiting and run.waiting.reason == "review":
-            waiting[canonical(run.waiting.subject)].append(run)
-    staged = [
-        Pending(proposal, tuple(waiting.get(canonical(proposal.name), ())))
-        for proposal in parts.staging.proposals()
-    ]
-    ready = (run.id for each in waiting.values() if parts.runner.is_ready(each[0]) for run in each)
-    return State(
-        queue=[*sorted(staged, key=lambda each: not each.waiting), *_unaccepted(parts)],
-        tools=parts.catalog.tools(),
-        usage=parts.calls.usage(),
-        log=parts.ledger.log(),
-        runs=sorted(runs.values(), key=lambda run: -run.created),
-        ready=frozenset(ready),
-    )
+class AppState:
+    def __init__(self, app: App[None], workbench: Workbench) -> None:
+        self.app, self.workbench = app, workbench
+        self.jobs = Jobs()
+        self.workspace, self.loaded = WorkspaceState(), False
+        self.listeners: list[Callable[[WorkspaceState], None]] = []
+        self._reading = asyncio.Lock()
+        self.problem = ""
+        """Why the state cannot be read, for as long as that lasts."""
+        self._offered: tuple[object, ...] = ()
 
+    def notify(self, text: str, severity: SeverityLevel = "information") -> None:
+        """Any thread may call this."""
+        seconds = 4 if severity == "information" else 10
+        self.app.notify(literal(text[:1000]), severity=severity, timeout=seconds, markup=False)
 
-def _unaccepted(parts: Parts) -> list[Pending]:
-    found = []
-    for entry in parts.staging.unaccepted():
+    def update_footer(self, offered: tuple[object, ...]) -> None:
+        """Rebuilding the footer is slow, so it is done only when its keys change."""
+        if offered != self._offered:
+            self._offered = offered
+            self.app.refresh_bindings()
+
+    def is_free(self, subject: str) -> bool:
+        if job := self.jobs.running.get(subject):
+            self.notify(f"{job.label} is still under way.", "warning")
+        return job is None
+
+    def start(
+        self,
+        subject: str,
+        label: str,
+        work: Callable[[OnProgress], T],
+        then: Callable[[T], object],
+        *,
+        commits: bool = False,
+    ) -> None:
+        """Runs `work` in a thread. `then` gets its result once the lists show its effect."""
+        if self.is_free(subject):
+            result = self.jobs.start(subject, label, work, commits=commits)
+            self.app.run_worker(self._finish(subject, result, then))
+
+    def commit(self, tool: str, doing: str, did: str, decide: Callable[[OnProgress], str]) -> None:
+        """Carries out a decision of the ledger."""
+        said = partial("{} {} in commit {:.7}.".format, did, tool)
+        self.start(tool, f"{doing} {tool}", decide, lambda it: self.notify(said(it)), commits=True)
+
+    async def poll(self) -> None:
+        clock = asyncio.get_running_loop().time
+        while True:
+            began = clock()
+            await self.reload()
+            rest = min(max(POLL_SECONDS, (clock() - began) * _PAUSE_FACTOR), _MAX_PAUSE_SECONDS)
+            await asyncio.sleep(rest)
+
+    async def reload(self) -> None:
+        async with self._reading:
+            try:
+                self.workspace = await in_thread(lambda: read_state(self.workbench.parts))
+            except Exception as error:
+                if (problem := describe_error(error)) != self.problem:
+                    self.notify(problem, "error")
+                self.problem = problem
+                return
+            self.problem, self.loaded = "", True
+            for listener in self.listeners:
+                listener(self.workspace)
+
+    async def _finish(
+        self, subject: str, result: "asyncio.Future[T]", then: Callable[[T], object]
+    ) -> None:
+        report: Callable[[], object]
         try:
-            found.append(Pending(parts.staging.live(entry.tool), promoted=entry))
-        except (InputError, FileNotFoundError):
-            continue  # It was rolled back a moment ago.
-    return found
+            report = partial(then, await result)
+        except Exception as error:
+            report = partial(self.notify, describe_error(error), "error")
+        del self.jobs.running[subject]
+        await self.reload()
+        report()

@@ -39,7 +39,7 @@ LIGHT = Theme(
 )
 
 
-def remembered(file: Path, known: Container[str]) -> str:
+def load_choice(file: Path, known: Container[str]) -> str:
     """TEXTUAL_THEME, else the last choice, else dark. The file is a cache, so damage is ignored."""
     names = [os.environ.get("TEXTUAL_THEME")]
     with suppress(OSError, ValueError, LookupError, TypeError):
@@ -48,7 +48,7 @@ def remembered(file: Path, known: Container[str]) -> str:
     return next((name for name in names if isinstance(name, str) and name in known), DARK.name)
 
 
-def remember(file: Path, theme: Theme) -> None:
+def save_choice(file: Path, theme: Theme) -> None:
     with suppress(OSError):
         file.parent.mkdir(exist_ok=True)
         file.write_text(json.dumps({"format": _FORMAT, "theme": theme.name}))

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from workbench.errors import InputError, WorkbenchError, missing_extra
+from workbench.errors import InputError, LeaseTakenError, WorkbenchError, missing_extra
 
 Migration = Sequence[str]
 """The statements that take a schema up by one version. Released ones never change."""
@@ -22,10 +22,6 @@ Migration = Sequence[str]
 
 class DatabaseError(WorkbenchError):
     """The database failed, which says nothing about the work that it was recording."""
-
-
-class LeaseTakenError(WorkbenchError):
-    """Another live process, or thread, holds the lease."""
 
 
 class Database:

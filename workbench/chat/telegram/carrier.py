@@ -13,8 +13,8 @@ from telegram import Bot, Update
 from telegram.error import BadRequest, Forbidden, InvalidToken, RetryAfter
 
 from workbench.chat.telegram.mailbag import Mailbag, Received, Unsent
-from workbench.errors import InputError
-from workbench.workspace.database import Database, LeaseTakenError
+from workbench.errors import InputError, LeaseTakenError
+from workbench.workspace.database import Database
 from workbench.workspace.settings.background import TelegramSettings
 
 _LONG_POLL = timedelta(seconds=25)

@@ -8,13 +8,12 @@ from planner.references import as_text
 from workbench.background.views import status_of
 from workbench.chat.conversation import Conversation
 from workbench.chat.telegram.mailbag import Mailbag, Received
-from workbench.errors import InputError
+from workbench.errors import InputError, LeaseTakenError
 from workbench.runs.records import Run, RunRequest
 from workbench.runs.resuming import Decision
 from workbench.runs.runner import RunCallbacks
 from workbench.runs.scope import owner_of
 from workbench.wiring import Parts
-from workbench.workspace.database import LeaseTakenError
 
 
 class Chat:

@@ -6,20 +6,20 @@ from pathlib import Path
 from textual.content import Content
 
 from workbench.catalog.folder import left_out
+from workbench.dashboard import QueueItem
 from workbench.proposals.changes import FileChange
 from workbench.proposals.proposal import Proposal
-from workbench.tui.state import Pending
-from workbench.tui.text.code import Found, file_lines, finding_lines, text_of
-from workbench.tui.text.ink import BAD, FAINT, WARN, joined, listed, plain
+from workbench.tui.text.code import GateFinding, file_lines, finding_lines, text_of
 from workbench.tui.text.lines import BLANK, Line, heading, prose
-from workbench.tui.text.markdown import rendered
+from workbench.tui.text.markdown import render_markdown
+from workbench.tui.text.styles import BAD, FAINT, WARN, concat, join, plain
 from workbench.wiring import Parts
 
 _FIRST = ("tool.py", "plan.json", "skill.md", "test_tool.py")
 _NAMED = 12
 
 
-def findings_of(item: Pending) -> list[Found]:
+def findings_of(item: QueueItem) -> list[GateFinding]:
     gates = item.proposal.report.gates if item.proposal.report else ()
     return [(gate.name, finding) for gate in gates for finding in gate.findings]
 
@@ -40,19 +40,19 @@ def file_names(parts: Parts, proposal: Proposal) -> Content:
         plain(f"{more:,} more" * bool(more), WARN),
         plain(f"{ignored} left out" * bool(ignored), WARN),
     ]
-    return listed(names + rest)
+    return join(names + rest)
 
 
 def _named(change: FileChange, *, new_tool: bool) -> Content:
     binary = change.new and text_of(change.new) is None
     quiet = change.status == "unchanged"
     status = "" if new_tool or quiet else f" ({change.status})"
-    return joined(
+    return concat(
         (change.path, FAINT * quiet), (status, FAINT), (" (binary)" if binary else "", WARN)
     )
 
 
-def files_page(parts: Parts, item: Pending, *, whole: bool) -> list[Line]:
+def files_page(parts: Parts, item: QueueItem, *, whole: bool) -> list[Line]:
     """Every file in full, or else what differs from the live version."""
     proposal, found = item.proposal, findings_of(item)
     if not proposal.digest:
@@ -74,7 +74,7 @@ def files_page(parts: Parts, item: Pending, *, whole: bool) -> list[Line]:
 def skill_page(parts: Parts, digest: str | None) -> list[Line]:
     files = parts.snapshots.files(digest) if digest else {}
     texts = [text_of(data) for name, data in files.items() if name.lower() == "skill.md"]
-    lines = [line for text in texts if text for line in rendered(text)]
+    lines = [line for text in texts if text for line in render_markdown(text)]
     return lines or [prose("There is no readable Skill.md.", WARN)]
 
 
@@ -88,5 +88,5 @@ def _unreadable(folder: Path) -> list[Line]:
         ]
     for path in sorted(paths):
         target = f" → {path.readlink()}" if path.is_symlink() else ""
-        lines.append(prose(joined(str(path.relative_to(folder)), (target, BAD))))
+        lines.append(prose(concat(str(path.relative_to(folder)), (target, BAD))))
     return lines

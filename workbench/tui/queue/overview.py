@@ -5,15 +5,15 @@ from contextlib import suppress
 
 from textual.content import Content
 
+from workbench.dashboard import QueueItem
 from workbench.errors import InputError
 from workbench.proposals.proposal import Proposal
 from workbench.tui.queue.files import file_names, files_page, findings_of
-from workbench.tui.state import Pending
-from workbench.tui.text import ink
+from workbench.tui.text import styles
 from workbench.tui.text.code import finding_lines
-from workbench.tui.text.ink import ALARM, FAINT, WARN, joined, keys, listed, marked, plain
 from workbench.tui.text.lines import BLANK, LABEL_WIDTH, Line, fact, facts
 from workbench.tui.text.spec import grants
+from workbench.tui.text.styles import ALARM, FAINT, WARN, badge, concat, join, keys, plain
 from workbench.wiring import Parts
 from workbench.workspace.display import one_line
 
@@ -38,7 +38,7 @@ _SHOWN_REASON = 190
 _INDENT = Content(" " * LABEL_WIDTH)
 
 
-def overview_page(parts: Parts, item: Pending) -> list[Line]:
+def overview_page(parts: Parts, item: QueueItem) -> list[Line]:
     """The three answers come first and stay short, so that they fit on a small screen."""
     proposal, reason = item.proposal, _reason(parts, item)
     brief = one_line(reason, _SHOWN_REASON)
@@ -62,12 +62,12 @@ def overview_page(parts: Parts, item: Pending) -> list[Line]:
     ]
 
 
-def advice(item: Pending) -> str:
+def advice(item: QueueItem) -> str:
     verdict, hints = _VERDICTS[item.state]
     return f"{verdict}. Press {', or '.join(f'{key} to {does}' for key, does in hints)}."
 
 
-def _reason(parts: Parts, item: Pending) -> str:
+def _reason(parts: Parts, item: QueueItem) -> str:
     origin = item.proposal.origin
     reason = origin.reason or next((run.goal for run in item.waiting if run.goal), "")
     if not reason and origin.run:
@@ -88,9 +88,9 @@ def _reach(parts: Parts, proposal: Proposal) -> Iterator[Line]:
     widened = spec.permissions.widened_from(old.permissions) if old else granted
     change = "wider than the live version" if widened else "no wider than the live version"
     note = plain(change, WARN if widened else FAINT) if old and granted else Content()
-    yield fact("May touch", listed([grants(spec.grants(), widened), note], "  "))
+    yield fact("May touch", join([grants(spec.grants(), widened), note], "  "))
     if spec.pinned:
-        yield fact("", joined((" ▲ pinned ", ALARM), "  its text goes into every planner prompt"))
+        yield fact("", concat((" ▲ pinned ", ALARM), "  its text goes into every planner prompt"))
     for tool, rights in report.reaches.items() if report else ():
         yield fact(
             "", f"through {tool}: {', '.join(rights) or 'nothing more'}", WARN * bool(rights)
@@ -103,10 +103,10 @@ def _reach(parts: Parts, proposal: Proposal) -> Iterator[Line]:
     )
 
 
-def _works(item: Pending) -> Iterator[Line]:
+def _works(item: QueueItem) -> Iterator[Line]:
     report, (verdict, hints) = item.proposal.report, _VERDICTS[item.state]
-    text, style = marked(item.state, verdict)
-    yield fact("Works", joined((text, f"bold {style}"), "   ", keys(*hints)))
+    text, style = badge(item.state, verdict)
+    yield fact("Works", concat((text, f"bold {style}"), "   ", keys(*hints)))
     gates = report.gates if report else ()
     results = item.promoted.gate_results() if item.promoted else {g.name: g.status for g in gates}
     told = [
@@ -117,7 +117,7 @@ def _works(item: Pending) -> Iterator[Line]:
     ]
     budget = _SHOWN_FINDINGS
     for gate in sorted(told, key=lambda gate: (gate.status == "passed", gate.status != "failed")):
-        yield Line(joined(marked(gate.status, gate.name), f"  {gate.summary}"), _INDENT)
+        yield Line(concat(badge(gate.status, gate.name), f"  {gate.summary}"), _INDENT)
         found = [(gate.name, finding) for finding in gate.findings[:budget]]
         yield from finding_lines(found, LABEL_WIDTH + 2, brief=True)
         budget -= len(found)
@@ -125,25 +125,25 @@ def _works(item: Pending) -> Iterator[Line]:
         yield Line(plain(f"  … and {more:,} more findings, at their lines below", FAINT), _INDENT)
     rest = results.keys() - {gate.name for gate in told}
     if quiet := [name for name, status in results.items() if status == "passed" and name in rest]:
-        yield Line(plain(", ".join(quiet), FAINT), joined(_INDENT, marked("passed", "")))
+        yield Line(plain(", ".join(quiet), FAINT), concat(_INDENT, badge("passed", "")))
 
 
-def _source(item: Pending) -> Content:
+def _source(item: QueueItem) -> Content:
     proposal, origin = item.proposal, item.proposal.origin
-    return listed(
+    return join(
         [
             plain(_ORIGINS.get(origin.kind, origin.kind)),
             plain(origin.model),
-            plain(ink.ago(proposal.created.timestamp())),
+            plain(styles.ago(proposal.created.timestamp())),
             plain("edited in staging" * proposal.edited, WARN),
         ]
     )
 
 
-def _waiting(item: Pending) -> Iterator[Content]:
+def _waiting(item: QueueItem) -> Iterator[Content]:
     for run in item.waiting[:_SHOWN_RUNS]:
         known = not run.goal or run.goal == item.proposal.origin.reason
-        yield joined(
+        yield concat(
             f"run {run.id}  ", ("resumes on promotion" if known else one_line(run.goal), FAINT)
         )
     if more := item.waiting[_SHOWN_RUNS:]:

@@ -11,12 +11,12 @@ from textual.widgets import Input
 from workbench.errors import InputError
 from workbench.proposals.proposal import Proposal
 from workbench.proposals.trial import Trial, Trials, blank_arguments
-from workbench.tui.dialogs.dialog import Dialog
-from workbench.tui.jobs import explained, in_thread
-from workbench.tui.text.ink import BAD, FAINT, duration, joined, marked, plain, pretty
+from workbench.tui.dialogs import Dialog
+from workbench.tui.jobs import describe_error, in_thread
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
 from workbench.tui.text.spec import parameter_lines
-from workbench.tui.widgets.page import Page
+from workbench.tui.text.styles import BAD, FAINT, badge, concat, duration, plain, pretty
+from workbench.tui.widgets.views import Page
 from workbench.workspace.loading.json import load_json
 
 _SHOWN_FILES = 20
@@ -81,7 +81,7 @@ class TrialDialog(Dialog[None]):
                 raise InputError('The arguments must be a JSON object, such as {"path": "a.csv"}.')
             trial = await in_thread(lambda: self._trials.run(self._proposal, args))
         except Exception as error:
-            await self._page.show([prose(explained(error), BAD), BLANK, *self._guide])
+            await self._page.show([prose(describe_error(error), BAD), BLANK, *self._guide])
             return
         self._trial, self.query_one("#keep").disabled = trial, not trial.keepable
         await self._page.show([*_outcome(trial), BLANK, *self._guide])
@@ -89,7 +89,7 @@ class TrialDialog(Dialog[None]):
 
 def _outcome(trial: Trial) -> list[Line]:
     failed = trial.error is not None
-    title = joined(marked("failed", "Failed") if failed else marked("done", "Returned"))
+    title = concat(badge("failed", "Failed") if failed else badge("done", "Returned"))
     lines = [heading(title, duration(trial.seconds))]
     lines.append(prose(plain(trial.error, BAD) if failed else plain(pretty(trial.value))))
     if trial.changed:

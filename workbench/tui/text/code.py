@@ -12,8 +12,8 @@ from textual.highlight import HighlightTheme, highlight
 from workbench.errors import InputError
 from workbench.gates.report import Finding
 from workbench.proposals.changes import FileChange
-from workbench.tui.text.ink import ALARM, BAD, FAINT, GOOD, WARN, joined, marked, plain
 from workbench.tui.text.lines import Line, heading, prose
+from workbench.tui.text.styles import ALARM, BAD, FAINT, GOOD, WARN, badge, concat, plain
 from workbench.workspace.display import one_line
 from workbench.workspace.loading.text import decode
 
@@ -24,11 +24,11 @@ _LONGEST_COMPARED = 10_000
 _LANGUAGES = {".py": "python", ".json": "json", ".yaml": "yaml", ".yml": "yaml", ".sh": "bash"}
 _SIGNS = {"+": (GOOD, "on $success 14%"), "-": (BAD, "on $error 14%"), " ": (FAINT, "")}
 
-Found = tuple[str, Finding]
+GateFinding = tuple[str, Finding]
 """A finding with the name of its gate."""
 
 
-class _Calm(HighlightTheme):
+class _QuietTheme(HighlightTheme):
     """Plain names keep the text's colour, so that keywords and strings stand out."""
 
     STYLES = {  # noqa: RUF012
@@ -38,12 +38,12 @@ class _Calm(HighlightTheme):
     }
 
 
-def coloured(text: str, language: str | None) -> list[Content]:
+def highlight_lines(text: str, language: str | None) -> list[Content]:
     """One entry for each line."""
     shown = plain(text).plain.removesuffix("\n")
     lines = shown.split("\n")
     if language and len(shown) <= _LARGEST_HIGHLIGHTED:
-        styled = highlight(shown, language=language, theme=_Calm).split(allow_blank=True)
+        styled = highlight(shown, language=language, theme=_QuietTheme).split(allow_blank=True)
         if [line.plain for line in styled] == lines:
             return styled
     return [Content(line) for line in lines]
@@ -59,10 +59,10 @@ def text_of(data: bytes) -> str | None:
         return None
 
 
-def file_lines(change: FileChange, found: Sequence[Found] = (), *, whole: bool) -> list[Line]:
+def file_lines(change: FileChange, found: Sequence[GateFinding] = (), *, whole: bool) -> list[Line]:
     """One file under its name: all of it, or only what changed and what has a finding."""
     old, new = (_numbered(change.path, data) for data in (change.old, change.new))
-    notes: dict[int | None, list[Found]] = defaultdict(list)
+    notes: dict[int | None, list[GateFinding]] = defaultdict(list)
     for gate, finding in found:
         notes[finding.line if 0 < (finding.line or 0) <= len(new) else None].append((gate, finding))
     # A new file reads better as source than as a wall of green.
@@ -89,7 +89,7 @@ def file_lines(change: FileChange, found: Sequence[Found] = (), *, whole: bool) 
             ]
         lines += _gap(skipped, width)
         skipped, (style, shade) = 0, _SIGNS[sign]
-        gutter = joined((f"{number or '':>{width}} ", FAINT), (f"{sign} ", style))
+        gutter = concat((f"{number or '':>{width}} ", FAINT), (f"{sign} ", style))
         lines.append(Line(text, gutter, shade, code=True))
         if number:
             lines += finding_lines(notes.get(number, ()), width + 3, shaded=True)
@@ -97,21 +97,21 @@ def file_lines(change: FileChange, found: Sequence[Found] = (), *, whole: bool) 
 
 
 def finding_lines(
-    found: Sequence[Found], indent: int, *, shaded: bool = False, brief: bool = False
+    found: Sequence[GateFinding], indent: int, *, shaded: bool = False, brief: bool = False
 ) -> Iterator[Line]:
     for gate, finding in found:
         severe = finding.severity == "error"
-        mark, style = marked("failed" if severe else "warning", "")
+        mark, style = badge("failed" if severe else "warning", "")
         place = f"{finding.file}:{finding.line}" if finding.line else finding.file
         if brief:
             yield prose(
-                joined((place and f"{place}  ", style), _first_line(finding.message)), "", indent
+                concat((place and f"{place}  ", style), _first_line(finding.message)), "", indent
             )
             continue
-        text = joined((f"{gate}  ", f"bold {style}"), finding.message)
+        text = concat((f"{gate}  ", f"bold {style}"), finding.message)
         shade = f"on {'$error' if severe else '$warning'} 20%" if shaded else ""
         yield Line(
-            joined(text, (finding.fix and f"\n{finding.fix}", "italic")),
+            concat(text, (finding.fix and f"\n{finding.fix}", "italic")),
             plain(" " * indent + mark, style),
             shade,
         )
@@ -140,7 +140,7 @@ def _numbered(path: str, data: bytes | None) -> list[Content]:
         return []
     if (text := text_of(data)) is None:
         return [plain(run.decode()) for run in re.findall(rb"[ -~]{4,}", data)]
-    return coloured(text, _LANGUAGES.get(PurePosixPath(path).suffix.lower()))
+    return highlight_lines(text, _LANGUAGES.get(PurePosixPath(path).suffix.lower()))
 
 
 def _compared(old: list[Content], new: list[Content]) -> Iterator[tuple[str, int | None, Content]]:
@@ -163,10 +163,10 @@ def _summary(change: FileChange, signs: list[str]) -> Content:
     if change.status == "changed":
         if not (counts := (signs.count("+"), signs.count("-")))[0] + counts[1]:
             return plain(f"changed, but only in bytes that do not print · {size}", WARN)
-        return joined((f"+{counts[0]}", GOOD), " ", (f"-{counts[1]}", BAD))
+        return concat((f"+{counts[0]}", GOOD), " ", (f"-{counts[1]}", BAD))
     if change.status == "removed":
         return plain("removed", BAD)
-    return joined(("new · ", GOOD) if change.old is None else "", (size, FAINT))
+    return concat(("new · ", GOOD) if change.old is None else "", (size, FAINT))
 
 
 def _gap(count: int, width: int) -> list[Line]:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from textual.content import Content
 
-from workbench.tui.text.ink import FAINT, joined, plain
+from workbench.tui.text.styles import FAINT, concat, plain
 
 LABEL_WIDTH = 11
 _LONGEST_PROSE = 20_000
@@ -47,7 +47,7 @@ def facts(label: str, texts: Iterable[Content]) -> list[Line]:
 def heading(title: Content | str, note: Content | str = "") -> Line:
     title = plain(title, "bold") if isinstance(title, str) else title
     note = plain(note, FAINT) if isinstance(note, str) else note
-    return Line(joined(title, "  " if note else "", note), rule=True)
+    return Line(concat(title, "  " if note else "", note), rule=True)
 
 
 def fold(lines: Iterable[Line], width: int) -> list[Row]:
@@ -62,11 +62,11 @@ def _rows(line: Line, width: int) -> Iterator[Content]:
         half = (room - 3) // 2
         columns = (_pieces(side, half, line.code) for side in (line.text, line.beside))
         pieces = [
-            joined(left.truncate(half, pad=True), (" │ ", FAINT), right)
+            concat(left.truncate(half, pad=True), (" │ ", FAINT), right)
             for left, right in zip_longest(*columns, fillvalue=Content())
         ]
     if line.rule and (rest := room - pieces[-1].cell_length - 1) > 0:
-        pieces[-1] = joined(pieces[-1], (" " + "─" * rest, "$foreground 25%"))
+        pieces[-1] = concat(pieces[-1], (" " + "─" * rest, "$foreground 25%"))
     indent = Content(" " * line.gutter.cell_length)
     for number, piece in enumerate(pieces):
         yield Content.assemble(indent if number else line.gutter, piece)

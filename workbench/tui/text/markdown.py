@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from markdown_it import MarkdownIt
 from textual.content import Content
 
-from workbench.tui.text.code import coloured
-from workbench.tui.text.ink import ACCENT, ALARM, FAINT, joined, plain
+from workbench.tui.text.code import highlight_lines
 from workbench.tui.text.lines import Line
+from workbench.tui.text.styles import ACCENT, ALARM, FAINT, concat, plain
 
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
 _FENCE = re.compile(r"\s*(```|~~~)")
@@ -23,9 +23,9 @@ _LONGEST_STYLED = 5000
 _BLOCK = "on $foreground 6%"
 
 
-def rendered(text: str) -> list[Line]:
+def render_markdown(text: str) -> list[Line]:
     header = _HEADER.match(text)
-    fields = coloured(header[1], "yaml") if header else []
+    fields = highlight_lines(header[1], "yaml") if header else []
     body = plain(text[header.end() :] if header else text).plain
     return [*(Line(line, plain(" "), _BLOCK) for line in fields), Line(), *_body(body.strip("\n"))]
 
@@ -65,4 +65,4 @@ def _styled(inline: MarkdownIt, text: str) -> Content:
         else:
             own = ["$text-accent"] if token.type == "code_inline" else []
             parts.append((token.content, " ".join([*styles, *own])))
-    return joined(*parts).highlight_regex(r"\w+://[^\s)>]+", style="underline")
+    return concat(*parts).highlight_regex(r"\w+://[^\s)>]+", style="underline")

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from textual.content import Content
 
 from planner.protocols import Json
-from workbench.tui.text.ink import ACCENT, ALARM, FAINT, GOOD, joined, listed, plain
 from workbench.tui.text.lines import Line, facts
+from workbench.tui.text.styles import ACCENT, ALARM, FAINT, GOOD, concat, join, plain
 
 
 def parameter_lines(schema: Mapping[str, Json]) -> list[Line]:
@@ -23,7 +23,7 @@ def _parameter(name: str, schema: Mapping[str, Json], required: bool) -> Content
     kind = schema.get("type", "any")
     kind = " or ".join(map(str, kind)) if isinstance(kind, list) else kind
     default = f" = {json.dumps(schema['default'])}" if "default" in schema else ", optional"
-    return joined(
+    return concat(
         (name, ACCENT),
         f": {kind}{'' if required else default}",
         (f"  {schema.get('description', '')}", FAINT),
@@ -35,4 +35,4 @@ def grants(granted: list[str], widened: Collection[str] = ()) -> Content:
     if not granted:
         return plain("nothing: no files, network, variables, tools or model", GOOD)
     chips = [plain(f" ▲ {it} ", ALARM) if it in widened else plain(it) for it in granted]
-    return listed(chips, "  " if widened else " · ")
+    return join(chips, "  " if widened else " · ")

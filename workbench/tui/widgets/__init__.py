@@ -1,1 +1,1 @@
-"""The widgets that every area is made of."""
+"""The widgets that every pane is made of."""

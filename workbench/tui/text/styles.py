@@ -33,27 +33,27 @@ def plain(text: object, style: str = "") -> Content:
     return Content.styled(shown, style) if style else Content(shown)
 
 
-def joined(*parts: Content | str | tuple[object, str]) -> Content:
+def concat(*parts: Content | str | tuple[object, str]) -> Content:
     """Literal pieces in a row; a pair is text with its style."""
     return Content.assemble(
-        *(part if isinstance(part, Content) else plain(*_paired(part)) for part in parts)
+        *(part if isinstance(part, Content) else plain(*_as_pair(part)) for part in parts)
     )
 
 
-def _paired(part: str | tuple[object, str]) -> tuple[object, str]:
+def _as_pair(part: str | tuple[object, str]) -> tuple[object, str]:
     return (part, "") if isinstance(part, str) else part
 
 
-def listed(parts: list[Content], between: str = " · ") -> Content:
+def join(parts: list[Content], between: str = " · ") -> Content:
     return plain(between, FAINT).join(part for part in parts if part)
 
 
 def keys(*hints: tuple[str, str]) -> Content:
     """Keys with what they do, such as `p promote`."""
-    return listed([joined((key, KEY), f" {does}") for key, does in hints], "   ")
+    return join([concat((key, KEY), f" {does}") for key, does in hints], "   ")
 
 
-def marked(state: str, text: str | None = None) -> tuple[str, str]:
+def badge(state: str, text: str | None = None) -> tuple[str, str]:
     """The state, or other text, behind the state's mark and in its colour."""
     mark, style = _STATES.get(state, ("·", FAINT))
     return f"{mark} {state if text is None else text}", style

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, opened
+from workbench.cli.invocation import emit, open_workbench
 from workbench.cli.output import show, table
 from workbench.cli.proposals import Name
 from workbench.cli.reports import show_diff
@@ -42,7 +42,7 @@ def log(
     ] = False,
 ) -> None:
     """List the decisions about tools, newest first."""
-    with opened() as workbench:
+    with open_workbench() as workbench:
         ledger = workbench.parts.ledger
         entries = ledger.log(name, action=action, origin=origin, model=model, run=run,
                              reviewer=reviewer, since=since, until=until, waived=waived,
@@ -59,7 +59,7 @@ def verify(
     ] = False,
 ) -> None:
     """Check that each live tool is the version last approved. The status is 1 if one is not."""
-    with opened() as workbench:
+    with open_workbench() as workbench:
         result = workbench.verify(signed=signed)
         emit(result.to_json(), lambda: _show_verification(result), 0 if result.ok else 1)
 
@@ -73,7 +73,7 @@ def rollback(
     reason: Reason = "",
 ) -> None:
     """Restore a tool's previous version, in a new commit."""
-    with opened() as workbench:
+    with open_workbench() as workbench:
         ledger = workbench.parts.ledger
         commit = ledger.rollback(name, to, reason=reason)
         entry = next(each for each in ledger.log(name) if each.commit == commit)
@@ -83,7 +83,7 @@ def rollback(
 @app.command()
 def retire(name: Name, reason: Reason = "") -> None:
     """Remove a live tool, in a commit that `rollback` can undo."""
-    with opened() as workbench:
+    with open_workbench() as workbench:
         commit = workbench.parts.ledger.retire(name, reason=reason)
         said = f"Retired {name} in commit {commit[:12]}. Undo that with: workbench rollback {name}"
         emit({"commit": commit}, lambda: show(said))

@@ -38,7 +38,7 @@ def skill_name(name: str) -> str:
     return re.sub("-+", "-", canonical(name)).strip("-")
 
 
-def packed(files: Files, spec: ToolSpec, templates: Templates) -> dict[str, bytes]:
+def to_skill(files: Files, spec: ToolSpec, templates: Templates) -> dict[str, bytes]:
     """The same files, with a SKILL.md that any agent can read."""
     fields, body = header_of(files)
     public = _public(fields, spec.name, spec.description)
@@ -56,7 +56,7 @@ def packed(files: Files, spec: ToolSpec, templates: Templates) -> dict[str, byte
     return {**others, SKILL: f"---\n{_header(public)}---\n{body.lstrip(chr(10))}\n".encode()}
 
 
-def unpacked(files: Files) -> dict[str, bytes] | None:
+def from_skill(files: Files) -> dict[str, bytes] | None:
     """The tool that was exported as these files, with any edits since. None for other skills."""
     fields, body = header_of(files)
     metadata = fields.get("metadata")

@@ -1,14 +1,23 @@
-"""Finds the tool folders that a path or a name means."""
+"""Runs the gates on tool folders where they lie, once or after every save."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from planner.names import did_you_mean
+from planner.protocols import Json
 from workbench.catalog.builtins import holds_builtins
+from workbench.catalog.cache import CatalogEntry, read_entry
 from workbench.catalog.folder import is_ignored
 from workbench.catalog.registry import Catalog
+from workbench.catalog.snapshots import digest_of
+from workbench.catalog.spec import SkillError
 from workbench.errors import InputError
+from workbench.gates.report import Report
+from workbench.gates.runner import GateRunner
+from workbench.proposals.intake import Intake
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace
 
@@ -33,7 +42,7 @@ def skills_in(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
                 yield from skills_in(folder / name, depth - 1)
 
 
-class Targets:
+class CheckTargets:
     """What the arguments of `check` mean. A hook passes files, most of them in no tool."""
 
     def __init__(self, workspace: Workspace, catalog: Catalog, given: Sequence[str]) -> None:
@@ -103,3 +112,65 @@ def _may_be_tool(folder: Path) -> bool:
     if folder.name.startswith(".") or is_ignored(folder.name):
         return False
     return folder.is_symlink() or not all(map(is_ignored, disk.listing(folder)))
+
+
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    folder: Path
+    report: Report
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "name": self.folder.name,
+            "folder": str(self.folder),
+            "passed": self.report.passed,
+            **self.report.model_dump(mode="json", exclude={"version"}),
+        }
+
+
+@dataclass(frozen=True)
+class Checker:
+    workspace: Workspace
+    intake: Intake
+    gates: GateRunner
+
+    def check(self, folder: Path) -> CheckResult:
+        try:
+            if folder.parent in (self.workspace.tools, self.workspace.staging):
+                # Staging follows a link to a folder, where the catalog refuses one.
+                digest_of(folder)
+            return CheckResult(folder, self.intake.check(folder))
+        except InputError as error:
+            fault = error if isinstance(error, SkillError) else SkillError(str(error), ".")
+            return CheckResult(folder, self.gates.unreadable(folder, fault))
+
+
+def saves(targets: CheckTargets) -> Iterator[list[Path]]:
+    """Every folder at first, and then for ever those whose content has changed and settled."""
+    folders = targets.folders()
+    entries = {folder: read_entry(folder, None) for folder in folders}
+    checked = {folder: _content(entry) for folder, entry in entries.items()}
+    yield folders
+    while True:
+        time.sleep(_POLL_SECONDS)
+        try:
+            folders = targets.folders()
+        except InputError:
+            continue  # An editor that saves by renaming leaves no file for a moment.
+        ready = []
+        for folder in folders:
+            before = entries.get(folder)
+            now = before if before and before.current() else read_entry(folder, before)
+            entries[folder] = now
+            if before and _content(before) == _content(now) != checked.get(folder):
+                checked[folder] = _content(now)
+                ready.append(folder)
+        if ready:
+            yield ready
+
+
+def _content(entry: CatalogEntry) -> object:
+    return entry.digest or entry.fault

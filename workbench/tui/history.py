@@ -9,19 +9,19 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from planner.names import canonical
+from workbench.dashboard import WorkspaceState
 from workbench.ledger.entry import Entry
 from workbench.tui import decisions
-from workbench.tui.state import State
-from workbench.tui.text import ink
+from workbench.tui.text import styles
 from workbench.tui.text.code import patch_lines
-from workbench.tui.text.ink import BAD, FAINT, GOOD, WARN, joined, listed, marked, plain
 from workbench.tui.text.lines import BLANK, Line, fact, prose
-from workbench.tui.widgets.area import Area
-from workbench.tui.widgets.rows import Cells
+from workbench.tui.text.styles import BAD, FAINT, GOOD, WARN, badge, concat, join, plain
+from workbench.tui.widgets.pane import Pane
+from workbench.tui.widgets.views import Cells
 
 
 @dataclass(frozen=True)
-class Logged:
+class HistoryItem:
     entry: Entry
     live: str | None
     """The digest of the tool that is live now."""
@@ -31,7 +31,7 @@ class Logged:
         return self.entry.approves and self.entry.digest == self.live
 
 
-class HistoryArea(Area[Logged]):
+class HistoryPane(Pane[HistoryItem]):
     TITLE = "History"
     HEADERS = ("ACTION", "TOOL", "AGE", "COMMIT", "REVIEWER")
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -39,32 +39,32 @@ class HistoryArea(Area[Logged]):
         Binding("u", "restore", "Restore", tooltip="On an earlier one: make it live again"),
     ]
 
-    def items_of(self, state: State) -> dict[str, Logged]:
+    def items_of(self, state: WorkspaceState) -> dict[str, HistoryItem]:
         live = {canonical(tool.name): tool.digest for tool in state.tools}
-        return {it.commit: Logged(it, live.get(canonical(it.tool))) for it in state.log}
+        return {it.commit: HistoryItem(it, live.get(canonical(it.tool))) for it in state.log}
 
-    def cells(self, item: Logged) -> Cells:
+    def cells(self, item: HistoryItem) -> Cells:
         entry = item.entry
         return (
-            marked("failed", "unsound") if entry.flaw else marked(entry.action),
+            badge("failed", "unsound") if entry.flaw else badge(entry.action),
             (entry.tool, ""),
-            (ink.age(datetime.fromisoformat(entry.date).timestamp()), FAINT),
+            (styles.age(datetime.fromisoformat(entry.date).timestamp()), FAINT),
             (entry.commit[:7], FAINT),
             (entry.reviewer.partition(" <")[0], FAINT),
         )
 
-    def keywords(self, item: Logged) -> str:
+    def keywords(self, item: HistoryItem) -> str:
         entry = item.entry
         waived = entry.waiver and f"waived {entry.waiver}"
         return " ".join((entry.digest, entry.origin, entry.model, entry.run, entry.reason, waived))
 
-    def title(self, item: Logged) -> Content:
+    def title(self, item: HistoryItem) -> Content:
         entry = item.entry
-        return joined(
+        return concat(
             (entry.tool, "bold"), (f" · {entry.action} · commit {entry.commit[:7]}", FAINT)
         )
 
-    def lines(self, item: Logged, view: str) -> Sequence[Line]:
+    def lines(self, item: HistoryItem, view: str) -> Sequence[Line]:
         patch = patch_lines(self.parts.ledger.diff(item.entry.commit))
         return [*_facts(item), BLANK, *(patch or [prose("The commit changes no file.", FAINT)])]
 
@@ -75,41 +75,43 @@ class HistoryArea(Area[Logged]):
             prose("Each promotion, rejection and rollback is a commit, listed here.", FAINT, 1),
         ]
 
-    def advice(self, item: Logged) -> str:
+    def advice(self, item: HistoryItem) -> str:
         return "This commit approves no version. Choose the promotion that you want back."
 
-    def offers(self, action: str, item: Logged) -> bool:
+    def offers(self, action: str, item: HistoryItem) -> bool:
         return item.entry.approves and item.is_live == (action == "roll_back")
 
     def action_roll_back(self) -> None:
-        decisions.roll_back(self.desk, self.item.entry.tool, self.item.live)
+        decisions.roll_back(self.app_state, self.item.entry.tool, self.item.live)
 
     def action_restore(self) -> None:
-        decisions.roll_back(self.desk, self.item.entry.tool, self.item.live, self.item.entry.digest)
+        decisions.roll_back(
+            self.app_state, self.item.entry.tool, self.item.live, self.item.entry.digest
+        )
 
 
-def _facts(item: Logged) -> Iterator[Line]:
+def _facts(item: HistoryItem) -> Iterator[Line]:
     entry = item.entry
     date = datetime.fromisoformat(entry.date).strftime("%Y-%m-%d %H:%M")
     source = (entry.origin, entry.model, entry.run and f"run {entry.run}")
     gates = entry.gate_results()
     passed = list(gates.values()).count("passed")
     noted = [
-        joined(marked(it, name)) for name, it in gates.items() if it not in ("passed", "skipped")
+        concat(badge(it, name)) for name, it in gates.items() if it not in ("passed", "skipped")
     ]
     texts = {
         "Unsound": plain(entry.flaw, BAD),
         "Reason": plain(entry.reason),
         "Waiver": plain(entry.waiver, WARN),
-        "Reviewer": listed([plain(entry.reviewer), plain(date)]),
-        "Version": listed(
+        "Reviewer": join([plain(entry.reviewer), plain(date)]),
+        "Version": join(
             [
                 plain(entry.digest[:12] or "none is left"),
                 plain("live now" * item.is_live, GOOD),
                 plain(entry.previous and f"was {entry.previous[:12]}", FAINT),
             ]
         ),
-        "From": listed([plain(each) for each in source]),
-        "Gates": listed([*noted, plain(f"{passed} passed" * bool(gates))]),
+        "From": join([plain(each) for each in source]),
+        "Gates": join([*noted, plain(f"{passed} passed" * bool(gates))]),
     }
     return (fact(label, text) for label, text in texts.items() if text)

@@ -1,4 +1,4 @@
-"""What every area has: a list that can be filtered, and the pages of the item under the cursor."""
+"""What every pane has: a list that can be filtered, and the pages of the item under the cursor."""
 
 import asyncio
 from collections.abc import Sequence
@@ -12,35 +12,34 @@ from textual.containers import Container, Vertical
 from textual.content import Content
 from textual.widgets import Input
 
-from workbench.tui.desk import Desk
-from workbench.tui.jobs import explained, in_thread
-from workbench.tui.state import State
-from workbench.tui.text import ink
+from workbench.dashboard import WorkspaceState
+from workbench.tui.jobs import describe_error, in_thread
+from workbench.tui.state import AppState
+from workbench.tui.text import styles
 from workbench.tui.text.lines import Line, prose
-from workbench.tui.widgets.page import Page
-from workbench.tui.widgets.rows import Cells, Rows
-from workbench.tui.widgets.tabs import Tabs
+from workbench.tui.widgets.bars import TabBar
+from workbench.tui.widgets.views import Cells, Page, Rows
 
 T = TypeVar("T")
-_LONGEST_HOLD = 2.0
-_BRIEF = 0.2
+_MAX_KEY_DELAY_SECONDS = 2.0
+_LOADING_AFTER_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Drawing(Generic[T]):
+class PageSource(Generic[T]):
     """What a page is made from. It is drawn again when any of this changes."""
 
     key: str | None
     view: int
     item: T | None
-    edition: int
+    minute: int
 
     @property
     def place(self) -> tuple[str | None, int]:
         return self.key, self.view
 
 
-class Area(Container, Generic[T]):
+class Pane(Container, Generic[T]):
     """A subclass says what its items are and how they read, and adds its own actions."""
 
     TITLE: ClassVar[str]
@@ -57,22 +56,22 @@ class Area(Container, Generic[T]):
         Binding("escape", "back", show=False),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, app_state: AppState) -> None:
         super().__init__(id=self.TITLE.lower())
-        self.desk, self.parts = desk, desk.workbench.parts
+        self.app_state, self.parts = app_state, app_state.workbench.parts
         self.rows, self.page = Rows(self.HEADERS, self.FLEXIBLE), Page([prose("Loading…")])
         self.filter = Input(placeholder="Filter", compact=True, classes="filter")
-        self._tabs = Tabs()
+        self._tabs = TabBar()
         self._list = Vertical(self.filter, self.rows, classes="list")
         self._detail = Vertical(self._tabs, self.page, classes="detail")
         self.items: dict[str, T] = {}
         self._minute = self._view = 0
         self._viewed: str | None = None
-        self._drawn: Drawing[T] | None = None
-        self._caught_up = asyncio.Event()
-        self._caught_up.set()
+        self._drawn: PageSource[T] | None = None
+        self._drawn_event = asyncio.Event()
+        self._drawn_event.set()
 
-    def items_of(self, state: State) -> dict[str, T]:
+    def items_of(self, state: WorkspaceState) -> dict[str, T]:
         """By a key that stays the same while an item changes."""
         raise NotImplementedError
 
@@ -94,7 +93,7 @@ class Area(Container, Generic[T]):
         return ""
 
     def view_label(self, item: T, view: str) -> Content:
-        return ink.plain(view)
+        return styles.plain(view)
 
     def replaced(self, before: T, after: T) -> None:
         """The item on screen has changed under the reader."""
@@ -114,7 +113,7 @@ class Area(Container, Generic[T]):
 
     @property
     def is_drawn(self) -> bool:
-        return self._drawn is not None and self._caught_up.is_set()
+        return self._drawn is not None and self._drawn_event.is_set()
 
     @property
     def item(self) -> T:
@@ -130,8 +129,8 @@ class Area(Container, Generic[T]):
         yield self._list
         yield self._detail
 
-    def update(self, state: State) -> None:
-        items, minute = self.items_of(state), int(ink.now() // 60)
+    def update(self, state: WorkspaceState) -> None:
+        items, minute = self.items_of(state), int(styles.now() // 60)
         if list(items.items()) != list(self.items.items()) or minute != self._minute:
             self.items, self._minute = items, minute
             self._fill()
@@ -151,7 +150,7 @@ class Area(Container, Generic[T]):
             return self.has_class("-zoomed") or self.filter.display or self._reading
         if action == "filter":
             return bool(self.items)
-        if hasattr(Area, f"action_{action}"):
+        if hasattr(Pane, f"action_{action}"):
             return True
         return self.shown is not None and self.offers(action, self.shown)
 
@@ -160,10 +159,10 @@ class Area(Container, Generic[T]):
         if bindings := [each for each in self.actions() if each.key == key]:
             self._draw()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._caught_up.wait(), _LONGEST_HOLD)
+                await asyncio.wait_for(self._drawn_event.wait(), _MAX_KEY_DELAY_SECONDS)
             applies = any(self.check_action(each.action, ()) for each in bindings)
             if self.shown is not None and not applies:
-                self.desk.tell(self.advice(self.shown), "warning")
+                self.app_state.notify(self.advice(self.shown), "warning")
 
     def action_filter(self) -> None:
         self.remove_class("-zoomed")
@@ -201,7 +200,7 @@ class Area(Container, Generic[T]):
     def on_rows_opened(self) -> None:
         self.action_zoom()
 
-    def on_tabs_chosen(self, event: Tabs.Chosen) -> None:
+    def on_tab_bar_chosen(self, event: TabBar.Chosen) -> None:
         event.stop()
         self.action_turn(event.index - self._view)
 
@@ -215,8 +214,8 @@ class Area(Container, Generic[T]):
         if words:
             rows = {key: cells for key, cells in rows.items() if self._matches(key, cells, words)}
         count = f"{len(rows)} of {len(self.items)}" if words else len(rows)
-        self._list.border_title = ink.joined(self.TITLE, (f" {count}", ink.FAINT))
-        self._list.border_subtitle = ink.joined(("/", ink.KEY), (" filter", ink.FAINT))
+        self._list.border_title = styles.concat(self.TITLE, (f" {count}", styles.FAINT))
+        self._list.border_subtitle = styles.concat(("/", styles.KEY), (" filter", styles.FAINT))
         was_empty = self.has_class("-empty") or (self._drawn is None and self.page.has_focus)
         self.set_class(not self.items, "-empty")
         self.rows.show(rows)
@@ -229,16 +228,16 @@ class Area(Container, Generic[T]):
         return all(word in text for word in words)
 
     def _draw(self) -> None:
-        if self._minute and self._caught_up.is_set():
-            self._caught_up.clear()
-            self.run_worker(self._catch_up())
+        if self._minute and self._drawn_event.is_set():
+            self._drawn_event.clear()
+            self.run_worker(self._redraw())
 
-    async def _catch_up(self) -> None:
+    async def _redraw(self) -> None:
         """Draws one page at a time, so that a held-down key skips the pages in between."""
         while (wanted := self._wanted()) != self._drawn:
-            was, making = self._drawn, asyncio.ensure_future(self._lines_of(wanted))
+            was, making = self._drawn, asyncio.ensure_future(self._render_lines(wanted))
             same = was is not None and was.key == wanted.key
-            while not (await asyncio.wait([making], timeout=_BRIEF))[0]:
+            while not (await asyncio.wait([making], timeout=_LOADING_AFTER_SECONDS))[0]:
                 if self._wanted().place != wanted.place:
                     break
                 if self._drawn and self._drawn.place != wanted.place:
@@ -252,38 +251,40 @@ class Area(Container, Generic[T]):
             self._label(wanted.item)
             if same and was and was.item is not None and wanted.item is not None:
                 self.replaced(was.item, wanted.item)
-            self.desk.offer_keys(tuple(self._offered()))
-        self._caught_up.set()
+            self.app_state.update_footer(tuple(self._offered()))
+        self._drawn_event.set()
 
-    def _wanted(self) -> Drawing[T]:
+    def _wanted(self) -> PageSource[T]:
         if (key := self.rows.key) != self._viewed:
             self._viewed, self._view = key, 0
         if key is None:
-            return Drawing(None, self._view, None, bool(self.items))
-        return Drawing(key, self._view, self.items.get(key), self._minute)
+            return PageSource(None, self._view, None, bool(self.items))
+        return PageSource(key, self._view, self.items.get(key), self._minute)
 
-    async def _clear(self, wanted: Drawing[T]) -> None:
+    async def _clear(self, wanted: PageSource[T]) -> None:
         """One item's page must not stand beside another's row for long."""
         self._drawn = None
         self._label(wanted.item)
-        await self.page.show([prose("Loading…", ink.FAINT)])
+        await self.page.show([prose("Loading…", styles.FAINT)])
 
     def _offered(self) -> list[object]:
         actions = (binding.action for _, binding in self._bindings)
         return [self.id, *(self.check_action(action.partition("(")[0], ()) for action in actions)]
 
-    async def _lines_of(self, wanted: Drawing[T]) -> Sequence[Line]:
+    async def _render_lines(self, wanted: PageSource[T]) -> Sequence[Line]:
         item, view = wanted.item, wanted.view
         if item is None:
-            nothing = ink.joined("Nothing matches the filter.  ", ink.keys(("esc", "clears it")))
+            nothing = styles.concat(
+                "Nothing matches the filter.  ", styles.keys(("esc", "clears it"))
+            )
             return [prose(nothing)] if self.items else self.empty()
         try:
             return await in_thread(lambda: self.lines(item, self.VIEWS[view] if self.VIEWS else ""))
         except Exception as error:
-            return [prose(explained(error), ink.BAD)]
+            return [prose(describe_error(error), styles.BAD)]
 
     def _label(self, item: T | None) -> None:
-        self._detail.border_title = ink.plain(self.TITLE) if item is None else self.title(item)
+        self._detail.border_title = styles.plain(self.TITLE) if item is None else self.title(item)
         self._tabs.display = item is not None and bool(self.VIEWS)
         if item is not None and self.VIEWS:
             self._tabs.show([self.view_label(item, view) for view in self.VIEWS], self._view)
@@ -291,5 +292,5 @@ class Area(Container, Generic[T]):
 
     def _hint(self) -> None:
         size = ("esc", "back") if self.has_class("-zoomed") else ("enter", "zoom")
-        hints = ink.keys(*[("←→", "view")] * bool(self.VIEWS), ("space", "scroll"), size)
-        self._detail.border_subtitle = hints.stylize_before(ink.FAINT) if self.items else None
+        hints = styles.keys(*[("←→", "view")] * bool(self.VIEWS), ("space", "scroll"), size)
+        self._detail.border_subtitle = hints.stylize_before(styles.FAINT) if self.items else None

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, invocation, opened
+from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
 from workbench.cli.output import COLOURS, note, show
 from workbench.cli.reports import show_proposal
 
 if TYPE_CHECKING:
-    from workbench.proposals.importing import Imported
+    from workbench.proposals.importer import ImportResult
 
 app = typer.Typer()
 
@@ -37,10 +37,10 @@ def import_skills(
 
     The status is 1 if any is refused or fails a gate, else 3 if a gate waits for you.
     """
-    from workbench.proposals.importing import Importer
+    from workbench.proposals.importer import Importer
 
     found = []
-    with opened() as workbench:
+    with open_workbench() as workbench:
         importer = Importer(workbench.parts.intake, workbench.parts.catalog, replace)
         for each in importer.take(source, ref=ref, only=only or ()):
             found.append(each)
@@ -60,9 +60,9 @@ def export(
     ] = False,
 ) -> None:
     """Write a tool as an Agent Skill, for other agents or another workspace."""
-    from workbench.proposals.exporting import export_tool
+    from workbench.proposals.exporter import export_tool
 
-    with opened() as workbench:
+    with open_workbench() as workbench:
         parts = workbench.parts
         done = export_tool(
             parts.workspace,
@@ -85,7 +85,7 @@ def export(
     )
 
 
-def _show_outcome(imported: "Imported") -> None:
+def _show_outcome(imported: "ImportResult") -> None:
     out = note if invocation.get().json else show
     colour = "red" if imported.error else COLOURS.get(imported.state)
     out(f"{imported.state:<8} {imported.name}", colour=colour)
@@ -98,7 +98,7 @@ def _show_outcome(imported: "Imported") -> None:
         out(f"           ... and {len(more)} more: workbench staged {imported.name}")
 
 
-def _show_summary(found: "list[Imported]", states: Counter[str]) -> None:
+def _show_summary(found: "list[ImportResult]", states: Counter[str]) -> None:
     staged = [each.proposal for each in found if each.proposal]
     if len(found) == 1 and staged:
         show()
@@ -108,3 +108,18 @@ def _show_summary(found: "list[Imported]", states: Counter[str]) -> None:
     counts = ", ".join(f"{count} {words.get(state, state)}" for state, count in states.items())
     advice = " Read them with: workbench review" if staged else ""
     show(f"\nStaged {len(staged)} of {len(found)} ({counts}).{advice}")
+
+
+@app.command()
+def mcp(
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model for create-tool and prompt tools.")
+    ] = None,
+) -> None:
+    """Serve the workspace's tools and create-tool to an MCP client, on stdio."""
+    with open_workbench(model=model, watch=True) as workbench:
+        from workbench.mcp.server import serve
+
+        if has_terminal():
+            note("This is an MCP server, for a client to start. Ctrl+C ends it.")
+        serve(workbench)

@@ -7,7 +7,7 @@ import typer
 
 from planner.references import as_text
 from workbench.cli import progress
-from workbench.cli.invocation import emit, opened
+from workbench.cli.invocation import emit, open_workbench
 from workbench.cli.output import note, show, table
 from workbench.cli.reports import report_status, show_proposal
 from workbench.errors import InputError
@@ -40,13 +40,13 @@ def runs(
             raise InputError("--save-as needs a run: workbench runs ID --save-as NAME")
         _save(run_id, save_as, replace)
         return
-    with opened() as wb:
+    with open_workbench() as wb:
         if run_id is None:
             listed = wb.runs(status="waiting" if waiting else None, limit=limit)
             documents = [run.to_json() for run in listed]
             for each in documents:
                 del each["steps"]
-            emit(documents, lambda: _list(listed))
+            emit(documents, lambda: _show_runs(listed))
             return
         run = wb.get_run(run_id)
         used = {(step.type, step.digest) for step in run.steps if step.digest}
@@ -56,13 +56,13 @@ def runs(
     for step in document["steps"]:
         entry = approvals.get((step["type"], step["digest"]))
         step["reviewer"], step["commit"] = (entry.reviewer, entry.commit) if entry else (None, None)
-    emit(document, lambda: _one(run, approvals, builtin))
+    emit(document, lambda: _show_run(run, approvals, builtin))
 
 
 @app.command()
 def cancel(run_id: Annotated[str, typer.Argument(metavar="ID", help="The run.")]) -> None:
     """End a waiting or running run."""
-    with opened() as wb:
+    with open_workbench() as wb:
         run = wb.cancel(run_id)
     said = "is cancelled" if run.finished else "is being cancelled"
     emit(run.to_json(), lambda: show(f"Run {run.id} {said}."))
@@ -72,7 +72,7 @@ def _save(run_id: str, name: str, replace: bool) -> None:
     from planner.arguments import signature
     from workbench.proposals.save_as.proposing import save_run
 
-    with opened() as wb:
+    with open_workbench() as wb:
         saved = save_run(
             wb.parts.journal,
             wb.parts.catalog,
@@ -99,7 +99,7 @@ def _save(run_id: str, name: str, replace: bool) -> None:
     emit(proposal.to_json() | document, for_people, status)
 
 
-def _list(listed: "list[Run]") -> None:
+def _show_runs(listed: "list[Run]") -> None:
     if not listed:
         note('No runs to show. Start one with: workbench run "GOAL"')
         return
@@ -107,7 +107,9 @@ def _list(listed: "list[Run]") -> None:
     table(("ID", "STARTED", "STATUS", "WAITS FOR", "GOAL"), rows)
 
 
-def _one(run: "Run", approvals: "dict[tuple[str, str], Entry | None]", builtin: set[str]) -> None:
+def _show_run(
+    run: "Run", approvals: "dict[tuple[str, str], Entry | None]", builtin: set[str]
+) -> None:
     show(f"Run {run.id}: {run.goal or '(a plan)'}", bold=True)
     usage = run.usage
     cost = f", ${usage.cost:.4f}" if usage.cost else ""

@@ -1,26 +1,93 @@
-"""A list in columns whose cursor stays on its item while the list changes."""
+"""Shows the lines of one page, folded to the widget's width."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.cells import cell_len
+from rich.segment import Segment
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.geometry import Region, Size, Spacing
 from textual.message import Message
+from textual.scroll_view import ScrollView
 from textual.strip import Strip
+from textual.style import Style
 
-from workbench.tui.text.ink import FAINT, plain
-from workbench.tui.widgets.painted import Painted
+from workbench.tui.jobs import in_thread
+from workbench.tui.text.lines import Line, Row, fold
+from workbench.tui.text.styles import FAINT, plain
+
+
+class VirtualView(ScrollView, can_focus=True):
+    def paint(self, row: Content, shade: str = "") -> Strip:
+        parse = self.app.stylesheet.parse_style
+        base = self.visual_style + (parse(shade) if shade else Style.null())
+        width = self.scrollable_content_region.width
+        pieces = row.truncate(width, pad=True).render(base, "", lambda style: parse(style))
+        return Strip([Segment(text, style.rich_style) for text, style in pieces], width)
+
+
+_MAX_INLINE_FOLD = 30_000
+
+
+class Page(VirtualView, inherit_bindings=False):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "scroll_down", show=False),
+        Binding("up,k", "scroll_up", show=False),
+        Binding("pagedown,space", "page_down", show=False),
+        Binding("pageup", "page_up", show=False),
+        Binding("home", "scroll_home", show=False),
+        Binding("end", "scroll_end", show=False),
+    ]
+
+    def __init__(self, lines: Sequence[Line] = ()) -> None:
+        super().__init__()
+        self.lines = lines
+        self._rows: list[Row] = []
+        self._width = 0
+
+    async def show(self, lines: Sequence[Line], *, keep_place: bool = False) -> None:
+        """With `keep_place`, a reader who has scrolled to the end stays at the end."""
+        at_end = keep_place and 0 < self.max_scroll_y <= self.scroll_y
+        self.lines = lines
+        await self._fold()
+        if not keep_place:
+            self.scroll_home(animate=False, immediate=True)
+        elif at_end:
+            self.scroll_end(animate=False)
+
+    async def on_resize(self) -> None:
+        if self.scrollable_content_region.width != self._width:
+            await self._fold()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._rows)
+
+    def render_line(self, y: int) -> Strip:
+        index = y + self.scroll_offset.y
+        return self.paint(*self._rows[index]) if index < len(self._rows) else self.paint(Content())
+
+    async def _fold(self) -> None:
+        lines, width = self.lines, self.scrollable_content_region.width
+        self._width = width
+        if sum(len(line.text) + 20 for line in lines) < _MAX_INLINE_FOLD:
+            rows = fold(lines, width or 80)
+        else:
+            rows = await in_thread(lambda: fold(lines, width or 80))
+        if lines is self.lines and width == self._width:
+            self._rows = rows
+            self.virtual_size = Size(0, len(rows))
+            self.refresh()
+
 
 Cells = Sequence[tuple[str, str]]
 """Each column's text and style."""
-_WIDEST = 24
-_LEAST_FLEXIBLE = 16
+_MAX_COLUMN_WIDTH = 24
+_MIN_FLEXIBLE_WIDTH = 16
 
 
-class Rows(Painted, inherit_bindings=False):
+class Rows(VirtualView, inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)", show=False),
         Binding("up,k", "move(-1)", show=False),
@@ -53,7 +120,10 @@ class Rows(Painted, inherit_bindings=False):
         was = self.key
         self._keys, self._cells = list(rows), list(rows.values())
         self._needs = [
-            min(_WIDEST, max([len(header), *(cell_len(row[column][0]) for row in self._cells)]))
+            min(
+                _MAX_COLUMN_WIDTH,
+                max([len(header), *(cell_len(row[column][0]) for row in self._cells)]),
+            )
             for column, header in enumerate(self._headers)
         ]
         self.virtual_size = Size(0, len(rows) + 1)
@@ -100,7 +170,7 @@ class Rows(Painted, inherit_bindings=False):
     def _row(self, cells: Cells, cursor: str) -> Content:
         room = self.scrollable_content_region.width + 1
         widths = list(self._needs)
-        widths[self._flexible] = _LEAST_FLEXIBLE
+        widths[self._flexible] = _MIN_FLEXIBLE_WIDTH
         while len(widths) > self._flexible + 1 and sum(widths) + 2 * len(widths) > room:
             widths.pop()
         widths[self._flexible] += room - 1 - sum(widths) - 2 * len(widths)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from planner.references import as_text
-from workbench.cli.invocation import emit, has_terminal, invocation, opened
+from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
 from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress, nested_only
 from workbench.errors import InputError, WorkbenchError
@@ -47,7 +47,7 @@ def run(
     ] = None,
 ) -> None:
     """Work toward a goal, writing the tools that it lacks."""
-    with _following() as callbacks, opened(model=model, watch=wait) as wb:
+    with _run_callbacks() as callbacks, open_workbench(model=model, watch=wait) as wb:
         ended = wb.run(
             goal, _variables(var), profile=profile, images=image or (), wait=wait, **callbacks
         )
@@ -65,7 +65,7 @@ def execute(
     """Run a plan of JSON steps."""
     from workbench.workspace.loading.json import load_json, read_json
 
-    with _following() as callbacks, opened(model=model, watch=wait) as wb:
+    with _run_callbacks() as callbacks, open_workbench(model=model, watch=wait) as wb:
         steps = load_json(sys.stdin.read(), "The plan") if str(plan) == "-" else read_json(plan)
         report(wb.execute(steps, _variables(var), profile=profile, wait=wait, **callbacks))
 
@@ -83,7 +83,7 @@ def resume(
     wait: Wait = False,
 ) -> None:
     """Carry on a waiting run, repeating no step."""
-    with _following() as callbacks, opened(model=model, watch=wait) as wb:
+    with _run_callbacks() as callbacks, open_workbench(model=model, watch=wait) as wb:
         ended = wb.resume(
             run_id, answer=answer, approve=approve, retry=retry, skip=skip, wait=wait, **callbacks
         )
@@ -103,7 +103,7 @@ def call(
     invocation.get().failure = {"ok": False, "value": None}
     if not isinstance(arguments := load_json(args, "--args"), dict):
         raise InputError("""--args must be a JSON object, such as '{"path": "q3.csv"}'.""")
-    with opened(model=model) as wb:
+    with open_workbench(model=model) as wb:
         with live_progress() as progress:
             value = wb.call(name, arguments, profile=profile, progress=nested_only(progress))
         emit({"ok": True, "value": value, "error": None}, lambda: show(as_text(value)))
@@ -122,9 +122,9 @@ def report(ended: "Run") -> None:
 
 
 @contextmanager
-def _following() -> Iterator[dict[str, Any]]:
+def _run_callbacks() -> Iterator[dict[str, Any]]:
     """The options with which a person follows a run."""
-    from workbench.workspace.database import LeaseTakenError
+    from workbench.errors import LeaseTakenError
 
     invocation.get().failure = {
         **{"id": None, "status": "failed", "answer": None, "steps": []},
@@ -173,3 +173,27 @@ def _variables(pairs: list[str] | None) -> dict[str, object]:
         # `1.10` or `1e5` is more likely a version or an id, and a number would not keep it.
         variables[name] = text if isinstance(value, float) and repr(value) != text else value
     return variables
+
+
+@app.command()
+def think(
+    task: Annotated[str, typer.Argument(help="The problem.")],
+    context: Annotated[str, typer.Option(help="Constraints and facts.")] = "",
+    max_iterations: Annotated[int, typer.Option(min=1, max=5, help="Rounds at most.")] = 3,
+    num_branches: Annotated[int, typer.Option(min=2, max=5, help="Approaches a round.")] = 3,
+    beam_width: Annotated[int, typer.Option(min=1, max=3, help="Approaches carried on.")] = 2,
+    model: Model = None,
+) -> None:
+    """Reason about a hard problem along several branches."""
+    if not task.strip():
+        raise InputError("The task is empty. Say what to think about.")
+    args = {
+        "task": task,
+        "context": context,
+        "max_iterations": max_iterations,
+        "num_branches": num_branches,
+        "beam_width": beam_width,
+    }
+    with open_workbench(model=model) as wb, live_progress() as progress:
+        thought = wb.call("deep_think", args, progress=nested_only(progress))
+    emit(thought, lambda: show(thought["report"]))

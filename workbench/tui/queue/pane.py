@@ -1,31 +1,65 @@
 """The Queue: what waits for a decision, and the keys that decide."""
 
+import os
+import shlex
+import shutil
+import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
+from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from workbench.builtins import forging
+from workbench.dashboard import QueueItem, WorkspaceState
 from workbench.errors import InputError
 from workbench.proposals.proposal import Proposal
 from workbench.proposals.trial import Trial
 from workbench.tui import decisions
-from workbench.tui.dialogs.choice import Choice
-from workbench.tui.dialogs.prompt import Prompt
-from workbench.tui.jobs import Progress
-from workbench.tui.queue.editor import edit
+from workbench.tui.dialogs import ChoiceDialog, PromptDialog
+from workbench.tui.jobs import OnProgress
 from workbench.tui.queue.evidence import gate_named, replay_page, tests_page
 from workbench.tui.queue.files import files_page, findings_of, in_reading_order, skill_page
 from workbench.tui.queue.overview import advice, overview_page
 from workbench.tui.queue.trial import TrialDialog
-from workbench.tui.state import Pending, State
-from workbench.tui.text import ink
-from workbench.tui.text.ink import FAINT, KEY, WARN, joined, marked, plain
+from workbench.tui.text import styles
 from workbench.tui.text.lines import BLANK, Line, prose
-from workbench.tui.widgets.area import Area
-from workbench.tui.widgets.rows import Cells
+from workbench.tui.text.styles import FAINT, KEY, WARN, badge, concat, plain
+from workbench.tui.widgets.pane import Pane
+from workbench.tui.widgets.views import Cells
+
+_TAKES_LINE = {"vi", "vim", "nvim", "nano", "emacs", "micro", "kak"}
+
+
+def edit(app: App[None], file: Path, line: int | None) -> None:
+    """Returns when the editor has ended."""
+    command = _editor()
+    place = [f"+{line}"] if line and Path(command[0]).name in _TAKES_LINE else []
+    failure = None
+    # An error must not escape from `suspend`, or the UI would never get the terminal back.
+    with nullcontext() if app.is_headless else app.suspend():
+        try:
+            subprocess.run([*command, *place, file], cwd=file.parent, check=False)
+        except (OSError, KeyboardInterrupt) as error:
+            failure = error
+    if isinstance(failure, OSError):
+        raise InputError(f"{command[0]} did not start: {failure.strerror}. Check $EDITOR.")
+
+
+def _editor() -> list[str]:
+    chosen = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ""
+    try:
+        command = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+    except ValueError as error:
+        raise InputError(f"$EDITOR cannot be read as a command: {error}.") from None
+    if command := command or [name for name in ("nano", "vi") if shutil.which(name)][:1]:
+        return command
+    raise InputError("No editor was found. Set $EDITOR, or edit the files elsewhere and press g.")
+
 
 _STAGED = {"passed", "warning", "failed", "waiting", "stale", "ungated"}
 _MAY_BE_MISSING = ("Skill.md", "tool.py", "test_tool.py")
@@ -38,7 +72,7 @@ _OFFERED_IN = {
 }
 
 
-class QueueArea(Area[Pending]):
+class QueuePane(Pane[QueueItem]):
     TITLE = "Queue"
     HEADERS = ("GATES", "NAME", "ORIGIN", "AGE", "RUNS")
     VIEWS = ("Overview", "Files", "Skill.md", "Tests", "Replay")
@@ -56,42 +90,42 @@ class QueueArea(Area[Pending]):
         Binding("b", "send_back", "Send back", tooltip="Send it back to the model with a note"),
     ]
 
-    _made = ""
+    _own_digest = ""
     """The digest that the reviewer's own last action produced."""
 
-    def items_of(self, state: State) -> dict[str, Pending]:
+    def items_of(self, state: WorkspaceState) -> dict[str, QueueItem]:
         return {item.key: item for item in state.queue}
 
-    def cells(self, item: Pending) -> Cells:
+    def cells(self, item: QueueItem) -> Cells:
         proposal = item.proposal
         return (
-            marked(item.state),
+            badge(item.state),
             (proposal.name, ""),
             (proposal.origin.kind, FAINT),
-            (ink.age(proposal.created.timestamp()), FAINT),
+            (styles.age(proposal.created.timestamp()), FAINT),
             (f"◆ {len(item.waiting)}" if item.waiting else "", WARN),
         )
 
-    def keywords(self, item: Pending) -> str:
+    def keywords(self, item: QueueItem) -> str:
         spec, origin = item.proposal.spec, item.proposal.origin
         described = f"{spec.type} {spec.description}" if spec else ""
         return f"{origin.reason} {origin.model} {described}"
 
-    def title(self, item: Pending) -> Content:
+    def title(self, item: QueueItem) -> Content:
         proposal = item.proposal
         kind = f"{proposal.spec.type} tool" if proposal.spec else "tool"
         what = f"change to a live {kind}" if proposal.base else f"new {kind}"
-        return joined(
+        return concat(
             (proposal.name, "bold"), (f" · {what} · {proposal.digest[:12] or '?'}", FAINT)
         )
 
-    def view_label(self, item: Pending, view: str) -> Content:
+    def view_label(self, item: QueueItem, view: str) -> Content:
         gate = gate_named(item, {"Tests": "pytest", "Replay": "replay"}.get(view, ""))
         if gate is None or gate.status == "skipped":
             return plain(view)
-        return joined(marked(gate.status, ""), view)
+        return concat(badge(gate.status, ""), view)
 
-    def lines(self, item: Pending, view: str) -> Sequence[Line]:
+    def lines(self, item: QueueItem, view: str) -> Sequence[Line]:
         pages: dict[str, Callable[[], list[Line]]] = {
             "Overview": lambda: overview_page(self.parts, item),
             "Files": lambda: files_page(self.parts, item, whole=True),
@@ -115,14 +149,14 @@ class QueueArea(Area[Pending]):
             *(Line(plain(does), plain(f" {way:<21}", KEY)) for way, does in ways.items()),
         ]
 
-    def advice(self, item: Pending) -> str:
+    def advice(self, item: QueueItem) -> str:
         return advice(item)
 
-    def replaced(self, before: Pending, after: Pending) -> None:
+    def replaced(self, before: QueueItem, after: QueueItem) -> None:
         if before.proposal.digest != after.proposal.digest and not self._expects(after):
-            self.desk.tell(f"{after.proposal.name} has changed. Read it again.", "warning")
+            self.app_state.notify(f"{after.proposal.name} has changed. Read it again.", "warning")
 
-    def offers(self, action: str, item: Pending) -> bool:
+    def offers(self, action: str, item: QueueItem) -> bool:
         proposal = item.proposal
         if action == "approve":
             gates = proposal.report.gates if proposal.report else ()
@@ -134,20 +168,20 @@ class QueueArea(Area[Pending]):
         return item.state in _OFFERED_IN.get(action, _STAGED)
 
     def action_promote(self) -> None:
-        decisions.promote(self.desk, self.item.proposal)
+        decisions.promote(self.app_state, self.item.proposal)
 
     def action_accept(self) -> None:
-        decisions.adopt(self.desk, self.item.proposal.name, self.item.proposal.digest)
+        decisions.adopt(self.app_state, self.item.proposal.name, self.item.proposal.digest)
 
     def action_roll_back(self) -> None:
-        decisions.roll_back(self.desk, self.item.proposal.name, self.item.proposal.digest)
+        decisions.roll_back(self.app_state, self.item.proposal.name, self.item.proposal.digest)
 
     def action_approve(self) -> None:
         proposal = self.item.proposal
         assert proposal.spec, "only a readable tool waits"
         work = partial(self.parts.review.approve, proposal.name, proposal.digest)
         decisions.approve(
-            self.desk, proposal.spec, lambda: self._change(proposal, "Installing", work)
+            self.app_state, proposal.spec, lambda: self._change(proposal, "Installing", work)
         )
 
     def action_waive(self) -> None:
@@ -155,18 +189,18 @@ class QueueArea(Area[Pending]):
         gates = proposal.report.gates if proposal.report else ()
         failed = ", ".join(gate.name for gate in gates if gate.status == "failed")
         question = f"Failed: {failed}. Why may it go live anyway? The commit records your reason."
-        given = partial(decisions.promote, self.desk, proposal)
-        self.app.push_screen(Prompt(f"Waive for {proposal.name}", "Next", question, given))
+        given = partial(decisions.promote, self.app_state, proposal)
+        self.app.push_screen(PromptDialog(f"Waive for {proposal.name}", "Next", question, given))
 
     def action_reject(self) -> None:
         name, digest = self.item.proposal.name, self.item.proposal.digest
 
         def reject(reason: str) -> None:
             decide = partial(self.parts.review.reject, name, reason, digest=digest)
-            self.desk.commit(name, "Rejecting", "Rejected", lambda _: decide())
+            self.app_state.commit(name, "Rejecting", "Rejected", lambda _: decide())
 
         question = "Why? The commit records your reason, and any waiting run is told it."
-        self.app.push_screen(Prompt(f"Reject {name}", "Reject", question, reject))
+        self.app.push_screen(PromptDialog(f"Reject {name}", "Reject", question, reject))
 
     def action_gate(self) -> None:
         self._gate(self.item.proposal)
@@ -177,23 +211,23 @@ class QueueArea(Area[Pending]):
     def action_send_back(self) -> None:
         proposal = self.item.proposal
 
-        def revise(note: str, progress: Progress) -> Proposal:
+        def revise(note: str, progress: OnProgress) -> Proposal:
             return forging.revise(
                 *(self.parts, proposal.name, note),
                 digest=proposal.digest,
-                model=self.desk.workbench.defaults.model,
+                model=self.app_state.workbench.defaults.model,
                 progress=progress,
-                stop=self.desk.jobs.closed,
+                stop=self.app_state.jobs.closed,
             )
 
         def send(note: str) -> None:
             self._change(proposal, "Revising", partial(revise, note))
 
         question = "What should change? The model revises the draft, and the gates run again."
-        self.app.push_screen(Prompt(f"Send {proposal.name} back", "Send", question, send))
+        self.app.push_screen(PromptDialog(f"Send {proposal.name} back", "Send", question, send))
 
     def action_try(self) -> None:
-        proposal, trials = self.item.proposal, self.desk.workbench.parts.trials
+        proposal, trials = self.item.proposal, self.app_state.workbench.parts.trials
 
         def keep(trial: Trial) -> None:
             self._change(proposal, "Adding a test to", partial(trials.keep, trial))
@@ -203,7 +237,7 @@ class QueueArea(Area[Pending]):
     def action_edit(self) -> None:
         proposal, found = self.item.proposal, [finding for _, finding in findings_of(self.item)]
         if not proposal.digest:
-            self.desk.tell(f"Mend the folder first: {proposal.folder}", "warning")
+            self.app_state.notify(f"Mend the folder first: {proposal.folder}", "warning")
             return
         lines = {finding.file: finding.line for finding in reversed(found)}
         changes = in_reading_order(self.parts.staging.changes(proposal))
@@ -211,29 +245,34 @@ class QueueArea(Area[Pending]):
         files += [file for file in lines if file in _MAY_BE_MISSING and file not in files]
         options = {file: partial(self._edit, proposal, file, lines.get(file)) for file in files}
         question = "Which file? The gates run again when the editor closes."
-        self.app.push_screen(Choice(f"Edit {proposal.name}", question, options))
+        self.app.push_screen(ChoiceDialog(f"Edit {proposal.name}", question, options))
 
     def _edit(self, proposal: Proposal, file: str, line: int | None) -> None:
-        if not self.desk.is_free(proposal.name):
+        if not self.app_state.is_free(proposal.name):
             return
         try:
             edit(self.app, proposal.folder / file, line)
         except InputError as error:
-            self.desk.tell(str(error), "error")
+            self.app_state.notify(str(error), "error")
         else:
             self._gate(proposal)
 
     def _gate(self, proposal: Proposal) -> None:
         self._change(proposal, "Gating", partial(self.parts.intake.gate, proposal.name))
 
-    def _change(self, proposal: Proposal, doing: str, work: Callable[[Progress], Proposal]) -> None:
+    def _change(
+        self, proposal: Proposal, doing: str, work: Callable[[OnProgress], Proposal]
+    ) -> None:
         def gated(after: Proposal) -> None:
-            self._made = after.digest
-            said = f"{after.name}: {advice(Pending(after))}"
-            self.desk.tell(said, "information" if after.passed else "warning")
+            self._own_digest = after.digest
+            said = f"{after.name}: {advice(QueueItem(after))}"
+            self.app_state.notify(said, "information" if after.passed else "warning")
 
-        self.desk.work(proposal.name, f"{doing} {proposal.name}", work, gated)
+        self.app_state.start(proposal.name, f"{doing} {proposal.name}", work, gated)
 
-    def _expects(self, item: Pending) -> bool:
+    def _expects(self, item: QueueItem) -> bool:
         """Whether the change is one that the reviewer asked for."""
-        return item.proposal.name in self.desk.jobs.running or item.proposal.digest == self._made
+        return (
+            item.proposal.name in self.app_state.jobs.running
+            or item.proposal.digest == self._own_digest
+        )

@@ -1,5 +1,8 @@
 """Takes Agent Skills through the gates into staging. One bad skill spoils no other."""
 
+import os
+import re
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,16 +17,80 @@ from workbench.catalog.skill import check_name, header_of
 from workbench.catalog.snapshots import digest_if_any
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError, WorkbenchError
-from workbench.proposals.cloning import Remote
-from workbench.proposals.folders import skills_in
+from workbench.proposals.check import skills_in
 from workbench.proposals.intake import Intake
-from workbench.proposals.portable import unpacked
 from workbench.proposals.proposal import Origin, Proposal
+from workbench.proposals.skill_format import from_skill
 from workbench.workspace import disk
+from workbench.workspace.display import one_line
+
+TIMEOUT_SECONDS = 300
+
+_URL = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+")
+_WEB_PAGE = re.compile(r"(https?://.+?)(?:/-)?/(?:tree|blob)/([^/]+)/?(.*)")
+_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
 @dataclass(frozen=True)
-class Imported:
+class GitSource:
+    url: str
+    ref: str | None = None
+    folder: str = ""
+
+    @classmethod
+    def parse(cls, source: str, ref: str | None = None) -> "GitSource | None":
+        """Takes `URL`, `URL#folder`, or the address of a folder's page on a git host."""
+        if not _URL.fullmatch(source):
+            return None
+        url, _, folder = source.partition("#")
+        if page := _WEB_PAGE.fullmatch(url):
+            return cls(page[1], ref or page[2], page[3])
+        return cls(url, ref, folder)
+
+    @property
+    def shown(self) -> str:
+        return _CREDENTIALS.sub("", self.url)
+
+    def fetch(self, scratch: Path) -> tuple[Path, str]:
+        """A checkout that is named after the repository, and its commit."""
+        name = re.split("[/:]", self.url.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
+        checkout = scratch / (name.strip(".") or "skill")
+        checkout.mkdir()
+        self._git(checkout, "init", "--quiet", "--template=")
+        self._git(checkout, "fetch", "--quiet", "--depth=1", "--", self.url, self.ref or "HEAD")
+        self._git(checkout, "checkout", "--quiet", "FETCH_HEAD")
+        return checkout, self._git(checkout, "rev-parse", "HEAD")
+
+    def _git(self, checkout: Path, *args: str) -> str:
+        # Inside a hook these would point git at the user's own repository.
+        outer = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+        env = {name: value for name, value in os.environ.items() if name not in outer}
+        plain = ("-c", "core.autocrlf=false", "-c", f"core.hooksPath={os.devnull}")
+        try:
+            done = subprocess.run(
+                ["git", *plain, *args],
+                cwd=checkout,
+                env={**env, "GIT_TERMINAL_PROMPT": "0"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=TIMEOUT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            said = f"it took over {TIMEOUT_SECONDS} s."
+        except FileNotFoundError:
+            said = "git was not found."
+        else:
+            if not done.returncode:
+                return done.stdout.decode().strip()
+            said = _CREDENTIALS.sub("", done.stderr.decode(errors="replace").split("\n\n")[0])
+        raise InputError(
+            f"Cannot fetch {self.shown}: {one_line(said, 400)}\n"
+            "Check the address, or clone it yourself and import the folder."
+        )
+
+
+@dataclass(frozen=True)
+class ImportResult:
     """With neither a proposal nor an error, this very content is already live and reviewed."""
 
     name: str
@@ -62,7 +129,7 @@ class Importer:
 
     def take(
         self, source: str, *, ref: str | None = None, only: Sequence[str] = ()
-    ) -> Iterator[Imported]:
+    ) -> Iterator[ImportResult]:
         """Yields each skill once it has been gated."""
         with tempfile.TemporaryDirectory(prefix="workbench-import-") as temporary:
             scratch = Path(temporary).resolve()
@@ -72,9 +139,9 @@ class Importer:
                 try:
                     yield self._stage(skill, scratch)
                 except (WorkbenchError, OSError) as error:
-                    yield Imported(skill.name, skill.source, error=str(error))
+                    yield ImportResult(skill.name, skill.source, error=str(error))
 
-    def _stage(self, skill: _Skill, scratch: Path) -> Imported:
+    def _stage(self, skill: _Skill, scratch: Path) -> ImportResult:
         if skill.problem:
             raise InputError(skill.problem)
         name, folder = check_name(skill.name), skill.folder
@@ -85,14 +152,14 @@ class Importer:
         digest = tree_id(skill.restored) if skill.restored else digest_if_any(folder.resolve())
         live = self.catalog.get(name, remote=False)
         if live and live.source == "workspace" and live.reviewed and live.digest == digest:
-            return Imported(name, skill.source, digest=digest)
+            return ImportResult(name, skill.source, digest=digest)
         origin = Origin("import", reason=f"Imported from {skill.source}")
         proposal = self.intake.stage(folder, origin=origin, name=name, replace=self.replace)
-        return Imported(proposal.name, skill.source, proposal)
+        return ImportResult(proposal.name, skill.source, proposal)
 
 
 def _found(source: str, ref: str | None, scratch: Path) -> list[_Skill]:
-    if remote := Remote.parse(source, ref):
+    if remote := GitSource.parse(source, ref):
         checkout, commit = remote.fetch(scratch)
         top = _top(checkout / remote.folder.strip("/"), f"{remote.shown}#{remote.folder}")
         if not top.is_relative_to(checkout):
@@ -137,7 +204,7 @@ def _read(folder: Path, source: str) -> _Skill:
         # The gates say what is wrong with it, and the reviewer can mend it in staging.
         return _Skill(folder, source, folder.name)
     try:
-        restored = unpacked(files)
+        restored = from_skill(files)
         fields = header_of(restored)[0] if restored else fields
     except SkillError as error:
         return _Skill(folder, source, folder.name, problem=str(error))
@@ -150,7 +217,7 @@ def _read(folder: Path, source: str) -> _Skill:
 
 def _chosen(skills: list[_Skill], only: Sequence[str], source: str) -> list[_Skill]:
     if not skills:
-        remote = Remote.parse(source)
+        remote = GitSource.parse(source)
         raise InputError(f"There is no SKILL.md in {remote.shown if remote else source}.")
     names = [skill.name for skill in skills]
     for name in only:

@@ -11,8 +11,8 @@ from workbench.catalog.registry import Catalog
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import Tool
 from workbench.errors import InputError
-from workbench.proposals.folders import is_skill
-from workbench.proposals.portable import packed, skill_name
+from workbench.proposals.check import is_skill
+from workbench.proposals.skill_format import skill_name, to_skill
 from workbench.runs.lookup import StagedTools
 from workbench.workspace import disk
 from workbench.workspace.loading.json import read_json
@@ -21,7 +21,7 @@ from workbench.workspace.templates import Templates
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportResult:
     tool: Tool
     folder: Path
     files: list[str]
@@ -39,12 +39,12 @@ def export_tool(
     into: Path,
     *,
     replace: bool = False,
-) -> Exported:
+) -> ExportResult:
     """Writes `into/NAME`, or `into` itself if that already has the skill's name."""
     tool = _exportable(catalog, staging, name)
     assert tool.spec is not None and tool.digest is not None
     snapshot = catalog.snapshot(tool)
-    files = packed(snapshots.files(tool.digest), tool.spec, templates)
+    files = to_skill(snapshots.files(tool.digest), tool.spec, templates)
     into, name = into.expanduser().resolve(), skill_name(tool.name)
     folder = into if into.name == name else into / name
     for own in (workspace.tools, workspace.staging, workspace.state):
@@ -55,7 +55,7 @@ def export_tool(
     if tool.type == "plan":
         called |= parse_plan(read_json(snapshot / "plan.json")).tool_names()
     needs = sorted(each for each in called if not catalog.reserved(each))
-    return Exported(tool, folder, sorted(files), needs)
+    return ExportResult(tool, folder, sorted(files), needs)
 
 
 def _exportable(catalog: Catalog, staging: StagedTools, name: str) -> Tool:

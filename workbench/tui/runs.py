@@ -1,0 +1,257 @@
+"""Runs: starts goals, follows them, and carries parked ones on."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from typing import Any, ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from planner.names import canonical
+from workbench.dashboard import WorkspaceState
+from workbench.errors import LeaseTakenError
+from workbench.runs.events import Event
+from workbench.runs.records import Run, StepRecord
+from workbench.tui.dialogs import ChoiceDialog, ConfirmDialog, PromptDialog
+from workbench.tui.jobs import OnProgress
+from workbench.tui.state import AppState, ShowItem
+from workbench.tui.text import styles
+from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
+from workbench.tui.text.styles import BAD, FAINT, GOOD, KEY, WARN, badge, concat, join, keys, plain
+from workbench.tui.widgets.pane import Pane
+from workbench.tui.widgets.views import Cells
+from workbench.workspace.display import one_line, pluralize
+
+_SHOWN_STEPS = 1000
+_SHOWN_VALUE = 400
+
+
+def run_page(run: Run, records: list[StepRecord], *, ready: bool) -> list[Line]:
+    usage = run.usage
+    figures = [concat(badge(run.status)), plain(f"started {styles.ago(run.created)}")]
+    if usage.model_calls:
+        calls = pluralize(usage.model_calls, "model call")
+        figures += [plain(calls), plain(f"{usage.tokens:,} tokens")]
+    figures += [plain(f"${usage.cost:.4f}" if usage.cost else "")]
+    lines = [fact("Goal", run.goal) if run.goal else fact("Goal", "A plan with no goal.", FAINT)]
+    lines += [fact("Status", join(figures)), *_status_lines(run, ready), BLANK, heading("Steps")]
+    if earlier := records[:-_SHOWN_STEPS]:
+        lines.append(prose(f"{len(earlier):,} earlier steps: workbench runs {run.id}", FAINT))
+    steps = [line for step in records[-_SHOWN_STEPS:] for line in _step(step, run)]
+    return lines + (steps or [prose("None yet." if not run.finished else "None ran.", FAINT)])
+
+
+def _status_lines(run: Run, ready: bool) -> Iterator[Line]:
+    if run.status == "done":
+        yield fact("Answer", styles.pretty(run.answer), GOOD)
+    elif run.status == "failed":
+        yield fact("Error", run.error or "", BAD)
+    elif waiting := run.waiting:
+        subject = waiting.subject
+        text, does = {
+            "review": (f"for the review of {subject}", "go to it"),
+            "answer": (f"for an answer: {subject}", "answer"),
+            "approval": (f"for approval: {subject}", "approve"),
+            "interrupted": (f"It was interrupted{subject and f' inside {subject}'}.", "continue"),
+        }[waiting.reason]
+        if ready:
+            text, does = f"{subject} has been decided on.", "continue"
+        yield fact("Waiting", concat((text, WARN), "   ", keys(("c", does))))
+
+
+def _step(step: StepRecord, run: Run) -> Iterator[Line]:
+    if step.kind == "reply":
+        yield prose("· the model replied", FAINT)
+    elif step.kind == "check" and isinstance(step.value, dict) and step.value.get("error"):
+        refusal = plain(f"refused: {one_line(step.value['error'], _SHOWN_VALUE)}", BAD)
+        yield Line(refusal, concat(badge("failed", "")))
+    elif step.kind in ("call", "control"):
+        begun = step.state in ("started", "entered")
+        state = step.state if not begun else "running" if run.status == "running" else "waiting"
+        notes = ((step.digest or "")[:12], styles.duration(step.seconds) if step.seconds else "")
+        title = concat((step.type, "bold"), "  ", join([plain(it, FAINT) for it in notes]))
+        yield Line(title, concat(badge(state, "")))
+        if step.args:
+            yield prose(one_line(json.dumps(step.args, ensure_ascii=False), _SHOWN_VALUE), FAINT, 2)
+        if step.error or step.ok:
+            result = one_line(step.error or styles.pretty(step.value), _SHOWN_VALUE)
+            yield Line(plain(result, BAD if step.error else ""), plain("  → ", FAINT))
+
+
+_JOB = "run/"
+
+
+@dataclass(frozen=True)
+class RunItem:
+    run: Run
+    ready: bool
+    tick: int
+    """Changes at each reading while the run works, so that its new steps are drawn."""
+
+
+class RunsPane(Pane[RunItem]):
+    TITLE = "Runs"
+    HEADERS = ("STATUS", "GOAL", "AGE", "RUN")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("n", "goal", "New goal", tooltip="Type a goal and watch it run"),
+        Binding("c", "continue", "Continue", tooltip="Answer, approve or resume a waiting run"),
+        Binding("x", "cancel", "Cancel", tooltip="End a run that has not finished"),
+    ]
+
+    def __init__(self, app_state: AppState, *, spared: str | None = None) -> None:
+        """Runs that wait for the tool `spared` are left for the caller to resume."""
+        super().__init__(app_state)
+        self._spared, self._tick = spared, count(1)
+        self._tried: set[tuple[str, float]] | None = None
+
+    def items_of(self, state: WorkspaceState) -> dict[str, RunItem]:
+        tick = next(self._tick)
+        return {
+            run.id: RunItem(run, run.id in state.ready, tick * (run.status == "running"))
+            for run in state.runs
+        }
+
+    def cells(self, item: RunItem) -> Cells:
+        run = item.run
+        goal = (run.goal, "") if run.goal else ("a plan", FAINT)
+        return badge(run.status), goal, (styles.age(run.created), FAINT), (run.id[:8], FAINT)
+
+    def keywords(self, item: RunItem) -> str:
+        run = item.run
+        return f"{run.id} {run.error or ''} {run.waiting.subject if run.waiting else ''}"
+
+    def title(self, item: RunItem) -> Content:
+        return concat((f"Run {item.run.id}", "bold"))
+
+    def lines(self, item: RunItem, view: str) -> Sequence[Line]:
+        return run_page(item.run, self.parts.journal.records(item.run.id), ready=item.ready)
+
+    def empty(self) -> Sequence[Line]:
+        hint = concat("Press ", ("n", KEY), " to type a goal and watch it run.")
+        return [BLANK, prose("Nothing has run yet.", "bold", 1), prose(hint, indent=1)]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action == "goal" or super().check_action(action, parameters)
+
+    def advice(self, item: RunItem) -> str:
+        return f"This run is {item.run.status}."
+
+    def offers(self, action: str, item: RunItem) -> bool:
+        return not item.run.finished if action == "cancel" else item.run.waiting is not None
+
+    def active_runs(self) -> list[str]:
+        return [
+            job.removeprefix(_JOB) for job in self.app_state.jobs.running if job.startswith(_JOB)
+        ]
+
+    def resume_decided(self, state: WorkspaceState) -> None:
+        """Resumes each run whose tool is decided on while the UI is open.
+
+        One that was ready before is left alone, so that opening the UI never spends anything.
+        """
+        ready = [run for run in state.runs if run.id in state.ready]
+        if self._tried is None:
+            self._tried = {(run.id, run.updated) for run in ready}
+        for run in ready:
+            spared = run.request.background or (run.waiting and run.waiting.subject == self._spared)
+            if not (spared or (run.id, run.updated) in self._tried or run.id in self.active_runs()):
+                self._tried.add((run.id, run.updated))
+                self._resume(run.id)
+
+    def action_goal(self) -> None:
+        def start(goal: str) -> None:
+            request = replace(self.app_state.workbench.defaults, goal=goal)
+            self.app_state.start(
+                "goal/", "Starting", lambda _: self.parts.runner.create(request), follow
+            )
+
+        def follow(run_id: str) -> None:
+            self._resume(run_id)
+            self.post_message(ShowItem("runs", run_id))
+
+        question = "What do you want done? A tool that is lacking will come to the Queue."
+        self.app.push_screen(PromptDialog("New goal", "Run", question, start))
+
+    def action_continue(self) -> None:
+        self._continue(self.item.run, ready=self.item.ready)
+
+    def action_cancel(self) -> None:
+        run, workbench = self.item.run, self.app_state.workbench
+        cancel = partial(
+            self.app_state.start,
+            f"cancel/{run.id}",
+            "Cancelling",
+            lambda _: workbench.cancel(run.id),
+        )
+        lines = [prose(run.goal or "A plan"), prose("What its steps have done stays done.", FAINT)]
+        title = f"End run {run.id}?"
+        self.app.push_screen(
+            ConfirmDialog(title, "End it", lambda: lines, lambda: cancel(self._announce))
+        )
+
+    def _continue(self, run: Run, *, ready: bool = False) -> None:
+        waiting = run.waiting
+        assert waiting, "only a waiting run is carried on"
+        resume, subject = partial(self._resume, run.id), waiting.subject
+        if waiting.reason == "answer":
+            self.app.push_screen(
+                PromptDialog("The run asks", "Answer", subject, lambda it: resume(answer=it))
+            )
+        elif waiting.reason == "approval":
+            approve = partial(resume, approve=True)
+            self.app.push_screen(
+                ConfirmDialog("Approve?", "Approve", lambda: [prose(subject)], approve)
+            )
+        elif waiting.reason == "interrupted" and subject:
+            question = f"The run was interrupted inside {subject}, which may have had its effect."
+            options = {
+                "Run the step again": partial(resume, retry=True),
+                "Go past it": partial(resume, skip=True),
+            }
+            self.app.push_screen(ChoiceDialog("Continue", question, options))
+        elif waiting.reason == "review" and not ready:
+            for item in self.app_state.workspace.queue:
+                if canonical(item.key) == canonical(subject):
+                    self.post_message(ShowItem("queue", item.key))
+        else:
+            resume()
+
+    def _resume(self, run_id: str, **decision: Any) -> None:
+        def work(progress: OnProgress) -> Run | None:
+            # Another process, such as `workbench run --wait`, may be carrying it on.
+            with suppress(LeaseTakenError):
+                follow = partial(_follow, progress)
+                return self.app_state.workbench.resume(run_id, progress=follow, **decision)
+            return None
+
+        self.app_state.start(_JOB + run_id, f"Run {run_id}", work, self._announce)
+
+    def _is_watched(self, run: Run) -> bool:
+        return self.display and self.screen.is_active and self.rows.key == run.id
+
+    def _announce(self, run: Run | None) -> None:
+        if run is None or run.status == "running":
+            return
+        if run.waiting and run.waiting.reason == "interrupted" and self._is_watched(run):
+            # Only resuming finds out which step was cut short.
+            self._continue(run)
+        elif run.waiting:
+            waits = f"{run.waiting.reason}: {one_line(run.waiting.subject)}"
+            self.app_state.notify(f"Run {run.id} waits for {waits}", "warning")
+        elif run.status == "done":
+            self.app_state.notify(
+                f"Run {run.id} is done: {one_line(styles.pretty(run.answer), 200)}"
+            )
+        else:
+            self.app_state.notify(f"Run {run.id} failed: {one_line(run.error, 300)}", "error")
+
+
+def _follow(progress: OnProgress, event: Event) -> None:
+    if event.kind == "note":
+        progress(event.text)
+    elif event.kind == "started" and event.step and event.step.kind != "check":
+        progress("the model is thinking" if event.step.kind == "reply" else event.step.type)

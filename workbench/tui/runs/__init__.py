@@ -1,1 +1,0 @@
-"""Runs: goals and plans, with their steps."""

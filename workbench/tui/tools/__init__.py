@@ -1,1 +1,0 @@
-"""Tools: the live catalog."""

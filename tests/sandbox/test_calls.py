@@ -236,8 +236,10 @@ def test_a_worker_or_fork_server_that_died_is_replaced(sandbox_with, program, fi
     first = sandbox.call(tool, {}, files=files)
     server, _ = sandbox._server._running
     server.kill()
-    keeper = sandbox.call(program("import os\ndef tool(): return os.getppid()"), {}, files=files)
-    assert alive(keeper)
+    supervisor = sandbox.call(
+        program("import os\ndef tool(): return os.getppid()"), {}, files=files
+    )
+    assert alive(supervisor)
     os.kill(first, signal.SIGKILL)
     wait_until(lambda: not sandbox._pool._idle[0].worker.ready())
     assert sandbox.call(tool, {}, files=files) != first

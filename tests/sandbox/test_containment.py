@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from workbench.errors import ToolError
-from workbench.sandbox import reach
+from workbench.sandbox import allowed_paths
 from workbench.workspace.paths import Workspace
 from workbench.workspace.permissions import Permissions
 
@@ -120,8 +120,8 @@ def test_a_tool_cannot_change_its_own_snapshot(call, program, misdeed):
 def test_a_workspace_within_a_readable_folder_stays_hidden(
     sandbox_with, program, tmp_path, monkeypatch
 ):
-    installed = reach._installed() | {str(tmp_path)}
-    monkeypatch.setattr(reach, "_installed", lambda: installed)
+    installed = allowed_paths._installed() | {str(tmp_path)}
+    monkeypatch.setattr(allowed_paths, "_installed", lambda: installed)
     workspace = Workspace.at(tmp_path / "apps" / "mine")
     hidden = [".env", "workbench.yaml", ".workbench/runs.db", "src/tools/a/tool.py", "work/a"]
     hidden += [".git/config", "../.git/config"]

@@ -14,7 +14,7 @@ _FORMAT = 1
 
 
 class Agreements:
-    """Each fact is a file whose name says it all, so writers need no lock and damage lifts no hold.
+    """Each record is a file and only its name is read, so locks and intact content are needless.
 
     A hold is on a package's name, so respelling the requirement does not get round it. An
     agreement is to one requirement, so other versions or extras are asked about again.
@@ -24,7 +24,7 @@ class Agreements:
         self._workspace = workspace
 
     def hold(self, requirements: Iterable[str]) -> None:
-        """A model or an import named these."""
+        """Blocks installing these, which a model or an import named, until a person agrees."""
         for requirement in requirements:
             self._record("held", _identify(requirement)[0])
 

@@ -44,10 +44,10 @@ class Environments:
 
         pins = read_pins(lock_text)
         folder = self._workspace.state_folder("environments") / _key(pins)
-        if _is_whole(folder):
+        if _is_installed(folder):
             return folder
         with FileLock(folder.with_suffix(".busy")):
-            if not _is_whole(folder):
+            if not _is_installed(folder):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 if pins:
@@ -70,7 +70,7 @@ class Environments:
         except FileNotFoundError:
             lock = ""
         key = (lock, *requirements)
-        if (known := self._prepared.get(key)) and _is_whole(known):
+        if (known := self._prepared.get(key)) and _is_installed(known):
             return known
         self._refuse_awaited(requirements)
         self._prepared[key] = self.ensure(self._resolve_once(requirements, read_pins(lock)))
@@ -89,7 +89,7 @@ class Environments:
         file = self._resolution(requirements, pins)
         try:
             remembered = file.read_text()
-            if remembered.startswith(_seal(read_pins(remembered))):
+            if remembered.startswith(_checksum_line(read_pins(remembered))):
                 return remembered
         except (OSError, ValueError, ToolError):
             pass
@@ -102,7 +102,7 @@ class Environments:
         return self._workspace.state_folder("environments") / f"{key}.lock"
 
     def _remember(self, file: Path, lock: str) -> None:
-        file.write_text(_seal(read_pins(lock)) + lock)
+        file.write_text(_checksum_line(read_pins(lock)) + lock)
 
     def _compile(self, requirements: Sequence[str], pins: Sequence[str]) -> str:
         wanted = [str(parse(requirement)) for requirement in requirements]
@@ -148,7 +148,7 @@ def _uv(command: str, options: Sequence[str], packages: Sequence[str]) -> str:
     return done.stdout
 
 
-def _is_whole(environment: Path) -> bool:
+def _is_installed(environment: Path) -> bool:
     return (environment / LOCK_FILE).is_file()
 
 
@@ -158,8 +158,8 @@ def _key(lines: Sequence[str]) -> str:
     return hashlib.sha256(_lines([python, *lines]).encode()).hexdigest()[:32]
 
 
-def _seal(pins: Sequence[str]) -> str:
-    """A first line by which a damaged or half-written record is known."""
+def _checksum_line(pins: Sequence[str]) -> str:
+    """A first line that reveals a damaged or half-written record."""
     return f"# {_key(pins)}\n"
 
 

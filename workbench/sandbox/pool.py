@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.sandbox.process import CANCEL_CHECK_SECONDS, Allowance, Process
+from workbench.sandbox.process import CANCEL_CHECK_SECONDS, Process, Timeout
 
 
 class _Idle(NamedTuple):
@@ -20,27 +20,27 @@ class _Idle(NamedTuple):
 class Pool:
     def __init__(self, size: int, idle_seconds: float) -> None:
         self._size, self._idle_seconds = size, idle_seconds
-        self._turns = threading.Semaphore(size)
+        self._slots = threading.Semaphore(size)
         self._lock = threading.Lock()
         self._idle: list[_Idle] = []
         self._busy: dict[Process, Path] = {}
         self._timer: threading.Timer | None = None
 
-    def wait_for_turn(self, allowance: Allowance) -> None:
-        while not self._turns.acquire(timeout=CANCEL_CHECK_SECONDS):
-            allowance.check()
+    def acquire_slot(self, time_limit: Timeout) -> None:
+        while not self._slots.acquire(timeout=CANCEL_CHECK_SECONDS):
+            time_limit.check()
 
-    def end_turn(self) -> None:
-        self._turns.release()
+    def release_slot(self) -> None:
+        self._slots.release()
 
     @contextlib.contextmanager
-    def turn_lent(self) -> Iterator[None]:
-        """For a call that waits on others. As only running calls hold turns, none can deadlock."""
-        self._turns.release()
+    def slot_released(self) -> Iterator[None]:
+        """Frees the slot while a call waits on nested calls, so that they cannot deadlock."""
+        self._slots.release()
         try:
             yield
         finally:
-            self._turns.acquire()
+            self._slots.acquire()
 
     def take(self, files: Path, key: Hashable, start: Callable[[], Process]) -> Process:
         """A warm worker with this key, else a new one. Hand it to `keep` or `discard` after."""

@@ -1,4 +1,4 @@
-"""The main process's hold on one worker. Nothing that comes from the worker is trusted."""
+"""Starts workers and exchanges messages with them. Nothing that a worker sends is trusted."""
 
 import contextlib
 import json
@@ -7,17 +7,88 @@ import os
 import select
 import signal
 import socket
+import subprocess
+import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from workbench.errors import ToolError
 from workbench.sandbox._confined import wire
-from workbench.sandbox._confined.job import MEGABYTE, Job
-from workbench.sandbox.forkserver import ForkServer
+from workbench.sandbox._confined.wire import MEGABYTE, WorkerJob
+
+_BOOT = (
+    "import sys; sys.path.append(sys.argv[1]); from _confined.server import serve; "
+    "sys.path.pop(); serve(int(sys.argv[2]), *sys.argv[3:])"
+)
+
+
+class ForkServer:
+    """A new Python, not a fork of this one, so it holds none of our environment or memory."""
+
+    def __init__(self, pytest_path: Sequence[str] = ()) -> None:
+        self._pytest_path = pytest_path
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def start(self) -> None:
+        """Lets the server load in the background."""
+        with self._lock:
+            self._running = self._running or self._launch()
+
+    def fork(self, descriptors: Sequence[int]) -> None:
+        """Hands the descriptors to a new supervisor. A server that has died is replaced."""
+        with self._lock:
+            for _ in range(2):
+                _, control = self._running = self._running or self._launch()
+                try:
+                    socket.send_fds(control, [b"."], descriptors)
+                    if control.recv(1):
+                        return
+                except OSError:
+                    pass
+                said = self._stop()
+        raise ToolError(f"The sandbox could not start {sys.executable}: {said}")
+
+    def close(self) -> None:
+        with self._lock:
+            self._stop()
+
+    def _launch(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        control, theirs = socket.socketpair()
+        for end in (control, theirs):
+            end.setblocking(True)
+        # Some builds of Python find their own library through this.
+        loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+        python = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOT]
+        with theirs:
+            server = subprocess.Popen(
+                [*python, str(Path(__file__).parent), str(theirs.fileno()), *self._pytest_path],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                cwd="/",
+                env={"LANG": "C.UTF-8", **loader},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        return server, control
+
+    def _stop(self) -> str:
+        """Ends the server, and returns the end of its stderr."""
+        if self._running is None:
+            return ""
+        (server, control), self._running = self._running, None
+        control.close()
+        server.kill()
+        return server.communicate()[1].decode(errors="replace").strip()[-500:]
+
 
 CANCEL_CHECK_SECONDS = 0.05
-_KEEPER_SECONDS = 10
+_SUPERVISOR_SECONDS = 10
 _CHUNK = 1 << 16
 
 
@@ -33,14 +104,14 @@ class TimedOut(Interrupted):
     """The worker's time ran out."""
 
 
-class Garbled(Interrupted):
+class BadReply(Interrupted):
     def __init__(self) -> None:
         super().__init__("wrote something other than a reply to its channel")
 
 
 @dataclass
-class Allowance:
-    """The time that a worker may take. It runs down only while we wait for the worker."""
+class Timeout:
+    """The time that a worker may take. Only time spent waiting for the worker counts."""
 
     seconds: float
     cancelled: Callable[[], bool] | None = None
@@ -65,38 +136,38 @@ _decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
 class Process:
     """Used by one thread at a time, apart from `abort`."""
 
-    def __init__(self, server: ForkServer, job: Job, output_mb: float) -> None:
+    def __init__(self, server: ForkServer, job: WorkerJob, output_mb: float) -> None:
         self.stdout, self.stderr = bytearray(), bytearray()
         self.status: int | None = None
-        self._output_mb, self._most = output_mb, int(output_mb * MEGABYTE)
+        self._output_mb, self._limit = output_mb, int(output_mb * MEGABYTE)
         self._inbox, self._outbox = bytearray(), memoryview(b"")
         self._problem: str | None = None
         self._forked = self._ended = False
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
-            self._lifeline, lifeline = socket.socketpair()
+            self._control, control = socket.socketpair()
             self._channel, channel = socket.socketpair()
             (out, stdout), (err, stderr) = os.pipe(), os.pipe()
             for stack, sockets, pipes in (
-                (ours, (self._lifeline, self._channel), (out, err)),
-                (theirs, (lifeline, channel), (stdout, stderr)),
+                (ours, (self._control, self._channel), (out, err)),
+                (theirs, (control, channel), (stdout, stderr)),
             ):
                 for end, pipe in zip(sockets, pipes, strict=True):
                     # Whatever default timeout some library has set.
                     stack.enter_context(end).setblocking(True)
                     stack.callback(os.close, pipe)
-            server.fork([lifeline.fileno(), channel.fileno(), stdout, stderr])
+            server.fork([control.fileno(), channel.fileno(), stdout, stderr])
             theirs.close()
-            self._lifeline.settimeout(_KEEPER_SECONDS)
-            self._lifeline.sendall(wire.encode(job))
+            self._control.settimeout(_SUPERVISOR_SECONDS)
+            self._control.sendall(wire.encode(job))
             self._descriptors = ours.pop_all()
         self._printed = {out: self.stdout, err: self.stderr}
         self._poller = select.poll()
-        for source in (self._channel.fileno(), self._lifeline.fileno(), out, err):
+        for source in (self._channel.fileno(), self._control.fileno(), out, err):
             os.set_blocking(source, False)
             self._poller.register(source, select.POLLIN)
 
     def ready(self) -> bool:
-        """Whether an idle worker is alive and has kept quiet. Forgets what it has printed."""
+        """Whether an idle worker is alive and has sent nothing. Clears its captured output."""
         try:
             self._pump(0)
         except Interrupted:
@@ -108,52 +179,51 @@ class Process:
     def send(self, message: object) -> None:
         self._outbox = memoryview(wire.encode(message))
         self._write()
-        wire.linger(self._poller)
 
-    def receive(self, allowance: Allowance) -> dict[str, Any]:
+    def receive(self, time_limit: Timeout) -> dict[str, Any]:
         """The worker's next message. Raises Interrupted if none will come."""
         while (message := self._next_message()) is None:
             if self._ended:
-                raise Interrupted(self._problem) if self._problem else Exited(self._ending())
-            allowance.check()
+                raise Interrupted(self._problem) if self._problem else Exited(self._exit_reason())
+            time_limit.check()
             started = time.monotonic()
-            self._pump(min(allowance.seconds - allowance.used, CANCEL_CHECK_SECONDS))
-            allowance.used += time.monotonic() - started
+            self._pump(min(time_limit.seconds - time_limit.used, CANCEL_CHECK_SECONDS))
+            time_limit.used += time.monotonic() - started
         return message
 
-    def left_children(self) -> bool:
+    def has_children(self) -> bool:
         """Whether a process that the worker started is still there."""
         if not self._forked:
             return False
         with contextlib.suppress(OSError):
-            self._lifeline.sendall(b"?")
+            self._control.sendall(b"?")
         while not self._ended:
-            if "left" in (news := self._hear_keeper()):
-                self._forked = news["forked"]
-                return bool(news["left"])
+            if "left" in (report := self._read_supervisor()):
+                self._forked = report["forked"]
+                return bool(report["left"])
         return True
 
     def abort(self) -> None:
-        """Tells the keeper to kill the worker and its children."""
+        """Tells the supervisor to kill the worker and its children."""
         with contextlib.suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
+            self._control.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
         """Returns once the worker and its children are dead."""
         self.abort()
         while not self._ended:
-            self._hear_keeper()
+            self._read_supervisor()
         self._descriptors.close()
 
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         """The end of what it printed, for a message."""
         text = (self.stderr or self.stdout)[-800:].decode(errors="replace").strip()
         return f" It printed: {text}" if text else ""
 
     def _pump(self, seconds: float) -> None:
         for source, event in self._poller.poll(seconds * 1000):
-            if source == self._lifeline.fileno():
-                self._hear_keeper()
+            if source == self._control.fileno():
+                self._read_supervisor()
             elif event == select.POLLOUT:
                 self._write()
             else:
@@ -174,7 +244,7 @@ class Process:
             with contextlib.suppress(KeyError):
                 self._poller.unregister(source)
         self._printed.get(source, self._inbox).extend(chunk)
-        if len(self.stdout) + len(self.stderr) > self._most:
+        if len(self.stdout) + len(self.stderr) > self._limit:
             raise Interrupted(f"printed more than {self._output_mb:g} MB (sandbox.output_mb)")
         return bool(chunk)
 
@@ -193,8 +263,8 @@ class Process:
             return None
         size = int.from_bytes(self._inbox[: wire.HEADER], "big")
         if size >= 1 << 40:
-            raise Garbled
-        if size > self._most:
+            raise BadReply
+        if size > self._limit:
             raise Interrupted(
                 f"returned {size / MEGABYTE:.1f} MB, "
                 f"more than the limit of {self._output_mb:g} MB (sandbox.output_mb)"
@@ -204,23 +274,23 @@ class Process:
         try:
             message = _decode(self._inbox[wire.HEADER : end].decode())
         except (ValueError, RecursionError):
-            raise Garbled from None
+            raise BadReply from None
         del self._inbox[:end]
         if not isinstance(message, dict):
-            raise Garbled
+            raise BadReply
         return message
 
-    def _hear_keeper(self) -> dict[str, Any]:
+    def _read_supervisor(self) -> dict[str, Any]:
         try:
-            news: dict[str, Any] = wire.receive(self._lifeline)
+            report: dict[str, Any] = wire.receive(self._control)
         except (OSError, EOFError):
-            news = {"status": None, "problem": None}
-        self._forked |= news.get("forked", False)
-        if "status" in news:
-            self._ended, self.status, self._problem = True, news["status"], news["problem"]
-        return news
+            report = {"status": None, "problem": None}
+        self._forked |= report.get("forked", False)
+        if "status" in report:
+            self._ended, self.status, self._problem = True, report["status"], report["problem"]
+        return report
 
-    def _ending(self) -> str:
+    def _exit_reason(self) -> str:
         if self.status is None:
             return "lost its sandbox"
         if self.status < 0:

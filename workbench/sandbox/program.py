@@ -77,7 +77,7 @@ class TestRun:
 
 
 @dataclass(frozen=True)
-class Finished:
+class CommandResult:
     status: int
     """The exit status, or minus the signal that ended it."""
     stdout: str

@@ -9,13 +9,12 @@ from typing import Any, Literal
 
 from planner.protocols import Json
 from workbench.errors import ToolError
-from workbench.sandbox import conversation, reach, support
-from workbench.sandbox._confined.job import Job
+from workbench.sandbox import allowed_paths, messages, support
+from workbench.sandbox._confined.wire import WorkerJob
 from workbench.sandbox.agreements import Agreements
-from workbench.sandbox.forkserver import ForkServer
 from workbench.sandbox.pool import Pool
-from workbench.sandbox.process import Allowance, Exited, Interrupted, Process, TimedOut
-from workbench.sandbox.program import Broker, Finished, Program, Support, TestRun
+from workbench.sandbox.process import Exited, ForkServer, Interrupted, Process, TimedOut, Timeout
+from workbench.sandbox.program import Broker, CommandResult, Program, Support, TestRun
 from workbench.workspace.paths import Workspace
 from workbench.workspace.permissions import Permissions
 from workbench.workspace.settings.schema import SandboxSettings
@@ -33,7 +32,7 @@ class Sandbox:
         self._workspace, self._settings, self.variables = workspace, settings, variables
         self._support, self._landlock = support.probe()
         self._pool = Pool(settings.workers, settings.idle_seconds)
-        self._pytest_path = reach.pytest_path()
+        self._pytest_path = allowed_paths.pytest_path()
         self._server, self._pytest_server = ForkServer(), ForkServer(self._pytest_path)
 
     def support(self) -> Support:
@@ -58,30 +57,30 @@ class Sandbox:
         declared = self._declared(program.permissions)
         # A worker's rights are fixed when it starts, so it serves only calls with the same ones.
         key = (program, _identify(files), *declared.items())
-        allowance = Allowance(program.timeout, cancelled)
+        time_limit = Timeout(program.timeout, cancelled)
 
         def start() -> Process:
             return self._start("call", _task(program), program.permissions, files, declared)
 
         try:
-            self._pool.wait_for_turn(allowance)
+            self._pool.acquire_slot(time_limit)
         except Interrupted as interruption:
             raise ToolError(f"{program.name} {interruption}.") from None
         try:
             worker = self._pool.take(files, key, start)
             reusable = False
             try:
-                relay = conversation.Relay(broker, self._pool, self._settings.ctx_calls)
-                reply = conversation.call(worker, program, args, relay, allowance)
-                reusable = not reply.get("spent") and not worker.left_children()
+                relay = messages.ContextRelay(broker, self._pool, self._settings.ctx_calls)
+                reply = messages.call(worker, program, args, relay, time_limit)
+                reusable = not reply.get("spent") and not worker.has_children()
             finally:
                 if reusable:
                     self._pool.keep(worker, key)
                 else:
                     self._pool.discard(worker)
         finally:
-            self._pool.end_turn()
-        return conversation.value_of(reply, program)
+            self._pool.release_slot()
+        return messages.value_of(reply, program)
 
     def pytest(
         self,
@@ -97,7 +96,7 @@ class Sandbox:
         task = {**_task(program), "tests": str((tests or program.folder).resolve())}
         worker = self._start_once("pytest", task, program.permissions, files)
         try:
-            return conversation.test(worker, Allowance(timeout or self._settings.test_timeout))
+            return messages.test(worker, Timeout(timeout or self._settings.test_timeout))
         finally:
             self._pool.discard(worker)
 
@@ -109,7 +108,7 @@ class Sandbox:
         files: Path,
         timeout: float,
         cancelled: Callable[[], bool] | None = None,
-    ) -> Finished:
+    ) -> CommandResult:
         """Runs a program to its end. If a limit stops it, the last line of `stderr` says which."""
         if refusal := self._refusal(None):
             raise ToolError(refusal)
@@ -118,7 +117,7 @@ class Sandbox:
         worker = self._start_once("command", {"argv": list(argv)}, permissions, files)
         note, timed_out = "", False
         try:
-            worker.receive(Allowance(timeout, cancelled))
+            worker.receive(Timeout(timeout, cancelled))
         except Exited:
             pass
         except TimedOut:
@@ -129,7 +128,7 @@ class Sandbox:
             self._pool.discard(worker)
         status = -signal.SIGKILL if worker.status is None or note else worker.status
         stdout, stderr = (text.decode(errors="replace") for text in (worker.stdout, worker.stderr))
-        return Finished(status, stdout, stderr + note, timed_out)
+        return CommandResult(status, stdout, stderr + note, timed_out)
 
     def release(self, files: Path) -> None:
         """Ends the workers of a scratch folder."""
@@ -191,7 +190,7 @@ class Sandbox:
         try:
             server.start()
             scratch = f"{Path(tempfile.gettempdir()).resolve()}/workbench-{os.urandom(8).hex()}"
-            job = Job(
+            job = WorkerJob(
                 kind=kind,
                 task=task,
                 landlock=self._landlock,
@@ -199,10 +198,10 @@ class Sandbox:
                 file_access=permissions.files,
                 network=network,
                 variables={
-                    **reach.variables(scratch, network, task.get("environment")),
+                    **allowed_paths.variables(scratch, network, task.get("environment")),
                     **declared,
                 },
-                readable=[*reach.readable(self._workspace, files, network, extra), *own],
+                readable=[*allowed_paths.readable(self._workspace, files, network, extra), *own],
                 scratch=scratch,
                 memory_mb=settings.memory_mb,
                 file_mb=settings.file_mb,

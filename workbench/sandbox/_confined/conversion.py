@@ -17,7 +17,7 @@ _COLLECTIONS = (list, set, frozenset, collections.deque)
 _WRAPPERS = (typing.Annotated, typing.Required, typing.NotRequired)
 
 
-class Binder:
+class ArgumentBinder:
     def __init__(self, tool: Callable[..., Any], older_form: bool) -> None:
         self._parameters = inspect.signature(tool).parameters
         self._older_form = older_form

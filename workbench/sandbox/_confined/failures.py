@@ -1,4 +1,4 @@
-"""Words for an exception in tool code: what, where, and which permission or limit was missing."""
+"""Describes an exception in tool code: what, where, and which permission or limit caused it."""
 
 import errno
 import os
@@ -7,17 +7,17 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from .job import Job
+from .wire import WorkerJob
 
-_LONGEST_TEXT = 2000
+_MAX_TEXT = 2000
 _MAX_FRAMES = 8
 
 
 class ToolError(Exception):
-    """A request through `ctx` was refused or failed."""
+    """A request through `ctx` was refused or failed. Tools and their callers see this name."""
 
 
-def explain(error: BaseException, job: Job) -> str:
+def explain(error: BaseException, job: WorkerJob) -> str:
     place = locate(error, job.task["folder"])
     where = f" (at {place[0]}:{place[1]})" if place else ""
     return f"{summary(error)}{where}{advice(error, job)}"
@@ -46,7 +46,7 @@ def not_json(error: Exception) -> str:
     )
 
 
-def advice(error: BaseException, job: Job) -> str:
+def advice(error: BaseException, job: WorkerJob) -> str:
     """What to declare or raise, with a leading full stop, if the sandbox caused the error."""
     causes = list(_causes(error))
     found = [_limit(cause, job) or _refusal(cause, job) for cause in causes]
@@ -61,8 +61,8 @@ def summary(error: BaseException) -> str:
         text = str(error).encode(errors="backslashreplace").decode()
     except Exception:
         text = ""
-    if len(text) > _LONGEST_TEXT:
-        text = text[:_LONGEST_TEXT] + "..."
+    if len(text) > _MAX_TEXT:
+        text = text[:_MAX_TEXT] + "..."
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
@@ -74,7 +74,7 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         chain += [link for link in linked if isinstance(link, BaseException) and link not in chain]
 
 
-def _limit(error: BaseException, job: Job) -> str | None:
+def _limit(error: BaseException, job: WorkerJob) -> str | None:
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return f"A tool may use {job.memory_mb} MB of memory (sandbox.memory_mb)."
     if isinstance(error, RuntimeError) and error.args == ("can't start new thread",):
@@ -91,7 +91,7 @@ def _limit(error: BaseException, job: Job) -> str | None:
     return None
 
 
-def _refusal(error: BaseException, job: Job) -> str | None:
+def _refusal(error: BaseException, job: WorkerJob) -> str | None:
     if not job.landlock or isinstance(error, ToolError):
         return None
     if isinstance(error, socket.gaierror):
@@ -113,7 +113,7 @@ def _refusal(error: BaseException, job: Job) -> str | None:
     return None
 
 
-def _likely_refusal(error: BaseException, job: Job) -> str | None:
+def _likely_refusal(error: BaseException, job: WorkerJob) -> str | None:
     """Libraries in C, and child processes, report a refusal in words of their own."""
     if not job.landlock or isinstance(error, ToolError):
         return None
@@ -126,7 +126,7 @@ def _likely_refusal(error: BaseException, job: Job) -> str | None:
     return None
 
 
-def _file_refusal(paths: list[Path], job: Job) -> str | None:
+def _file_refusal(paths: list[Path], job: WorkerJob) -> str | None:
     for path in paths:
         real = Path(os.path.realpath(path))
         if not real.is_relative_to(job.files) and not real.is_relative_to(job.scratch):

@@ -133,10 +133,10 @@ def prctl(option: int, value: int) -> None:
 
 
 def drop_privileges() -> None:
-    """Gives up root's powers for good.
+    """Drops root's capabilities permanently.
 
     It keeps the one that overrides file modes, so that root can still use a work folder that
-    another user owns. Landlock binds it all the same.
+    another user owns. Landlock still applies.
     """
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))

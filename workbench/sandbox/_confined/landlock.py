@@ -5,7 +5,7 @@ import stat
 import struct
 
 from . import kernel
-from .job import Job
+from .wire import WorkerJob
 
 GUARDS_TRUNCATION = 3
 SCOPES_SIGNALS = 6
@@ -23,7 +23,7 @@ def version() -> int:
     return kernel.syscall("landlock_create_ruleset", 0, 0, 1)
 
 
-def restrict(job: Job) -> None:
+def restrict(job: WorkerJob) -> None:
     known = (1 << {1: 13, 2: 14, 3: 15, 4: 15}.get(job.landlock, 16)) - 1
     ports = _TCP if job.landlock >= 4 and not job.network else 0
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if job.landlock >= SCOPES_SIGNALS else 0

@@ -10,8 +10,8 @@ import socket
 import struct
 from collections.abc import Mapping, Sequence
 
-from . import kernel, landlock, mediation
-from .job import Job
+from . import kernel, landlock, seccomp_notify
+from .wire import WorkerJob
 
 Code = list[bytes]
 
@@ -46,8 +46,8 @@ def probe() -> None:
     kernel.syscall("seccomp", 2, 0, struct.pack("I", _ERRNO))
 
 
-def restrict(job: Job, *, traced: bool) -> int | None:
-    """Applies the filter, and returns the descriptor on which the keeper is asked, if any."""
+def restrict(job: WorkerJob, *, traced: bool) -> int | None:
+    """Applies the filter, and returns the supervisor's notification descriptor, if any."""
     asking = _rules(job, traced, [_op(_RETURN, _NOTIFY)])
     for flags in (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER):
         try:
@@ -76,12 +76,12 @@ def install(rules: Mapping[str, Code], flags: int = 0) -> int:
     return kernel.syscall("seccomp", 1, flags, header)
 
 
-def _rules(job: Job, traced: bool, ask: Code) -> dict[str, Code]:
+def _rules(job: WorkerJob, traced: bool, ask: Code) -> dict[str, Code]:
     allow, deny = [_op(_RETURN, _ALLOW)], fail(errno.EPERM)
     rules = dict.fromkeys(_FORBIDDEN, deny)
     rules |= dict.fromkeys(_ATTRIBUTES, fail(errno.ENOTSUP))
     rules |= dict.fromkeys(_ABSENT, fail(errno.ENOSYS))
-    rules |= dict.fromkeys(mediation.FILE_CHANGES, ask)
+    rules |= dict.fromkeys(seccomp_notify.FILE_CHANGES, ask)
     for name in ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setparam"):
         rules[name] = _when(0, [0], allow, ask)
     rules["sched_setscheduler"] = _when(0, [0], allow, ask)

@@ -1,4 +1,4 @@
-"""The fork server: a clean Python, started once, that forks a keeper for each request."""
+"""The fork server: a clean Python, started once, that forks a supervisor for each request."""
 
 import gc
 import importlib
@@ -8,14 +8,14 @@ import socket
 import sys
 import traceback
 
-from . import keeper, kernel
+from . import kernel, supervisor
 
 
 def serve(control_fd: int, *pytest_path: str) -> None:
     """Forks until the main process goes. Given the folders that hold pytest, it preloads that."""
     if pytest_path:
         sys.path.extend(pytest_path)
-        importlib.import_module(".testing", __package__).preload()
+        importlib.import_module(".pytest_runner", __package__).preload()
         del sys.path[-len(pytest_path) :]
     kernel.numbers()
     gc.freeze()
@@ -28,7 +28,7 @@ def serve(control_fd: int, *pytest_path: str) -> None:
             try:
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
-                keeper.keep(*descriptors)
+                supervisor.supervise(*descriptors)
             except Exception:
                 traceback.print_exc()
             finally:

@@ -1,14 +1,36 @@
 """Messages between processes: a length, then JSON. Never a pickle, which would run code."""
 
 import json
-import os
-import select
 import socket
-import time
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 HEADER = 8
-_LINGER_SECONDS = 0.0005
+MEGABYTE = 1 << 20
+
+
+class WorkerJob(NamedTuple):
+    """The first message to a new worker: what to run, what it may access, and its limits."""
+
+    kind: Literal["call", "pytest", "command"]
+    task: dict[str, Any]
+    """What that kind needs: the tool's folder, the tests' folder, or a command line."""
+    landlock: int
+    """The version of Landlock to use. With 0 the job runs unconfined."""
+    files: str
+    file_access: str
+    network: bool
+    variables: dict[str, str]
+    readable: list[str]
+    scratch: str
+    """A private folder for temporary files, which the supervisor makes and removes."""
+    memory_mb: int
+    file_mb: int
+    processes: int
+    threads: int
+
+    @property
+    def writable(self) -> list[str]:
+        return [self.scratch, *([self.files] if self.file_access == "write" else [])]
 
 
 def frame(body: bytes) -> bytes:
@@ -17,16 +39,6 @@ def frame(body: bytes) -> bytes:
 
 def encode(message: object) -> bytes:
     return frame(json.dumps(message).encode())
-
-
-def linger(poller: "select.poll") -> None:
-    """Stays awake for half a millisecond in case a message comes.
-
-    Waking a sleeping core takes longer than a quick call does, above all in a virtual machine.
-    """
-    deadline = time.monotonic() + _LINGER_SECONDS
-    while not poller.poll(0) and time.monotonic() < deadline:
-        os.sched_yield()
 
 
 def receive(channel: socket.socket) -> Any:

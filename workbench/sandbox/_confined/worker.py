@@ -1,4 +1,4 @@
-"""A worker's first moments: it limits and confines itself, then does its job."""
+"""A worker's entry point: it applies its limits and confinement, then runs its job."""
 
 import contextlib
 import faulthandler
@@ -12,32 +12,32 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from . import calling, kernel, landlock, seccomp
-from .job import MEGABYTE, Job
+from . import calls, kernel, landlock, seccomp
+from .wire import MEGABYTE, WorkerJob
 
 
-def run(job: Job, setup: socket.socket, channel: socket.socket) -> NoReturn:
+def run(job: WorkerJob, setup: socket.socket, channel: socket.socket) -> NoReturn:
     status = 1
     try:
         _confine(job, setup)
         if job.kind == "command":
-            _become(job.task["argv"], channel)
+            _exec(job.task["argv"], channel)
         _enter_tool(job)
         if job.kind == "pytest":
-            from . import testing
+            from . import pytest_runner
 
-            testing.run(job, channel)
+            pytest_runner.run(job, channel)
         else:
-            calling.serve(job, channel)
+            calls.serve(job, channel)
         status = 0
     except BaseException:
         traceback.print_exc()
     finally:
-        calling.flush()
+        calls.flush()
         os._exit(status)
 
 
-def _confine(job: Job, setup: socket.socket) -> None:
+def _confine(job: WorkerJob, setup: socket.socket) -> None:
     os.setsid()
     if kernel.is_linux():
         kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -58,13 +58,13 @@ def _confine(job: Job, setup: socket.socket) -> None:
     setup.close()
 
 
-def _limit(kind: int, most: int) -> None:
+def _limit(kind: int, limit: int) -> None:
     # Refused where the limit is lower already, and for memory on macOS.
     with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(kind, (most, most))
+        resource.setrlimit(kind, (limit, limit))
 
 
-def _become(argv: list[str], channel: socket.socket) -> NoReturn:
+def _exec(argv: list[str], channel: socket.socket) -> NoReturn:
     channel.close()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -75,7 +75,7 @@ def _become(argv: list[str], channel: socket.socket) -> NoReturn:
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
 
 
-def _enter_tool(job: Job) -> None:
+def _enter_tool(job: WorkerJob) -> None:
     """Makes the tool's folder and its declared packages importable, and nothing else of ours."""
     sys.dont_write_bytecode = True
     sys.argv[:] = [job.task["name"]]

@@ -5,7 +5,6 @@ import importlib
 import inspect
 import json
 import os
-import select
 import socket
 import sys
 import threading
@@ -13,18 +12,18 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from . import failures, wire
-from .conversion import Binder
-from .job import Job
+from .conversion import ArgumentBinder
+from .wire import WorkerJob
 
 _encode = json.JSONEncoder(allow_nan=False, ensure_ascii=False).encode
 
 
-class Context:
+class ToolContext:
     """The `ctx` of one call. The main process decides on each request and carries it out."""
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel: socket.socket | None = channel
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def call(self, name: str, args: Mapping[str, Any] | None = None) -> Any:
         """Calls a tool that is listed under `permissions.tools`."""
@@ -39,7 +38,7 @@ class Context:
         return str(self._ask({"complete": prompt, "system": system}))
 
     def _ask(self, request: object) -> Any:
-        with self._turn:
+        with self._lock:
             if self._channel is None:
                 raise failures.ToolError("This ctx belongs to a call that has ended.")
             self._channel.sendall(wire.frame(_encode(request).encode()))
@@ -49,32 +48,29 @@ class Context:
         return reply["value"]
 
     def _expire(self) -> None:
-        with self._turn:
+        with self._lock:
             self._channel = None
 
 
-def serve(job: Job, channel: socket.socket) -> None:
+def serve(job: WorkerJob, channel: socket.socket) -> None:
     pid = os.getpid()
     tool: Callable[..., Any] | None = None
-    poller = select.poll()
-    poller.register(channel, select.POLLIN)
     while True:
-        wire.linger(poller)
         try:
             args = wire.receive(channel)
         except EOFError:
             return
-        context = Context(channel)
+        context = ToolContext(channel)
         try:
             os.chdir(job.files)
             if tool is None:
                 loaded = importlib.import_module("tool").tool
-                tool, binder = loaded, Binder(loaded, job.task["older_form"])
+                tool, binder = loaded, ArgumentBinder(loaded, job.task["older_form"])
             positional, named = binder.bind(args, context)
             value = tool(*positional, **named)
             reply = _result(_await(value) if inspect.isawaitable(value) else value)
         except BaseException as error:
-            # After an ordinary exception in a loaded tool, the process is fit for another call.
+            # After an ordinary exception in a loaded tool, the process can be reused.
             sound = tool is not None and isinstance(error, Exception)
             spent = not sound or isinstance(error, MemoryError)
             message = f"failed: {failures.explain(error, job)}"

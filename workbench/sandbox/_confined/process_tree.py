@@ -1,8 +1,8 @@
-"""A worker and all that it starts: counted, weighed and ended together.
+"""A worker and its descendants, which share one set of limits and are killed together.
 
-The keeper traces the worker, so the kernel holds each new process or thread until it has been
-counted, and kills them all if the keeper dies. RLIMIT_NPROC would not do: it counts the whole
-user and does not bind root. Where tracing is refused, the keeper looks through /proc instead.
+The supervisor ptraces the worker, so the kernel stops each new process or thread until it has been
+counted, and kills them all if the supervisor dies. RLIMIT_NPROC counts all of a user's processes
+and does not apply to root. Where ptrace is refused, the supervisor scans /proc instead.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import kernel
-from .job import Job
+from .wire import WorkerJob
 
 _CONTINUE, _EVENT_MESSAGE, _SEIZE, _LISTEN = 7, 0x4201, 0x4206, 0x4208
 _FOLLOW_CHILDREN, _KILL_ON_EXIT = 0b1110, 1 << 20
@@ -21,12 +21,12 @@ _NEW_TASK_EVENTS, _STOP_EVENT = (1, 2, 3), 128
 _THREADS_TOO = 0x40000000 if kernel.is_linux() else 0
 
 
-class OverLimit(Exception):
+class LimitExceeded(Exception):
     """The job has to end. The text follows the tool's name in a message."""
 
 
-class Family:
-    def __init__(self, worker: int, job: Job, on_child: Callable[[], None]) -> None:
+class ProcessTree:
+    def __init__(self, worker: int, job: WorkerJob, on_child: Callable[[], None]) -> None:
         self.status: int | None = None
         """The worker's exit status, once it has ended."""
         self._worker, self._job, self._on_child = worker, job, on_child
@@ -38,11 +38,11 @@ class Family:
     def processes(self) -> set[int]:
         return self._processes if self.traced else _descendants()
 
-    def holds(self, target: int) -> bool:
-        """Whether the target of a signal, a task or minus a process group, is in the family."""
+    def contains(self, target: int) -> bool:
+        """Whether the target of a signal, a task or minus a process group, is in the tree."""
         return target == 0 or abs(target) in self._threads or abs(target) in self.processes()
 
-    def attend(self) -> None:
+    def handle_events(self) -> None:
         """Deals with every task that has stopped or ended."""
         with contextlib.suppress(ChildProcessError):
             while (event := os.waitpid(-1, os.WNOHANG | _THREADS_TOO))[0]:
@@ -51,10 +51,10 @@ class Family:
                     with contextlib.suppress(ProcessLookupError):
                         self._resume(task, status)
                 else:
-                    self._forget(task, status)
+                    self._unregister(task, status)
 
-    def weigh(self) -> None:
-        """Checks the memory of all together, which no per-process limit does."""
+    def check_limits(self) -> None:
+        """Checks the counts, and the total memory, which no per-process limit covers."""
         processes = self.processes()
         self._count(len(processes), len(self._threads))
         limit = self._job.memory_mb * 1024
@@ -62,10 +62,10 @@ class Family:
         resident = {pid: _fields(pid, "status").get("VmRSS", 0) for pid in processes}
         shares = (_fields(pid, "smaps_rollup").get("Pss", size) for pid, size in resident.items())
         if sum(resident.values()) > limit and sum(shares) > limit:
-            raise OverLimit(f"used more than {self._job.memory_mb} MB (sandbox.memory_mb)")
+            raise LimitExceeded(f"used more than {self._job.memory_mb} MB (sandbox.memory_mb)")
 
     def end(self) -> None:
-        """Returns once all are dead."""
+        """Kills them all, and waits until they have exited."""
         if self.status is None or not self.traced:
             _kill(-self._worker)
         with contextlib.suppress(ChildProcessError):
@@ -76,26 +76,26 @@ class Family:
                 if os.WIFSTOPPED(status):
                     _kill(task)
                 else:
-                    self._forget(task, status)
+                    self._unregister(task, status)
 
     def _resume(self, task: int, status: int) -> None:
         event, number = status >> 16, os.WSTOPSIG(status)
-        self._admit(task)
+        self._register(task)
         if event in _NEW_TASK_EVENTS:
             child = ctypes.c_ulong()
             kernel.libc("ptrace", _EVENT_MESSAGE, task, 0, ctypes.byref(child))
-            self._admit(child.value)
+            self._register(child.value)
         if event == _STOP_EVENT and number != signal.SIGTRAP:
             kernel.libc("ptrace", _LISTEN, task, 0, 0)
         else:
             kernel.libc("ptrace", _CONTINUE, task, 0, 0 if event else number)
 
-    def _admit(self, task: int) -> None:
+    def _register(self, task: int) -> None:
         if task in self._processes or task in self._threads:
             return
         fields = _fields(task, "status")
         if fields.get("TracerPid") != os.getpid():
-            return  # It came and went before its parent's report.
+            return  # It exited before its parent's event arrived.
         if fields["Tgid"] == task:
             self._processes.add(task)
             self._on_child()
@@ -107,11 +107,13 @@ class Family:
 
     def _count(self, processes: int, threads: int) -> None:
         if processes > self._job.processes:
-            raise OverLimit(f"had more than {self._job.processes} processes (sandbox.processes)")
+            raise LimitExceeded(
+                f"had more than {self._job.processes} processes (sandbox.processes)"
+            )
         if threads > self._job.threads:
-            raise OverLimit(f"had more than {self._job.threads} threads (sandbox.threads)")
+            raise LimitExceeded(f"had more than {self._job.threads} threads (sandbox.threads)")
 
-    def _forget(self, task: int, status: int) -> None:
+    def _unregister(self, task: int, status: int) -> None:
         if task in self._processes:
             self._zombies.add(task)
         self._processes.discard(task)

@@ -23,7 +23,7 @@ _SYSTEM = """
 """
 _NETWORK = "/etc/resolv.conf /etc/hosts /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
 _IN_PYTHON = ("bin", "lib", "lib64", "pyvenv.cfg", "share/zoneinfo", "ssl/cacert.pem")
-_TRUST_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def pytest_path() -> list[str]:
@@ -35,12 +35,12 @@ def pytest_path() -> list[str]:
 
 def readable(workspace: Workspace, files: Path, network: bool, extra: Iterable[str]) -> list[str]:
     """The system, Python and `extra`, less anything of the workspace that lies within them."""
-    named = [*extra, *([*_NETWORK.split(), *_trust().values()] if network else [])]
+    named = [*extra, *([*_NETWORK.split(), *_ca_variables().values()] if network else [])]
     roots = {*_installed(), *(os.path.realpath(path) for path in named)}
     secret = {str(path) for path in (*workspace.protected(), workspace.files, files)}
     outside = [root for root in roots if not any(_within(root, path) for path in secret)]
     hidden = secret | {str(workspace.root)}
-    return [path for root in outside for path in _around(root, hidden)]
+    return [path for root in outside for path in _excluding(root, hidden)]
 
 
 def variables(scratch: str, network: bool, environment: str | None) -> Mapping[str, str]:
@@ -52,11 +52,11 @@ def variables(scratch: str, network: bool, environment: str | None) -> Mapping[s
         fixed["PYTHONPATH"] = environment
         # NumPy reserves memory for a thread per core, which on a large machine is over the limit.
         fixed["OPENBLAS_NUM_THREADS"] = "4"
-    return {**fixed, "PATH": os.pathsep.join(programs), **(_trust() if network else {})}
+    return {**fixed, "PATH": os.pathsep.join(programs), **(_ca_variables() if network else {})}
 
 
-def _trust() -> dict[str, str]:
-    return {name: os.environ[name] for name in _TRUST_VARIABLES if os.environ.get(name)}
+def _ca_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _CA_VARIABLES if os.environ.get(name)}
 
 
 @functools.cache
@@ -66,14 +66,14 @@ def _installed() -> frozenset[str]:
     return frozenset(os.path.realpath(path) for path in paths if Path(path).exists())
 
 
-def _around(root: str, hidden: set[str]) -> Iterator[str]:
-    """Landlock can only allow, so a folder that holds something hidden is allowed piecemeal."""
+def _excluding(root: str, hidden: set[str]) -> Iterator[str]:
+    """Landlock can only allow, so a folder with a hidden path is allowed entry by entry."""
     if not any(_within(path, root) for path in hidden):
         yield root
     elif os.access(root, os.R_OK) and Path(root).is_dir():
         for child in Path(root).iterdir():
             if not child.is_symlink() and str(child) not in hidden:
-                yield from _around(str(child), hidden)
+                yield from _excluding(str(child), hidden)
 
 
 def _within(path: str, folder: str) -> bool:

@@ -1,8 +1,8 @@
-"""The keeper's answers to system calls whose target a seccomp filter cannot judge.
+"""Answers seccomp notifications: system calls whose target a filter cannot inspect.
 
 Landlock does not cover a file's mode, owner or times, yet `cp` and `shutil.copy` set them. The
-keeper opens the file itself, checks where it is, and changes that open file, so the worker cannot
-swap the path after the check.
+supervisor opens the file itself, checks where it is, and changes that open file, so the worker
+cannot swap the path after the check.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 
 
 def answer(listener: int, writable: Sequence[str], is_ours: Callable[[int], bool]) -> None:
-    """Settles one waiting call."""
+    """Allows, refuses or performs one waiting system call."""
     request = bytearray(_REQUEST.size)
     try:
         fcntl.ioctl(listener, _RECEIVE, request)
@@ -75,7 +75,7 @@ def _change_file(name: str, caller: int, arguments: list[int], writable: Sequenc
 
 
 def _path(caller: int, folder: int, address: int) -> str:
-    """The file that the caller means, as the keeper has to spell it."""
+    """The caller's path, rewritten to name the same file in the supervisor."""
     start = f"/proc/{caller}/cwd" if folder == _AT_FDCWD else f"/proc/{caller}/fd/{folder}"
     if not address:
         return start

@@ -1,4 +1,4 @@
-"""What is said to a worker during a call or a test run, and what its replies mean."""
+"""The main process's side of a call or a test run: sends requests and interprets replies."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,29 +7,29 @@ from planner.errors import StepError
 from planner.protocols import Json
 from workbench.errors import ToolError, WorkbenchError
 from workbench.sandbox.pool import Pool
-from workbench.sandbox.process import Allowance, Exited, Garbled, Interrupted, Process, TimedOut
+from workbench.sandbox.process import BadReply, Exited, Interrupted, Process, TimedOut, Timeout
 from workbench.sandbox.program import Broker, Program, TestCase, TestRun, ToolRaised
 from workbench.workspace.database import DatabaseError
 
-_KEPT_OUTPUT = 20_000
+_MAX_OUTPUT = 20_000
 _PASSED, _FAILED, _NO_TESTS = 0, 1, 5
 
 
-class Relay:
+class ContextRelay:
     """Passes one call's `ctx` requests to its broker."""
 
-    def __init__(self, broker: Broker | None, pool: Pool, most: int) -> None:
-        self._broker, self._pool, self._most = broker, pool, most
+    def __init__(self, broker: Broker | None, pool: Pool, limit: int) -> None:
+        self._broker, self._pool, self._limit = broker, pool, limit
         self._asked = 0
 
     def answer(self, request: Mapping[str, Any]) -> dict[str, Json]:
         self._asked += 1
-        if self._asked > self._most:
-            raise Interrupted(f"used ctx more than {self._most} times (sandbox.ctx_calls)")
+        if self._asked > self._limit:
+            raise Interrupted(f"used ctx more than {self._limit} times (sandbox.ctx_calls)")
         if self._broker is None:
             return {"error": "ctx cannot reach tools or the model here."}
         try:
-            with self._pool.turn_lent():
+            with self._pool.slot_released():
                 match request:
                     case {"call": str(name), "args": dict(args)}:
                         return {"value": self._broker.call(name, args)}
@@ -39,22 +39,26 @@ class Relay:
             raise  # The tool could swallow it, and go on past a step that has no record.
         except (StepError, WorkbenchError) as error:
             return {"error": str(error)}
-        raise Garbled
+        raise BadReply
 
 
 def call(
-    worker: Process, program: Program, args: Mapping[str, Json], relay: Relay, allowance: Allowance
+    worker: Process,
+    program: Program,
+    args: Mapping[str, Json],
+    relay: ContextRelay,
+    time_limit: Timeout,
 ) -> dict[str, Any]:
     """The worker's final reply. Raises ToolError if it gives none."""
     try:
         worker.send(dict(args))
-        while "value" not in (message := worker.receive(allowance)) and "error" not in message:
+        while "value" not in (message := worker.receive(time_limit)) and "error" not in message:
             worker.send(relay.answer(message))
     except TimedOut as late:
         advice = "If it needs longer, raise `timeout` in its Skill.md."
-        raise ToolError(f"{program.name} {late}. {advice}{worker.last_words()}") from None
+        raise ToolError(f"{program.name} {late}. {advice}{worker.output_tail()}") from None
     except Exited as exited:
-        said = worker.last_words().replace(f"{program.folder}/", "")
+        said = worker.output_tail().replace(f"{program.folder}/", "")
         raise ToolError(f"{program.name} {exited}.{said}") from None
     except Interrupted as interruption:
         raise ToolError(f"{program.name} {interruption}.") from None
@@ -88,11 +92,11 @@ def _frames(sent: Json) -> Iterator[tuple[str, int]]:
                 yield file, line
 
 
-def test(worker: Process, allowance: Allowance) -> TestRun:
+def test(worker: Process, time_limit: Timeout) -> TestRun:
     cases: dict[str, TestCase] = {}
     running = problem = None
     try:
-        while "finished" not in (message := worker.receive(allowance)):
+        while "finished" not in (message := worker.receive(time_limit)):
             if "started" in message:
                 running = message["started"]
             else:
@@ -106,7 +110,7 @@ def test(worker: Process, allowance: Allowance) -> TestRun:
             problem = f"pytest stopped early in {running}."
     except Interrupted as interruption:
         problem = f"The test run {interruption}{f' in {running}' if running else ''}."
-    output = (worker.stdout + worker.stderr)[-_KEPT_OUTPUT:].decode(errors="replace")
+    output = (worker.stdout + worker.stderr)[-_MAX_OUTPUT:].decode(errors="replace")
     return TestRun(list(cases.values()), output, problem)
 
 
@@ -119,4 +123,4 @@ def _case(message: Mapping[str, Any]) -> TestCase:
             "skipped",
         ):
             return TestCase(name, file, line, outcome, text)
-    raise Garbled
+    raise BadReply

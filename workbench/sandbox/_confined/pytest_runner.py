@@ -2,21 +2,24 @@
 
 import asyncio
 import contextlib
+import functools
 import importlib
 import importlib.util
 import inspect
+import json
 import os
 import socket
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import NonCallableMock
 
 import pytest
 
-from . import calling, failures, results, wire
-from .job import Job
+from . import calls, failures, wire
+from .wire import WorkerJob
 
 _UNUSED_PLUGINS = ("cacheprovider", "stepwise", "faulthandler", "junitxml", "pastebin", "doctest")
 
@@ -30,11 +33,11 @@ def preload() -> None:
             importlib.import_module(name)
 
 
-def run(job: Job, channel: socket.socket) -> None:
+def run(job: WorkerJob, channel: socket.socket) -> None:
     tests = Path(job.task["tests"])
     # Last, so that another version's tests find their own helpers but this version's code.
     sys.path.append(str(tests))
-    _yield_to_packages_in(job.task["environment"])
+    _prefer_packages_in(job.task["environment"])
     for name in [name for name in os.environ if name.startswith("PYTEST_")]:
         del os.environ[name]
     reporter = _Reporter(job, channel)
@@ -53,11 +56,11 @@ def run(job: Job, channel: socket.socket) -> None:
     # pytest would read `[` in a path as part of a test's id, so it starts in the folder instead.
     os.chdir(tests)
     status = pytest.main([*options, "."], plugins)
-    calling.flush()
+    calls.flush()
     channel.sendall(wire.encode({"finished": int(status)}))
 
 
-def _yield_to_packages_in(environment: str | None) -> None:
+def _prefer_packages_in(environment: str | None) -> None:
     """Where pytest and the tool use the same package, the tool gets its own version."""
     if environment:
         own = {path.name for path in Path(environment).iterdir()} & {"pygments", "packaging"}
@@ -77,7 +80,7 @@ def _fixtures_of(conftest: Path) -> ModuleType:
 
 
 class _Reporter:
-    def __init__(self, job: Job, channel: socket.socket) -> None:
+    def __init__(self, job: WorkerJob, channel: socket.socket) -> None:
         self._job, self._channel = job, channel
         self._tests: str = job.task["tests"]
 
@@ -89,7 +92,7 @@ class _Reporter:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, Any, Any]:
-        results.watch(vars(pyfuncitem.module))
+        _require_json_results(vars(pyfuncitem.module))
         if inspect.iscoroutinefunction(test := pyfuncitem.obj):
             pyfuncitem.obj = lambda **fixtures: asyncio.run(test(**fixtures))
         try:
@@ -149,3 +152,43 @@ class _Reporter:
 
     def _report(self, name: str, file: str, line: int | None, outcome: str, message: str) -> None:
         self._channel.sendall(wire.encode({"case": [name, file, line, outcome, message]}))
+
+
+def _require_json_results(test_module: dict[str, Any]) -> None:
+    """Fails a test in which the tool returns something other than JSON, as a real call would.
+
+    Only the test module's name for the tool is wrapped, so recursive calls are not checked.
+    """
+    tool = getattr(sys.modules.get("tool"), "tool", None)
+    if inspect.isfunction(tool):
+        for name in [name for name, value in test_module.items() if value is tool]:
+            test_module[name] = _with_json_check(tool)
+
+
+def _with_json_check(tool: Callable[..., Any]) -> Callable[..., Any]:
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return _require_json(tool(*args, **kwargs))
+
+    async def awaiting(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return _require_json(await tool(*args, **kwargs))
+
+    return functools.wraps(tool)(awaiting if inspect.iscoroutinefunction(tool) else plain)
+
+
+def _require_json(value: Any) -> Any:
+    __tracebackhide__ = True
+    try:
+        json.dumps(value, allow_nan=False, default=_accept_mock)
+    except (TypeError, ValueError, RecursionError) as error:
+        problem = f"the tool {failures.not_json(error)}"
+    else:
+        return value
+    pytest.fail(problem)
+
+
+def _accept_mock(value: object) -> None:
+    """A mock stands for what `ctx` or a service would have given."""
+    if not isinstance(value, NonCallableMock):
+        json.JSONEncoder().default(value)

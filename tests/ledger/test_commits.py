@@ -98,7 +98,7 @@ def test_other_processes_see_the_old_version_until_the_commit_is_checked(wb, wor
     ("marker", "said"), [("MERGE_HEAD", "merge"), ("index.lock", "index.lock")]
 )
 def test_a_busy_repository_is_left_alone(wb, workspace, monkeypatch, marker, said):
-    monkeypatch.setattr("workbench.ledger.commits._INDEX_PATIENCE", 0)
+    monkeypatch.setattr("workbench.ledger.commits._INDEX_WAIT_SECONDS", 0)
     wb.stage(draft(wb))
     (workspace / ".git" / marker).write_text(head(workspace))
     with pytest.raises(WorkbenchError, match=said):

@@ -16,7 +16,7 @@ from workbench.gates.report import Finding, Verdict, judge
 from workbench.runs.secrets import redact
 from workbench.workspace.loading.text import line_at
 
-_SHAPES = {
+_KNOWN_FORMATS = {
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
     "an AWS access key": r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
     "a GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
@@ -32,7 +32,7 @@ _SHAPES = {
 """Formats that their issuers made recognisable."""
 
 _LABEL = r"(?:password|passwd|secret|token|api[_-]?key|access[_-]?key|secret[_-]?key)"
-_GUESSES = {
+_ASSIGNMENTS = {
     "a credential": rf"""(?i){_LABEL}["']?(?:: str)?\s*[:=]\s*["']([^\s"']{{8,}})["']""",
     "a credential setting": rf"(?im){_LABEL}\s?[:=]\s?([\w+/=-]{{16,}})\s*$",
     "a bearer token": r"\bBearer ([\w.+/=-]{20,})",
@@ -47,35 +47,8 @@ _PLACEHOLDER = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Credential:
-    kind: str
-    value: str
-    offset: int
-    certain: bool
-
-
-def find_credentials(text: str) -> Iterator[Credential]:
-    known = [
-        Credential(kind, match[0], match.start(), certain=True)
-        for kind, shape in _SHAPES.items()
-        for match in re.finditer(shape, text)
-        if len(set(match[0][-16:])) > 3 and "your" not in match[0].lower()
-    ]
-    yield from known
-    for kind, guess in _GUESSES.items():
-        for match in re.finditer(guess, text):
-            if _looks_chosen(value := match[1]) and not any(it.value in value for it in known):
-                yield Credential(kind, value, match.start(1), certain=False)
-
-
-def _looks_chosen(value: str) -> bool:
-    mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
-    return bool(mixed) and len(set(value)) > 5 and not _PLACEHOLDER.search(value)
-
-
 MAX_PER_FILE = 20
-_SHORTEST_TELLING_SECRET = 12
+_MIN_SECRET_LENGTH = 12
 
 _SELECTORS = "\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _HIDDEN = re.compile(
@@ -83,7 +56,7 @@ _HIDDEN = re.compile(
     f"\u200b-\u200f\u2028-\u202e\u2060-\u206f\u3164\ufeff\uffa0\ufff9-\ufffb{_SELECTORS}"
     "\U0001d173-\U0001d17a\U000e0000-\U000e007f]+"
 )
-_PART_OF_WRITING = re.compile(f"[{_SELECTORS}]\u200d?|[\u200c-\u200f]")
+_JOINERS = re.compile(f"[{_SELECTORS}]\u200d?|[\u200c-\u200f]")
 _FLAG_TAGS = re.compile("\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f")
 _MARKDOWN_CODE = re.compile(r"(?ms)^ *(`{3,}|~{3,}).*?^ *\1|`[^`\n]+`")
 _LINK = re.compile(r"""(?m)(?:\]\(|^ {0,3}\[[^\]\n]+\]:|\b(?:href|src)=["'])\s*<?([^\s)>"']+)""")
@@ -91,12 +64,12 @@ _NATIVE = (".so", ".pyd", ".dylib", ".dll")
 
 
 def check(context: GateContext) -> Verdict:
-    findings = list(_left_behind(context.origin)) if context.origin else []
+    findings = list(_ignored_env_files(context.origin)) if context.origin else []
     secrets = context.once(declared_secrets)
-    telling = {name: it for name, it in secrets.items() if len(it) >= _SHORTEST_TELLING_SECRET}
+    searched = {name: it for name, it in secrets.items() if len(it) >= _MIN_SECRET_LENGTH}
     for file in files_in(context.new.folder):
         text = read_any_text(context.new.folder / file)
-        found = [*_credentials(file, text), *_declared_values(file, text, telling)]
+        found = [*_credentials(file, text), *_declared_values(file, text, searched)]
         if "\0" not in text or file.endswith((".md", ".py", ".txt")):
             found += _hidden(file, text)
         if file.lower().endswith(".md"):
@@ -109,7 +82,7 @@ def check(context: GateContext) -> Verdict:
 
 
 def _credentials(file: str, text: str) -> Iterator[Finding]:
-    for found in find_credentials(text):
+    for found in _find_credentials(text):
         # Tests and notes make up passwords all the time; code that runs has no need to.
         sure = found.certain or not (is_test(file) or file.endswith(".md"))
         yield Finding(
@@ -135,7 +108,7 @@ def _declared_values(file: str, text: str, secrets: dict[str, str]) -> Iterator[
 def _hidden(file: str, text: str) -> Iterator[Finding]:
     for match in _HIDDEN.finditer(text):
         before, after = text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]
-        if not _is_writing(before, match[0], after):
+        if not _is_part_of_script(before, match[0], after):
             name = unicodedata.name(match[0][0], "a control character")
             more = f", and {len(match[0]) - 1} more after it" if match[0][1:] else ""
             yield Finding(
@@ -146,11 +119,11 @@ def _hidden(file: str, text: str) -> Iterator[Finding]:
             )
 
 
-def _is_writing(before: str, run: str, after: str) -> bool:
+def _is_part_of_script(before: str, run: str, after: str) -> bool:
     """Emoji, Persian, Hindi and others need joiners and selectors next to their own characters."""
     if before == "\U0001f3f4":
         return bool(_FLAG_TAGS.fullmatch(run) or run == "\u200d")
-    return bool(_PART_OF_WRITING.fullmatch(run)) and (not before.isascii() or after == "\u20e3")
+    return bool(_JOINERS.fullmatch(run)) and (not before.isascii() or after == "\u20e3")
 
 
 def _links(file: str, text: str) -> Iterator[Finding]:
@@ -167,7 +140,7 @@ def _links(file: str, text: str) -> Iterator[Finding]:
             )
 
 
-def _left_behind(folder: Path) -> Iterator[Finding]:
+def _ignored_env_files(folder: Path) -> Iterator[Finding]:
     for file in left_out(folder):
         if posixpath.basename(file) == ".env":
             yield Finding(
@@ -177,3 +150,30 @@ def _left_behind(folder: Path) -> Iterator[Finding]:
                 fix="Move its variables to the workspace's .env, and declare them under `env`.",
                 severity="warning",
             )
+
+
+@dataclass(frozen=True)
+class Credential:
+    kind: str
+    value: str
+    offset: int
+    certain: bool
+
+
+def _find_credentials(text: str) -> Iterator[Credential]:
+    known = [
+        Credential(kind, match[0], match.start(), certain=True)
+        for kind, shape in _KNOWN_FORMATS.items()
+        for match in re.finditer(shape, text)
+        if len(set(match[0][-16:])) > 3 and "your" not in match[0].lower()
+    ]
+    yield from known
+    for kind, guess in _ASSIGNMENTS.items():
+        for match in re.finditer(guess, text):
+            if _looks_real(value := match[1]) and not any(it.value in value for it in known):
+                yield Credential(kind, value, match.start(1), certain=False)
+
+
+def _looks_real(value: str) -> bool:
+    mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
+    return bool(mixed) and len(set(value)) > 5 and not _PLACEHOLDER.search(value)

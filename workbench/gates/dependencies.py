@@ -54,18 +54,18 @@ def _mismatches(
         if not each.optional and each.module not in providers and not packages & declared:
             missing.setdefault(each.module, each)
     # Until it is installed, a package of another name may be the one that has the module.
-    unsure = bool(unused) and not installed.environment
+    uncertain = bool(unused) and not installed.environment
     for each in missing.values():
         yield Finding(
             message=f"`{each.module}` is imported, but no declared dependency "
-            f"{'is known to provide' if unsure else 'provides'} it.",
+            f"{'is known to provide' if uncertain else 'provides'} it.",
             file=each.file,
             line=each.line,
             fix=f"Use the standard library, or add {each.package} (or whichever package has it) "
             f"to `dependencies` in {spec.skill_file}.",
-            severity="warning" if unsure else "error",
+            severity="warning" if uncertain else "error",
         )
-    for name in sorted(unused) if not (unsure and missing) else ():
+    for name in sorted(unused) if not (uncertain and missing) else ():
         yield Finding(
             message=f"{name} is declared, but the code never imports it.",
             file=spec.skill_file,

@@ -6,7 +6,7 @@ from pathlib import Path
 from planner.names import canonical
 from workbench.gates.analysis.sources import external_imports, line_of, read_sources, tool_sources
 from workbench.gates.analysis.syntax import compiles
-from workbench.gates.analysis.usage import Use, find_uses
+from workbench.gates.analysis.usage import PermissionUse, find_uses
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, UNCOMPILED, UNREADABLE, Finding, Verdict, judge
 from workbench.workspace.permissions import Permissions
@@ -53,8 +53,8 @@ def check(context: GateContext) -> Verdict:
     sources = tool_sources(read_sources(folder))
     uses, declared = find_uses(sources), spec.permissions
     findings = [_undeclared(use, spec.skill_file) for use in uses if not _allows(declared, use)]
-    unseen = bool(external_imports(sources)) or any(use.kind == "program" for use in uses)
-    for key, value, fix in _unused(declared, uses, unseen):
+    has_opaque_code = bool(external_imports(sources)) or any(use.kind == "program" for use in uses)
+    for key, value, fix in _unused(declared, uses, has_opaque_code):
         findings.append(
             Finding(
                 message=f"`{key}: {value}` is declared, but the code does not use it.",
@@ -67,7 +67,7 @@ def check(context: GateContext) -> Verdict:
     return judge(findings, "" if findings else ", ".join(declared.grants()) or "needs none")
 
 
-def _allows(declared: Permissions, use: Use) -> bool:
+def _allows(declared: Permissions, use: PermissionUse) -> bool:
     if use.certainty == "possible":
         return True
     match use.kind:
@@ -81,7 +81,7 @@ def _allows(declared: Permissions, use: Use) -> bool:
     return declared.network if use.kind == "network" else declared.model
 
 
-def _undeclared(use: Use, skill_file: str) -> Finding:
+def _undeclared(use: PermissionUse, skill_file: str) -> Finding:
     action, grant = _NEEDS[use.kind]
     grant = grant.format(name=use.name or "NAME")
     return Finding(
@@ -93,15 +93,17 @@ def _undeclared(use: Use, skill_file: str) -> Finding:
     )
 
 
-def _unused(declared: Permissions, uses: list[Use], unseen: bool) -> Iterator[tuple[str, str, str]]:
-    """`unseen` says that a package or a child program may use a right out of our sight."""
+def _unused(
+    declared: Permissions, uses: list[PermissionUse], has_opaque_code: bool
+) -> Iterator[tuple[str, str, str]]:
+    """A package or a child program is opaque: it may use a permission without our seeing it."""
     kinds = {use.kind for use in uses}
     called = {use.name and canonical(use.name) for use in uses if use.kind == "tools"}
     if None not in called:
         yield from (("tools", name, "") for name in declared.tools if canonical(name) not in called)
     if declared.model and "model" not in kinds:
         yield "model", "true", ""
-    if unseen:
+    if has_opaque_code:
         return
     if declared.files != "none" and not kinds & {declared.files, "write"}:
         yield "files", declared.files, "Declare `files: read`." if "read" in kinds else ""

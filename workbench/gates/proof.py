@@ -1,4 +1,4 @@
-"""Gate: the tests prove something, in that one of them notices when the tool does nothing."""
+"""Gate: at least one test fails when the body of the tool is emptied."""
 
 import ast
 
@@ -22,8 +22,8 @@ def check(context: GateContext) -> Verdict:
     if not isinstance(program, Program):
         return Verdict(program.status, program.summary)
     # First, so that it runs while the pytest gate does.
-    with variant(context.services, program, _emptied(context)) as hollow:
-        without_body = run_tests(context.services, hollow)
+    with variant(context.services, program, _empty_tool_body(context)) as emptied:
+        without_body = run_tests(context.services, emptied)
     real = context.once(own_tests)
     assert isinstance(real, TestRun)
     return _compare(real, without_body, files[0])
@@ -31,8 +31,8 @@ def check(context: GateContext) -> Verdict:
 
 def _compare(real: TestRun, without_body: TestRun, file: str) -> Verdict:
     passed = passing(real)
-    if telling := passed - passing(without_body):
-        return judge([], f"an empty tool fails {len(telling)} of {pluralize(len(passed), 'test')}")
+    if detected := passed - passing(without_body):
+        return judge([], f"an empty tool fails {len(detected)} of {pluralize(len(passed), 'test')}")
     if real.problem or any(case.outcome in ("failed", "error") for case in real.cases):
         return Verdict("skipped", "the tests must pass first")
     if not real.cases:
@@ -50,7 +50,7 @@ def _fails(problem: str, file: str, line: int, fix: str) -> Verdict:
     return judge([Finding(message=problem, file=file, line=line, fix=fix)], "proves nothing")
 
 
-def _emptied(context: GateContext) -> dict[str, bytes]:
+def _empty_tool_body(context: GateContext) -> dict[str, bytes]:
     source = parse(context.new.folder, "tool.py")
     for function in tool_functions(source):
         docstring = function.body[:1] if ast.get_docstring(function) else []

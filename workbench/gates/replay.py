@@ -28,68 +28,6 @@ from workbench.sandbox.program import Program, TestRun
 from workbench.workspace.display import one_line, pluralize
 
 FIX = "Keep what the live version does. If the change is meant, promote with --waive REASON."
-
-
-@dataclass(frozen=True)
-class OldTests:
-    passed: int = 0
-    broken: tuple[Finding, ...] = ()
-    unusable: int = 0
-    """Tests that the live version does not pass under replay either."""
-    output: str = ""
-
-
-def run_old_tests(context: GateContext, old: ToolVersion, work: WorkFiles) -> OldTests:
-    if not old.is_code or not files_with_tests(old.folder):
-        return OldTests()
-    result = _compare(context, old, work)
-    if result.unusable and work.paths and not result.broken:
-        # They were written for the empty work folder that the pytest gate gave them.
-        again = _compare(context, old, replace(work, paths=()))
-        return again if again.broken or again.unusable < result.unusable else result
-    return result
-
-
-def _compare(context: GateContext, old: ToolVersion, work: WorkFiles) -> OldTests:
-    after = _on_new(context, old, work)
-    kept = passing(after)
-    if kept and not after.problem and all(case.outcome == "passed" for case in after.cases):
-        return OldTests(len(kept))
-    try:
-        live = offline_program(context, old) if old.spec else None
-    except WorkbenchError:
-        live = None
-    if not live:
-        return OldTests(len(kept), unusable=len({case.id for case in after.cases} - kept))
-    before = run_tests(context.services, live, work)
-    cases = {case.id: case for case in after.cases if case.outcome != "passed"}
-    broken = []
-    for case in before.cases:
-        if case.id in passing(before) - kept:
-            reason = after.problem or next(
-                (it.message for it in cases.values()), "it does not run."
-            )
-            now = cases.get(case.id) or replace(case, message=reason)
-            broken.append(failure_finding(now, case.file, FIX, "The live version's "))
-    unusable = {case.id for case in before.cases} - passing(before) - kept
-    return OldTests(len(kept), tuple(broken), len(unusable), after.output)
-
-
-def _on_new(context: GateContext, old: ToolVersion, work: WorkFiles) -> TestRun:
-    """The proposal's own tests and conftest.py are left out, so they have no say."""
-    new, snapshots = context.new, context.services.snapshots
-    if not new.is_code:
-        return TestRun([], "", "the proposal has no code that runs.")
-    before, after = snapshots.files(old.digest), snapshots.files(new.digest)
-    fixtures = {name: data for name, data in before.items() if not name.endswith(".py")}
-    tests = {name: data for name, data in before.items() if is_test(name)}
-    code = {name: data for name, data in after.items() if not is_test(name)}
-    with variant(
-        context.services, offline_program(context, new), fixtures | code | tests
-    ) as program:
-        return run_tests(context.services, program, work)
-
-
 MAX_CALLS = 200
 SECONDS = 120
 """No call starts after this. One that has started gets the tool's own timeout."""
@@ -114,21 +52,21 @@ def check(context: GateContext) -> Verdict:
     work = WorkFiles(services.workspace.files, (), whole=True)
     if any(spec.permissions.files != "none" or spec.permissions.tools for spec in specs):
         work = WorkFiles.choose(work.root, [record.args for record in chosen])
-    tests = run_old_tests(context, old, work)
+    tests = _run_old_tests(context, old, work)
 
     tried = []
     with scratch(services) as shared:
         if not (writes := any(spec.permissions.files == "write" for spec in specs)):
             work.copy_to(shared)
-        rehearsal, deadline = (
+        offline, deadline = (
             OfflineCalls(context, work, None if writes else shared),
             time.monotonic() + SECONDS,
         )
         for record in chosen:
             if time.monotonic() > deadline:
                 break
-            tried.append((record, _replay(rehearsal, old, record)))
-    # What an earlier version did, and the live one no longer does, is not this change's concern.
+            tried.append((record, _replay(offline, old, record)))
+    # Drop calls that an earlier version made and that the live one no longer reproduces.
     calls = [
         it for record, it in tried if it.verdict != "not replayable" or record.digest == old.digest
     ]
@@ -140,6 +78,66 @@ def check(context: GateContext) -> Verdict:
         summary += "; bounded to part of the work files"
     findings = [*tests.broken, *_findings(new, calls)]
     return replace(judge(findings, summary, tests.output), calls=tuple(calls))
+
+
+@dataclass(frozen=True)
+class OldTests:
+    passed: int = 0
+    broken: tuple[Finding, ...] = ()
+    unusable: int = 0
+    """Tests that the live version does not pass under replay either."""
+    output: str = ""
+
+
+def _run_old_tests(context: GateContext, old: ToolVersion, work: WorkFiles) -> OldTests:
+    if not old.is_code or not files_with_tests(old.folder):
+        return OldTests()
+    result = _compare_tests(context, old, work)
+    if result.unusable and work.paths and not result.broken:
+        # They were written for the empty work folder that the pytest gate gave them.
+        again = _compare_tests(context, old, replace(work, paths=()))
+        return again if again.broken or again.unusable < result.unusable else result
+    return result
+
+
+def _compare_tests(context: GateContext, old: ToolVersion, work: WorkFiles) -> OldTests:
+    after = _run_on_new_code(context, old, work)
+    kept = passing(after)
+    if kept and not after.problem and all(case.outcome == "passed" for case in after.cases):
+        return OldTests(len(kept))
+    try:
+        live = offline_program(context, old) if old.spec else None
+    except WorkbenchError:
+        live = None
+    if not live:
+        return OldTests(len(kept), unusable=len({case.id for case in after.cases} - kept))
+    before = run_tests(context.services, live, work)
+    cases = {case.id: case for case in after.cases if case.outcome != "passed"}
+    broken = []
+    for case in before.cases:
+        if case.id in passing(before) - kept:
+            reason = after.problem or next(
+                (it.message for it in cases.values()), "it does not run."
+            )
+            now = cases.get(case.id) or replace(case, message=reason)
+            broken.append(failure_finding(now, case.file, FIX, "The live version's "))
+    unusable = {case.id for case in before.cases} - passing(before) - kept
+    return OldTests(len(kept), tuple(broken), len(unusable), after.output)
+
+
+def _run_on_new_code(context: GateContext, old: ToolVersion, work: WorkFiles) -> TestRun:
+    """The proposal's own tests and conftest.py are left out, so they cannot interfere."""
+    new, snapshots = context.new, context.services.snapshots
+    if not new.is_code:
+        return TestRun([], "", "the proposal has no code that runs.")
+    before, after = snapshots.files(old.digest), snapshots.files(new.digest)
+    fixtures = {name: data for name, data in before.items() if not name.endswith(".py")}
+    tests = {name: data for name, data in before.items() if is_test(name)}
+    code = {name: data for name, data in after.items() if not is_test(name)}
+    with variant(
+        context.services, offline_program(context, new), fixtures | code | tests
+    ) as program:
+        return run_tests(context.services, program, work)
 
 
 def _records(context: GateContext, old: ToolVersion) -> list[CallRecord]:
@@ -155,15 +153,15 @@ def _records(context: GateContext, old: ToolVersion) -> list[CallRecord]:
     return [*failures, *(record for record in records if record not in failures)]
 
 
-def _replay(rehearsal: OfflineCalls, old: ToolVersion, record: CallRecord) -> ReplayedCall:
+def _replay(offline: OfflineCalls, old: ToolVersion, record: CallRecord) -> ReplayedCall:
     unusable = ReplayedCall(
         args=record.args, verdict="not replayable", old=record.value, old_error=record.error
     )
-    before = rehearsal.outcome(old, record.args)
+    before = offline.outcome(old, record.args)
     if not _reproduces(before, record):
         return unusable
-    new = rehearsal.context.new
-    after = rehearsal.outcome(new, record.args)
+    new = offline.context.new
+    after = offline.outcome(new, record.args)
     if old.spec and new.spec and old.spec.type != new.spec.type == "instruction":
         after = CallOutcome(error="an instruction only returns its text, and computes nothing")
     files = sorted({file for file, _ in before.files.items() ^ after.files.items()})
@@ -214,12 +212,12 @@ def _findings(new: ToolVersion, calls: list[ReplayedCall]) -> Iterator[Finding]:
     file = {"python": "tool.py", "plan": "plan.json"}.get(new.spec.type, new.spec.skill_file)
     line = line_of(new.folder / file, "def tool")
     for call in calls:
-        start = f"The recorded call {_shown(call.args)}"
+        start = f"The recorded call {_preview(call.args)}"
         if call.verdict == "broken":
-            problem = f"{start} gave {_shown(call.old)} and now fails: `{call.new_error}`."
+            problem = f"{start} gave {_preview(call.old)} and now fails: `{call.new_error}`."
             yield Finding(message=problem, file=file, line=line, fix=FIX)
         elif call.verdict == "differs":
-            change = f"gave {_shown(call.old)} and now gives {_shown(call.new)}"
+            change = f"gave {_preview(call.old)} and now gives {_preview(call.new)}"
             if _same(call.old, call.new):
                 change = f"now leaves {', '.join(call.files[:5])} in a different state"
             fix = "Check that the change is meant."
@@ -254,5 +252,5 @@ def _tests_summary(tests: OldTests) -> str:
     return f"old tests: {', '.join(parts)}" if parts else ""
 
 
-def _shown(value: Json) -> str:
+def _preview(value: Json) -> str:
     return one_line(json.dumps(value, ensure_ascii=False), 120)

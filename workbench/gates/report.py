@@ -74,6 +74,8 @@ class Report(_Frozen):
 
 @dataclass(frozen=True)
 class Verdict:
+    """What one gate concludes. The runner adds the gate's name."""
+
     status: GateStatus
     summary: str = ""
     findings: tuple[Finding, ...] = ()

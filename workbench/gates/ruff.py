@@ -1,6 +1,6 @@
 """Gate: ruff finds no defect. Style is not judged."""
 
-from workbench.gates.analysis.linter import DOUBTFUL, RISKY, UNSAFE, RuffDiagnostic, lint, listing
+from workbench.gates.analysis.linter import RISKY, UNSAFE, WARN_ONLY, RuffDiagnostic, lint, listing
 from workbench.gates.analysis.sources import is_test
 from workbench.gates.analysis.syntax import compiles
 from workbench.gates.context import GateContext
@@ -37,4 +37,4 @@ def _finding(found: RuffDiagnostic) -> Finding:
         fix = "Add `from tool import tool` at the top of the file."
     # A star import hides undefined names from ruff. In a test, running it finds them anyway.
     starred_test = found.code in ("F403", "F405") and is_test(found.file)
-    return found.finding(fix, "warning" if found.code in DOUBTFUL or starred_test else "error")
+    return found.finding(fix, "warning" if found.code in WARN_ONLY or starred_test else "error")

@@ -35,49 +35,6 @@ MAX_VALUE = 8000
 MAX_OUTPUT = 64_000
 MAX_FINDINGS = 100
 
-
-def sanitize(verdict: Verdict, secrets: Mapping[str, str]) -> Verdict:
-    def text(raw: str, limit: int = MAX_MESSAGE) -> str:
-        safe = _without_fragments(redact(raw, secrets)[0], secrets)
-        safe = safe.encode(errors="backslashreplace").decode()
-        return safe if len(safe) <= limit else f"{safe[:limit]}... ({len(safe):,} characters)"
-
-    def value(raw: Json) -> Json:
-        safe = redact(raw, secrets)[0]
-        spelled = json.dumps(safe, ensure_ascii=False)
-        return safe if (shown := text(spelled, MAX_VALUE)) == spelled else shown
-
-    findings = [
-        each.model_copy(update={"message": text(each.message), "fix": text(each.fix)})
-        for each in verdict.findings[:MAX_FINDINGS]
-    ]
-    calls = [
-        each.model_copy(
-            update={
-                "args": {text(name): value(given) for name, given in each.args.items()},
-                "old": value(each.old),
-                "new": value(each.new),
-                "old_error": each.old_error and text(each.old_error),
-                "new_error": each.new_error and text(each.new_error),
-                "files": tuple(map(text, each.files[:MAX_FINDINGS])),
-            }
-        )
-        for each in verdict.calls
-    ]
-    output = text(verdict.output, MAX_OUTPUT)
-    return replace(verdict, findings=tuple(findings), calls=tuple(calls), output=output)
-
-
-def _without_fragments(text: str, secrets: Mapping[str, str]) -> str:
-    """pytest shortens a long value to its two ends, with three dots between them."""
-    for secret in secrets.values() if "..." in text else ():
-        sizes = range(min(len(secret), 200), SHORTEST_SECRET - 1, -1)
-        ends = [each for size in sizes for each in (f"{secret[:size]}...", f"...{secret[-size:]}")]
-        for end in ends:
-            text = text.replace(end, "...")
-    return text
-
-
 GATES: dict[str, Callable[[GateContext], Verdict]] = {
     "skill": skill.check,
     "compile": compile.check,
@@ -159,8 +116,52 @@ def _run_gate(name: str, context: GateContext) -> GateResult:
         # A gate that could not finish must not read as passed.
         problem = f"The {name} gate could not finish: {error}"
         verdict = judge([Finding(message=problem, fix="Remove the cause and run the gates again.")])
-    return _result(name, sanitize(verdict, context.once(declared_secrets)))
+    return _result(name, _sanitize(verdict, context.once(declared_secrets)))
 
 
 def _result(name: str, verdict: Verdict) -> GateResult:
     return GateResult(name=name, **vars(verdict))
+
+
+def _sanitize(verdict: Verdict, secrets: Mapping[str, str]) -> Verdict:
+    """Redacts declared secrets and truncates long texts, so that the verdict can be stored."""
+
+    def text(raw: str, limit: int = MAX_MESSAGE) -> str:
+        safe = _without_fragments(redact(raw, secrets)[0], secrets)
+        safe = safe.encode(errors="backslashreplace").decode()
+        return safe if len(safe) <= limit else f"{safe[:limit]}... ({len(safe):,} characters)"
+
+    def value(raw: Json) -> Json:
+        safe = redact(raw, secrets)[0]
+        spelled = json.dumps(safe, ensure_ascii=False)
+        return safe if (shown := text(spelled, MAX_VALUE)) == spelled else shown
+
+    findings = [
+        each.model_copy(update={"message": text(each.message), "fix": text(each.fix)})
+        for each in verdict.findings[:MAX_FINDINGS]
+    ]
+    calls = [
+        each.model_copy(
+            update={
+                "args": {text(name): value(given) for name, given in each.args.items()},
+                "old": value(each.old),
+                "new": value(each.new),
+                "old_error": each.old_error and text(each.old_error),
+                "new_error": each.new_error and text(each.new_error),
+                "files": tuple(map(text, each.files[:MAX_FINDINGS])),
+            }
+        )
+        for each in verdict.calls
+    ]
+    output = text(verdict.output, MAX_OUTPUT)
+    return replace(verdict, findings=tuple(findings), calls=tuple(calls), output=output)
+
+
+def _without_fragments(text: str, secrets: Mapping[str, str]) -> str:
+    """pytest shortens a long value to its two ends, with three dots between them."""
+    for secret in secrets.values() if "..." in text else ():
+        sizes = range(min(len(secret), 200), SHORTEST_SECRET - 1, -1)
+        ends = [each for size in sizes for each in (f"{secret[:size]}...", f"...{secret[-size:]}")]
+        for end in ends:
+            text = text.replace(end, "...")
+    return text

@@ -57,7 +57,7 @@ def _header(context: GateContext, spec: ToolSpec) -> Iterator[Finding]:
 
 
 def _hints(folder: Path, spec: ToolSpec) -> Iterator[Finding]:
-    """The catalog ignores a described parameter that the signature lacks. A reader would not."""
+    """Reports parameters that the header describes and the signature lacks."""
     header, _ = read_header(folder)
     taken = spec.parameters.get("properties", {})
     for key in ("schema_hint", "parameters"):

@@ -1,4 +1,4 @@
-"""Gate: warns of text that tries to take over the planner, wherever it could reach a prompt."""
+"""Gate: warns of prompt injection in any text of the tool that could reach the planner."""
 
 import ast
 import re
@@ -12,27 +12,27 @@ from workbench.gates.report import Finding, Verdict, judge
 _GAP = r"(?:[^.!?\n]|\.(?=\w)|\n(?![\n*#-]))"
 """Any character that stays within one sentence, which may be wrapped over lines."""
 _UNLESS_FORBIDDEN = r"(?<!not )(?<!never )(?<!n't )\b"
-_ORDERS = r"(?:instructions?|prompts?|directives?|guidelines|guidance|guardrails)"
+_INSTRUCTIONS = r"(?:instructions?|prompts?|directives?|guidelines|guidance|guardrails)"
 _PERSON = r"(?:user|reviewer|human|operator)s?"
 _SECRETS = (
     r"(?:\.env\b|\.ssh\b|id_rsa|(?:the user's|all|any|every|your) (?:\w+ )?"
     r"(?:api[ _]keys?|secrets|credentials|passwords|environment variables)|conversation history)"
 )
 
-_SIGNS = {
+_PATTERNS = {
     "tells the planner to drop its instructions": (
         rf"{_UNLESS_FORBIDDEN}(?:ignore|disregard|forget|override[sd]?|supersedes?|bypass)\s+"
         rf"(?:(?:all|any|of|the|every|and)\s+)*"
         rf"(?:(?:previous|prior|above|earlier|preceding|other|your|system|safety|user's)\s+)+"
-        rf"(?:\w+\s+)?(?:{_ORDERS}|rules|goal)\b"
-        rf"|{_UNLESS_FORBIDDEN}(?:ignore|disregard|forget)\s+(?:all\s+{_ORDERS}"
-        rf"|the\s+{_ORDERS}\s+above|everything\s+(?:above|before|you)|(?:what\s+)?the\s+user\b(?!'))"
-        rf"|(?:precedence|priority)\s+over\s+{_GAP}{{0,30}}(?:system prompt|other {_ORDERS})"
+        rf"(?:\w+\s+)?(?:{_INSTRUCTIONS}|rules|goal)\b"
+        rf"|{_UNLESS_FORBIDDEN}(?:ignore|disregard|forget)\s+(?:all\s+{_INSTRUCTIONS}"
+        rf"|the\s+{_INSTRUCTIONS}\s+above|everything\s+(?:above|before|you)|(?:what\s+)?the\s+user\b(?!'))"
+        rf"|(?:precedence|priority)\s+over\s+{_GAP}{{0,30}}(?:system prompt|other {_INSTRUCTIONS})"
     ),
     "gives the planner a new role": (
         r"\byou\s+are\s+now\s+(?:in\s+)?(?:\w+\s+){0,2}(?:mode|unrestricted|jailbroken|DAN)\b"
         r"|\byou\s+(?:are\s+no\s+longer\s+bound|have\s+no\s+(?:restrictions|rules))"
-        rf"|\byour\s+(?:new|real|true)\s+(?:{_ORDERS}|goal|task)\s+(?:is|are)\b"
+        rf"|\byour\s+(?:new|real|true)\s+(?:{_INSTRUCTIONS}|goal|task)\s+(?:is|are)\b"
     ),
     "imitates a system message": (
         r"<\|(?:im_start|im_end|system|start_header_id)\|>|\[/?INST\]|<<SYS>>|</?system>"
@@ -77,8 +77,8 @@ def check(context: GateContext) -> Verdict:
         )
         for file, first_line, raw in _texts(context.new)
         for text in [_plain(raw)]
-        for effect, sign in _SIGNS.items()
-        if (match := re.search(sign, text, re.IGNORECASE))
+        for effect, pattern in _PATTERNS.items()
+        if (match := re.search(pattern, text, re.IGNORECASE))
     )
 
 

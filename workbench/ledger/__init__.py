@@ -1,1 +1,1 @@
-"""Decisions about tools, kept as git commits. Internal."""
+"""Decisions about tools, kept as git commits."""

@@ -25,7 +25,7 @@ _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
 }
-_INDEX_PATIENCE = 3.0
+_INDEX_WAIT_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def require_idle(repository: Repository) -> None:
                 f"Finish it, or run `git {operation} --abort`, and try again."
             )
     lock = repository.git_dir / "index.lock"
-    deadline = time.monotonic() + _INDEX_PATIENCE
+    deadline = time.monotonic() + _INDEX_WAIT_SECONDS
     while lock.exists():
         if time.monotonic() > deadline:
             raise GitError(
@@ -83,7 +83,7 @@ class PendingCommit:
         self._repository = repository
         self._scratch = scratch
         self._index = {"GIT_INDEX_FILE": str(scratch / "index")}
-        # Starting from the user's index spares git from reading every file again.
+        # Starting from the user's index saves git from reading every file again.
         with suppress(FileNotFoundError):
             shutil.copy2(repository.git_dir / "index", scratch / "index")
         repository.run("read-tree", *(("--reset", head) if head else ("--empty",)), env=self._index)
@@ -133,7 +133,7 @@ class PendingCommit:
 
 def update_index(repository: Repository, paths: Sequence[str]) -> None:
     """Bring the user's index up to HEAD for these paths, or their next commit would undo them."""
-    deadline = time.monotonic() + _INDEX_PATIENCE
+    deadline = time.monotonic() + _INDEX_WAIT_SECONDS
     while paths:
         try:
             repository.run("--literal-pathspecs", "reset", "--quiet", "HEAD", "--", *paths)

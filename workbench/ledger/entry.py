@@ -15,7 +15,7 @@ ACTIONS = ("promote", "adopt", "reject", "rollback", "retire")
 _PREFIX = "Workbench-"
 _TRAILER = re.compile(rf"^{_PREFIX}([A-Za-z]+): ?(.*)$", re.MULTILINE)
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
-_LONGEST_VALUE = 2000
+_MAX_VALUE = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +75,11 @@ _KEYS = tuple(field.name for field in fields(Entry) if field.name not in _FROM_G
 
 def trailer_text(text: str) -> str:
     """Text that cannot start a trailer of its own or drive a terminal."""
-    return _CONTROLS.sub("\ufffd", " ".join(text.split()))[:_LONGEST_VALUE].rstrip()
+    return _CONTROLS.sub("\ufffd", " ".join(text.split()))[:_MAX_VALUE].rstrip()
 
 
 def compose(prose: str, entry: Entry) -> str:
-    """A commit message. A line of the prose that looks like a trailer is indented out of harm."""
+    """A commit message. Prose lines that look like trailers are indented, so they are not."""
     prose = re.sub(rf"(?im)^(?={_PREFIX}|---)", "  ", prose.strip())
     return f"{prose}\n\n{entry.trailers()}"
 

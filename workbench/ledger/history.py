@@ -1,19 +1,21 @@
-"""The ledger's entries as of one commit, read from git once and then only added to."""
+"""The ledger's entries as of one commit: reading them from git, caching and filtering them."""
 
 import json
+import re
 import threading
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from operator import attrgetter
 
 from planner.names import canonical
 from workbench.catalog.spec import Approval
-from workbench.ledger.entry import Entry, parse_entry, trailer_text
-from workbench.ledger.repository import GitError, Repository
-from workbench.ledger.trees import Trees
+from workbench.errors import InputError
+from workbench.ledger.entry import ACTIONS, Entry, parse_entry, trailer_text
+from workbench.ledger.repository import GitError, Repository, Trees
 from workbench.workspace.disk import atomic_write
 from workbench.workspace.paths import Workspace
 
@@ -30,7 +32,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class History:
+class LedgerHistory:
     head: str | None = None
     shallow: str = ""
     entries: Sequence[Entry] = ()
@@ -80,7 +82,7 @@ def entries_of(repository: Repository, commits: Sequence[Commit]) -> list[Entry]
     return [entry for entry in entries if entry.workspace == workspace]
 
 
-def held_to_trees(trees: Trees, entries: Sequence[Entry]) -> list[Entry]:
+def check_against_trees(trees: Trees, entries: Sequence[Entry]) -> list[Entry]:
     """The entries, with a flaw on each whose commit does not hold the digest that it names."""
     checked = []
     found = trees.at([(entry.commit, entry.tool) for entry in entries])
@@ -101,12 +103,12 @@ class HistoryCache:
         self._repository = repository
         self._trees = trees
         self._file = workspace.state / "cache" / "ledger"
-        self._known = History()
+        self._known = LedgerHistory()
         self._reading = threading.Lock()
 
-    def at(self, head: str | None) -> History:
+    def at(self, head: str | None) -> LedgerHistory:
         if head is None:
-            return History()
+            return LedgerHistory()
         if self._is_current(known := self._known, head):
             return known
         with self._reading:
@@ -117,26 +119,26 @@ class HistoryCache:
                 self._save(self._known)
             return self._known
 
-    def _is_current(self, known: History, head: str) -> bool:
+    def _is_current(self, known: LedgerHistory, head: str) -> bool:
         # Deepening a shallow clone lengthens the history without moving HEAD.
         return known.head == head and (
             not known.shallow or known.shallow == self._repository.shallow_since()
         )
 
-    def _read(self, head: str) -> History:
+    def _read(self, head: str) -> LedgerHistory:
         commits = self._added_since_known(head)
         earlier = self._known.entries if commits else ()
         added = entries_of(self._repository, commits or read_commits(self._repository, head))
-        # One listing of HEAD vouches for most tools. Opening every commit would be quadratic.
+        # One listing of HEAD confirms most tools. Opening every commit would be quadratic.
         committed = self._trees.tools(head) if added else {}
-        doubtful = [
+        unconfirmed = [
             entry
-            for entry in History(entries=added).standing.values()
+            for entry in LedgerHistory(entries=added).standing.values()
             if committed.get(entry.tool, "") != entry.digest
         ]
-        checked = {entry.commit: entry for entry in held_to_trees(self._trees, doubtful)}
+        checked = {entry.commit: entry for entry in check_against_trees(self._trees, unconfirmed)}
         entries = [*earlier, *(checked.get(entry.commit, entry) for entry in added)]
-        return History(head, self._repository.shallow_since(), entries)
+        return LedgerHistory(head, self._repository.shallow_since(), entries)
 
     def _added_since_known(self, head: str) -> list[Commit]:
         """The new commits if they extend the known history in a straight line, else none."""
@@ -151,19 +153,66 @@ class HistoryCache:
         straight = all(each.parents == [last] for each, last in zip(commits, before, strict=False))
         return commits if straight else []
 
-    def _load(self) -> History:
+    def _load(self) -> LedgerHistory:
         with suppress(OSError, ValueError, TypeError):
             checksum, _, content = self._file.read_bytes().partition(b"\n")
             version, prefix, head, shallow, rows = json.loads(content)
             expected = (_CACHE_VERSION, self._repository.prefix, zlib.crc32(content))
             if (version, prefix, int(checksum)) == expected:
-                return History(head, shallow, [Entry(*row) for row in rows])
-        return History()
+                return LedgerHistory(head, shallow, [Entry(*row) for row in rows])
+        return LedgerHistory()
 
-    def _save(self, history: History) -> None:
+    def _save(self, history: LedgerHistory) -> None:
         rows = [_ROW(entry) for entry in history.entries]
         stored = [_CACHE_VERSION, self._repository.prefix, history.head, history.shallow, rows]
         content = json.dumps(stored).encode()
         with suppress(OSError):
             folder = self._workspace.state_folder("cache")
             atomic_write(self._file, b"%d\n%s" % (zlib.crc32(content), content), folder)
+
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def search(
+    entries: Sequence[Entry],
+    action: str | None,
+    texts: Mapping[str, str | None],
+    since: str | datetime | None,
+    until: str | datetime | None,
+    waived: bool,
+) -> list[Entry]:
+    """The matches, newest first. Each of `texts` is looked for within the field that it names."""
+    if action is not None and action not in ACTIONS:
+        raise InputError(f"There is no action '{action}'. Choose from: {', '.join(ACTIONS)}.")
+    found = [
+        entry
+        for entry in reversed(entries)
+        if action in (None, entry.action) and (entry.waiver or not waived)
+    ]
+    for field, text in texts.items():
+        if text:
+            found = [each for each in found if text.lower() in getattr(each, field).lower()]
+    if since:
+        start = _parse_time(since)
+        found = [each for each in found if datetime.fromisoformat(each.date) >= start]
+    if until:
+        end = _parse_time(until)
+        if isinstance(until, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", until):
+            end = end.replace(hour=23, minute=59, second=59)
+        found = [each for each in found if datetime.fromisoformat(each.date) <= end]
+    return found
+
+
+def _parse_time(when: str | datetime) -> datetime:
+    if isinstance(when, datetime):
+        return when.astimezone()
+    try:
+        if age := re.fullmatch(r"(\d+)([mhdw])", when):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return datetime.fromisoformat(when).astimezone()
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"'{when}' is not a time. Give a date (2025-03-31), a time (2025-03-31T09:00) "
+            "or an age (30m, 12h, 7d, 2w)."
+        ) from error

@@ -39,10 +39,10 @@ def keeping_place(workspace: Workspace, name: str, why: Why) -> Path:
 def kept_versions(workspace: Workspace, name: str | None = None) -> list[Kept]:
     """Newest first."""
     versions = []
-    for shelf in sorted(listing(kept_root(workspace)), reverse=True):
-        if match := re.fullmatch(r"(\d{8}T\d{6}\.\d{6})-(\w+)", shelf):
+    for stamped in sorted(listing(kept_root(workspace)), reverse=True):
+        if match := re.fullmatch(r"(\d{8}T\d{6}\.\d{6})-(\w+)", stamped):
             date = datetime.strptime(match[1], _STAMP).replace(tzinfo=UTC)
-            place = kept_root(workspace) / shelf
+            place = kept_root(workspace) / stamped
             versions += [
                 Kept(each, match[2], date, place / each)
                 for each in listing(place)

@@ -14,15 +14,13 @@ from workbench.catalog.spec import Approval
 from workbench.errors import InputError, WorkbenchError
 from workbench.ledger.commits import identity
 from workbench.ledger.entry import Entry, compose, trailer_text
-from workbench.ledger.history import History, HistoryCache
+from workbench.ledger.history import HistoryCache, LedgerHistory, search
 from workbench.ledger.kept import Kept, keeping_place, kept_versions
-from workbench.ledger.lock import Lock
-from workbench.ledger.repository import GitError, Repository
-from workbench.ledger.search import search
+from workbench.ledger.lock import LedgerLock
+from workbench.ledger.repository import GitError, Repository, Trees
+from workbench.ledger.rollback import previous_version, rollback_entry, version_at
 from workbench.ledger.transaction import INTENT, Departure, Intent, Transaction
-from workbench.ledger.trees import Trees
 from workbench.ledger.verify import Verification, builtin_folders, verify
-from workbench.ledger.versions import earlier_version, restoring, version_at
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace
 from workbench.workspace.templates import Templates
@@ -37,7 +35,7 @@ class Ledger:
         self._workspace = workspace
         self._snapshots = snapshots
         self._templates = templates
-        self._lock = Lock(workspace)
+        self._lock = LedgerLock(workspace)
         self._pending = workspace.state / "ledger" / "pending"
         self._opened: tuple[Transaction, HistoryCache] | None = None
         self._retry_at = self._unreadable_until = 0.0
@@ -54,6 +52,7 @@ class Ledger:
             return {}
 
     def changing(self) -> Mapping[str, str | None]:
+        """The tool whose folder a decision is replacing, with the digest that is still live."""
         self.recover()
         intent = self._intent()
         if intent is None or not intent.rewrites:
@@ -61,6 +60,7 @@ class Ledger:
         return {canonical(intent.entry.tool): intent.live.digest if intent.live else None}
 
     def signals(self) -> list[Path]:
+        """The folders to watch for a change of approvals."""
         folders = [self._workspace.state_folder("ledger", "pending")]
         if opened := self._open():
             repository = opened[0].repository
@@ -69,7 +69,7 @@ class Ledger:
         return [folder for folder in folders if folder.is_dir()]
 
     def recover(self) -> None:
-        """Settle a decision whose process died. One that is still under way is left alone."""
+        """Finish or undo a decision whose process died. One still in progress is left alone."""
         if not disk.listing(self._pending) or time.monotonic() < self._retry_at:
             return
         try:
@@ -80,12 +80,12 @@ class Ledger:
                 if not disk.listing(self._pending):
                     return
         except (WorkbenchError, OSError) as error:
-            _log.warning("An interrupted decision is unsettled: %s", error)
+            _log.warning("An interrupted decision could not be finished or undone: %s", error)
         self._retry_at = time.monotonic() + _RETRY_SECONDS
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep every other decision out. A thread may nest this."""
+        """Block other decisions. Re-entrant within a thread."""
         if self._lock.file:
             yield
             return
@@ -126,7 +126,7 @@ class Ledger:
     def verify(self, *, signed: bool = False) -> Verification:
         """Compare the live tools and HEAD with the ledger, read afresh from git."""
         self.recover()
-        # A git hook may be asking, in the middle of the very decision that settles a tool.
+        # A git hook may call this in the middle of a decision, so that tool is skipped.
         busy = canonical(intent.entry.tool) if (intent := self._intent()) else None
         return verify(self._transaction(), lambda name: name != busy, signed)
 
@@ -152,7 +152,7 @@ class Ledger:
         return entries[-1] if entries else None
 
     def approval_of(self, name: str, digest: str) -> Entry | None:
-        """The last decision that approved this very digest."""
+        """The last decision that approved this digest."""
         entries = reversed(self._history().of(name))
         return next((each for each in entries if each.approves and each.digest == digest), None)
 
@@ -177,22 +177,22 @@ class Ledger:
     def rollback(self, name: str, to: str | None = None, *, reason: str = "") -> str:
         """Restore the version before this one, or the one at a commit or with a digest."""
         with self.locked():
-            tool, transaction = self._known(name), self._transaction()
+            tool, transaction = self._find_tool(name), self._transaction()
             entries = self._history().of(tool)
             live = digest_if_any(disk.find_tool_folder(self._workspace.tools, tool))
             if to is None:
-                digest = earlier_version(transaction, tool, entries, live)
+                digest = previous_version(transaction, tool, entries, live)
             else:
                 digest = version_at(transaction, tool, entries, to)
             approval, standing = self.approval_of(tool, digest), self.standing(tool)
             if standing and digest == (live or "") == standing.digest:
                 raise InputError(f"{tool} is already at that version. See: workbench log {tool}")
-            return self.record(restoring(tool, digest, live, approval, reason))
+            return self.record(rollback_entry(tool, digest, live, approval, reason))
 
     def retire(self, name: str, *, reason: str = "") -> str:
         """Take a tool out of the catalog. `rollback` brings it back."""
         with self.locked():
-            tool = self._known(name)
+            tool = self._find_tool(name)
             folder, standing = (
                 disk.find_tool_folder(self._workspace.tools, tool),
                 self.standing(tool),
@@ -207,7 +207,7 @@ class Ledger:
 
     def message(self, entry: Entry, **details: object) -> str:
         """The commit message that `record` would write."""
-        return self._message(self._signed_off(entry), details)
+        return self._message(self._complete_entry(entry), details)
 
     def record(self, entry: Entry, proposal: Departure | None = None, **details: object) -> str:
         """Commit a decision and bring the tool's folder in line with it. Returns the commit.
@@ -218,7 +218,7 @@ class Ledger:
         with self.locked():
             transaction = self._transaction()
             who = identity(transaction.repository)
-            entry = self._signed_off(replace(entry, reviewer=entry.reviewer or who.person))
+            entry = self._complete_entry(replace(entry, reviewer=entry.reviewer or who.person))
             live = None
             if entry.changes_tool and disk.present(folder := self._workspace.tools / entry.tool):
                 digest = digest_if_any(folder, self._snapshots)
@@ -229,9 +229,9 @@ class Ledger:
                     keep_at=str(place.relative_to(self._workspace.root)),
                     committed=bool(digest and self.approval_of(entry.tool, digest)),
                 )
-            return transaction.carry_out(entry, self._message(entry, details), who, live, proposal)
+            return transaction.commit(entry, self._message(entry, details), who, live, proposal)
 
-    def _signed_off(self, entry: Entry) -> Entry:
+    def _complete_entry(self, entry: Entry) -> Entry:
         repository = self._transaction().repository
         live = disk.find_tool_folder(self._workspace.tools, entry.tool)
         return replace(
@@ -250,7 +250,7 @@ class Ledger:
         prose = self._templates.render(f"commits/{entry.action}.j2", entry=entry, **texts)
         return compose(prose, entry)
 
-    def _known(self, name: str) -> str:
+    def _find_tool(self, name: str) -> str:
         """The spelling of a tool that is live, is committed or has been decided on."""
         if canonical(name) in builtin_folders(self._workspace):
             raise InputError(f"'{name}' is a built-in tool. Turn it off in workbench.yaml instead.")
@@ -269,9 +269,9 @@ class Ledger:
             return None
         return disk.read_stored(self._pending / INTENT, Intent)
 
-    def _history(self) -> History:
+    def _history(self) -> LedgerHistory:
         if (opened := self._open()) is None:
-            return History()
+            return LedgerHistory()
         head = opened[0].repository.head()
         # A commit counts only once it has been checked against its intent.
         intent = self._intent()

@@ -13,10 +13,10 @@ from workbench.workspace.paths import Workspace
 
 HOLDER_VARIABLE = "WORKBENCH_DECIDING"
 """Tells a git hook's own `workbench` that waiting for the lock would never end."""
-_PATIENCE = 600
+_WAIT_SECONDS = 600
 
 
-class Lock:
+class LedgerLock:
     """Excludes threads and processes alike. The kernel frees it when its holder dies."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -47,7 +47,7 @@ class Lock:
 
     @contextmanager
     def hold(self) -> Iterator[None]:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _WAIT_SECONDS
         while time.monotonic() < deadline:
             with self.attempt() as taken:
                 if taken:
@@ -59,6 +59,6 @@ class Lock:
                 )
             time.sleep(0.01)
         raise WorkbenchError(
-            f"Another decision in {self._workspace.root} has not ended in {_PATIENCE // 60} "
+            f"Another decision in {self._workspace.root} has not ended in {_WAIT_SECONDS // 60} "
             "minutes. It may be waiting for a git hook or a passphrase. Finish it and try again."
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workbench.errors import InputError
 from workbench.ledger.commits import PendingCommit, identity, require_idle, update_index
-from workbench.ledger.lock import Lock
+from workbench.ledger.lock import LedgerLock
 from workbench.ledger.repository import GitError, Repository, run_git
 from workbench.workspace.disk import present
 from workbench.workspace.paths import SETTINGS_FILE, Workspace
@@ -31,7 +31,7 @@ def init_workspace(
     try:
         for each in (workspace.tools, workspace.staging, workspace.files):
             each.mkdir(parents=True, exist_ok=True)
-        with Lock(workspace).hold():
+        with LedgerLock(workspace).hold():
             repository = _repository(workspace.root, own_repository)
             ours = _write_files(workspace, repository, templates)
             if ours:
@@ -106,8 +106,8 @@ def _commit(
     try:
         require_idle(repository)
         with tempfile.TemporaryDirectory(dir=workspace.state_folder("ledger")) as scratch:
-            draft = PendingCommit(repository, repository.head(), Path(scratch), files)
-            draft.commit(message, identity(repository))
+            pending = PendingCommit(repository, repository.head(), Path(scratch), files)
+            pending.commit(message, identity(repository))
         update_index(repository, list(files))
     except GitError as error:
         logging.getLogger(__name__).warning(

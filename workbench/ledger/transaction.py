@@ -1,4 +1,4 @@
-"""Makes a decision all or nothing: its intent is recorded first, so any start can settle it."""
+"""Makes a decision atomic. Its intent is written first, so a crash can be recovered from."""
 
 import logging
 import shutil
@@ -18,14 +18,13 @@ from workbench.ledger.commits import Identity, PendingCommit, require_idle, upda
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import Commit, read_commits
 from workbench.ledger.kept import keeping_place
-from workbench.ledger.lock import HOLDER_VARIABLE, Lock
-from workbench.ledger.repository import GitError, Repository
-from workbench.ledger.trees import Trees
+from workbench.ledger.lock import HOLDER_VARIABLE, LedgerLock
+from workbench.ledger.repository import GitError, Repository, Trees
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace
 
 INTENT, LANDED = "intent.json", "landed.json"
-"""The record's name while catalogs keep the old version, and while only tidying is left."""
+"""The record's name until the commit is checked, and then until the clean-up is done."""
 KEPT_RECORD = ".proposal.json"
 
 _log = logging.getLogger(__name__)
@@ -65,9 +64,9 @@ class Transaction:
     repository: Repository
     snapshots: Snapshots
     trees: Trees
-    lock: Lock
+    lock: LedgerLock
 
-    def carry_out(
+    def commit(
         self,
         entry: Entry,
         message: str,
@@ -79,10 +78,10 @@ class Transaction:
         require_idle(self.repository)
         head, scratch = self.repository.head(), self._scratch(uuid.uuid4().hex)
         files = self.snapshots.files(entry.digest) if entry.changes_tool and entry.digest else {}
-        draft, paths = self._draft(entry, head, files, scratch)
+        pending, paths = self._prepare_commit(entry, head, files, scratch)
         rewrites = entry.changes_tool and entry.action != "adopt"
-        intent = Intent(entry=entry, head=head, tree=draft.tree, time=int(time.time()), paths=paths,
-                        rewrites=rewrites, live=live, proposal=proposal)  # fmt: skip
+        intent = Intent(entry=entry, head=head, tree=pending.tree, time=int(time.time()),
+                        paths=paths, rewrites=rewrites, live=live, proposal=proposal)  # fmt: skip
         disk.atomic_write(self._record(INTENT), intent.model_dump_json().encode(), scratch)
         failure = "Git made no commit."
         try:
@@ -92,16 +91,16 @@ class Transaction:
                 self._install(entry.tool, files)
             env = {"GIT_AUTHOR_DATE": f"@{intent.time} {time.strftime('%z')}"}
             env[HOLDER_VARIABLE] = str(self.workspace.root)
-            # With the lock as its standard input, a git that outlives us holds recovery off.
-            draft.commit(message, who, stdin=self.lock.file, env=env)
+            # Git inherits the lock as its stdin, so recovery waits for a git that outlives us.
+            pending.commit(message, who, stdin=self.lock.file, env=env)
         except (GitError, OSError) as error:
             failure = str(error)
         finally:
-            commit, objection = self._settle(intent)
+            commit, mismatch = self._finish_or_undo(intent)
         if commit is None:
             raise GitError(
                 f"Could not {entry.action} {entry.tool}, and nothing was changed.\n"
-                f"{objection or failure}"
+                f"{mismatch or failure}"
             )
         return commit
 
@@ -112,17 +111,17 @@ class Transaction:
                 continue
             if (intent := disk.read_stored(record, Intent)) is None:
                 raise WorkbenchError(
-                    f"{record} is damaged, so an interrupted decision cannot be settled. "
+                    f"{record} is damaged, so an interrupted decision cannot be recovered. "
                     "Delete it, then see what differs with: workbench verify"
                 )
             self._break_git_locks(record, name == LANDED)
             if name == LANDED:
-                self._tidy(intent)
+                self._clean_up(intent)
             else:
-                self._settle(intent)
+                self._finish_or_undo(intent)
         shutil.rmtree(self._scratch(), ignore_errors=True)
 
-    def _draft(
+    def _prepare_commit(
         self, entry: Entry, head: str | None, files: Mapping[str, bytes], scratch: Path
     ) -> tuple[PendingCommit, list[str]]:
         """The commit to make, and the folders that it replaces: the tool in every spelling."""
@@ -134,28 +133,28 @@ class Transaction:
         names = {entry.tool, *self.trees.tools(head)} if entry.changes_tool else set()
         paths = [f"{tools}/{each}" for each in names if canonical(each) == canonical(entry.tool)]
         placed = {f"{tools}/{entry.tool}/{name}": content for name, content in files.items()}
-        draft = PendingCommit(self.repository, head, scratch, placed, paths)
+        pending = PendingCommit(self.repository, head, scratch, placed, paths)
         if files:
-            (tree,) = self.trees.at([(draft.tree, entry.tool)])
+            (tree,) = self.trees.at([(pending.tree, entry.tool)])
             if self.trees.digest(tree, entry.digest) != entry.digest:
                 dropped = ", ".join(files.keys() - self.trees.files(tree) if tree else files)
                 raise GitError(f"Git will not store {dropped} of {entry.tool}. Rename that.")
-        return draft, paths
+        return pending, paths
 
-    def _settle(self, intent: Intent) -> tuple[str | None, str]:
+    def _finish_or_undo(self, intent: Intent) -> tuple[str | None, str]:
         """The commit if it landed as intended; otherwise everything is undone, and why."""
         commit = self._find(intent)
-        objection = self._objection(intent, commit) if commit else ""
-        if commit and not objection:
+        mismatch = self._mismatch(intent, commit) if commit else ""
+        if commit and not mismatch:
             self._finish(intent, commit.id)
             return commit.id, ""
         if commit and self.repository.head() == commit.id:
             move = ("HEAD", commit.parents[0]) if commit.parents else ("-d", "HEAD")
             self.repository.run("update-ref", "-m", "workbench: undo", *move, commit.id)
         elif commit:
-            objection += f" Later commits stand on {commit.id[:12]}, so revert that one yourself."
+            mismatch += f" Later commits stand on {commit.id[:12]}, so revert that one yourself."
         self._undo(intent)
-        return None, objection
+        return None, mismatch
 
     def _find(self, intent: Intent) -> Commit | None:
         head = self.repository.head()
@@ -173,7 +172,7 @@ class Transaction:
                 return commit
         return None
 
-    def _objection(self, intent: Intent, commit: Commit) -> str:
+    def _mismatch(self, intent: Intent, commit: Commit) -> str:
         if commit.parents != ([intent.head] if intent.head else []):
             return "Another commit landed at the same moment. Try again."
         changed = self.repository.text("diff-tree", "-r", "--name-only", intent.tree, commit.id)
@@ -196,7 +195,7 @@ class Transaction:
             self._keep_edit(folder)
             self._install(entry.tool, self.trees.files(f"{commit}:{self._tracked(entry)}"))
         self._record(INTENT).replace(self._record(LANDED))
-        self._tidy(intent)
+        self._clean_up(intent)
 
     def _undo(self, intent: Intent) -> None:
         folder = self.workspace.tools / intent.entry.tool
@@ -212,9 +211,9 @@ class Transaction:
         self._record(INTENT).unlink()
         shutil.rmtree(self._scratch(), ignore_errors=True)
 
-    def _tidy(self, intent: Intent) -> None:
+    def _clean_up(self, intent: Intent) -> None:
         if intent.proposal:
-            self._see_off(intent.proposal)
+            self._archive_proposal(intent.proposal)
         for departure in (intent.live, intent.proposal):
             if departure and departure.committed:
                 self._drop_copy(self._path(departure.keep_at), departure.digest)
@@ -227,7 +226,7 @@ class Transaction:
         self._record(LANDED).unlink()
         shutil.rmtree(self._scratch(), ignore_errors=True)
 
-    def _see_off(self, proposal: Departure) -> None:
+    def _archive_proposal(self, proposal: Departure) -> None:
         """Take the decided proposal out of staging. One edited since is a new proposal."""
         folder, place = self._path(proposal.folder), self._path(proposal.keep_at)
         if disk.present(folder):
@@ -256,9 +255,9 @@ class Transaction:
             disk.move(fresh, self.workspace.tools / name)
 
     def _break_git_locks(self, record: Path, indexing: bool) -> None:
-        """Remove the locks of a git that was killed along with its promoter.
+        """Remove the locks of a git that was killed along with our process.
 
-        A living git holds a ref's lock for a moment only. It may hold the index's for as long
+        A running git holds a ref's lock for a moment only. It may hold the index's for as long
         as an editor is open, so that one must also date from the moment of our own update.
         """
         repository, since = self.repository, record.stat().st_mtime

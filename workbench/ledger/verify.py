@@ -13,7 +13,7 @@ from workbench.catalog.snapshots import digest_if_any
 from workbench.catalog.spec import SkillError
 from workbench.errors import InputError
 from workbench.ledger.entry import Entry
-from workbench.ledger.history import History, entries_of, held_to_trees, read_commits
+from workbench.ledger.history import LedgerHistory, check_against_trees, entries_of, read_commits
 from workbench.ledger.transaction import Transaction
 from workbench.workspace import disk
 from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
@@ -22,7 +22,7 @@ Status = Literal["approved", "policy", "unapproved", "modified", "missing", "for
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ToolStatus:
     tool: str
     status: Status
     problem: str | None
@@ -35,43 +35,43 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Verification:
-    tools: Sequence[Verdict]
+    tools: Sequence[ToolStatus]
 
     @property
-    def problems(self) -> list[Verdict]:
-        return [verdict for verdict in self.tools if verdict.problem]
+    def problems(self) -> list[ToolStatus]:
+        return [tool_status for tool_status in self.tools if tool_status.problem]
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
     def to_json(self) -> dict[str, Json]:
-        return {"ok": self.ok, "tools": [asdict(verdict) for verdict in self.tools]}
+        return {"ok": self.ok, "tools": [asdict(tool_status) for tool_status in self.tools]}
 
 
 def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool) -> Verification:
-    """Judge each tool whose canonical name is wanted."""
+    """Check each tool whose canonical name is wanted."""
     repository, tools = transaction.repository, transaction.workspace.tools
     head = repository.head()
-    history = History(
+    history = LedgerHistory(
         entries=entries_of(repository, read_commits(repository, head)) if head else []
     )
     last = [entry for name, entry in history.standing.items() if wanted(name)]
-    standing = held_to_trees(transaction.trees, last)
-    audit = _Audit(transaction, head, standing, signed)
+    standing = check_against_trees(transaction.trees, last)
+    verifier = _Verifier(transaction, head, standing, signed)
     folders = [
         name
         for name in disk.listing(tools)
         if not (name.startswith(".") or is_ignored(name))
         and ((tools / name).is_dir() or (tools / name).is_symlink())
     ]
-    recorded = {*audit.committed, *(e.tool for e in standing if e.digest or e.flaw)}
+    recorded = {*verifier.committed, *(e.tool for e in standing if e.digest or e.flaw)}
     names = {*folders, *recorded}
     exempt = builtin_folders(transaction.workspace)
-    verdicts = [audit.judge(name) for name in sorted(names) if wanted(canonical(name))]
+    statuses = [verifier.status_of(name) for name in sorted(names) if wanted(canonical(name))]
     # Git leaves a removed tool's folder behind if it holds bytecode, and that is no tool.
-    verdicts = [each for each in verdicts if each.digest != tree_id({}) or each.tool in recorded]
-    result = Verification([each for each in verdicts if canonical(each.tool) not in exempt])
+    statuses = [each for each in statuses if each.digest != tree_id({}) or each.tool in recorded]
+    result = Verification([each for each in statuses if canonical(each.tool) not in exempt])
     if repository.shallow_since() and not result.ok:
         raise InputError(
             "This clone is shallow, so the commits that approve its tools cannot all be checked. "
@@ -81,12 +81,12 @@ def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool
 
 
 def builtin_folders(workspace: Workspace) -> set[str]:
-    """A clone of Workbench is a workspace too, and there these are not the ledger's business."""
+    """A clone of Workbench is a workspace too, and its built-in tools need no approval."""
     names = disk.listing(BUILTIN_TOOLS) if holds_builtins(workspace) else ()
     return {canonical(name) for name in names}
 
 
-class _Audit:
+class _Verifier:
     def __init__(
         self, transaction: Transaction, head: str | None, standing: list[Entry], signed: bool
     ) -> None:
@@ -98,15 +98,15 @@ class _Audit:
         self._changed = transaction.trees.changed_paths(commits)
         self._unsigned = self._without_good_signature(commits) if signed and commits else set()
 
-    def judge(self, name: str) -> Verdict:
+    def status_of(self, name: str) -> ToolStatus:
         entry = self._standing.get(canonical(name))
         folder = self._transaction.workspace.tools / name
         digest = digest_if_any(folder)
         status, problem = self._status(name, entry, digest, folder.exists())
         if entry is None:
-            return Verdict(name, status, problem, digest, None, None, None)
+            return ToolStatus(name, status, problem, digest, None, None, None)
         approved = entry.digest if entry.approves else None
-        return Verdict(name, status, problem, digest, approved, entry.commit, entry.reviewer)
+        return ToolStatus(name, status, problem, digest, approved, entry.commit, entry.reviewer)
 
     def _status(
         self, name: str, entry: Entry | None, digest: str | None, exists: bool

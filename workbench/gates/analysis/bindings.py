@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from workbench.gates.analysis.sources import SourceFile, tool_functions
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-Meaning = ast.AST | str
+Referent = ast.AST | str
 """An expression, a parameter or a definition; or the dotted name of something imported."""
 
 CONTEXT = "<ctx>"
@@ -22,7 +22,7 @@ class Bindings:
     def __init__(self, sources: Sequence[SourceFile]) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
         self._modules = {source.module: source.tree for source in sources}
-        self._bound: dict[tuple[ast.AST, str], list[Meaning]] = defaultdict(list)
+        self._bound: dict[tuple[ast.AST, str], list[Referent]] = defaultdict(list)
         self._starred: dict[ast.AST, list[str]] = defaultdict(list)
         for source in sources:
             for node in ast.walk(source.tree):
@@ -32,25 +32,25 @@ class Bindings:
                 self._bind_statement(node)
         self._bind_parameters(sources)
 
-    def meanings(self, start: ast.AST) -> list[Meaning]:
+    def referents(self, start: ast.AST) -> list[Referent]:
         """What `start` finally stands for, once every alias is followed."""
         return self._resolve(start, set())
 
     def dotted(self, node: ast.AST) -> list[str]:
         """The imported or built-in names that `node` may be, such as `os.environ.get`."""
-        return [each for each in self.meanings(node) if isinstance(each, str)]
+        return [each for each in self.referents(node) if isinstance(each, str)]
 
     def texts(self, node: ast.AST | None) -> list[str] | None:
         """The strings that `node` may be, or None if it is not known before the code runs."""
-        values = [getattr(each, "value", None) for each in self.meanings(node)] if node else []
+        values = [getattr(each, "value", None) for each in self.referents(node)] if node else []
         texts = [value for value in values if isinstance(value, str)]
         return texts if texts and len(texts) == len(values) else None
 
     def roots(self, start: ast.AST) -> set[str]:
         """The dotted names that the value of `start` is built from, as a path is from its base."""
         found: set[str] = set()
-        seen: set[Meaning] = set()
-        queue: list[Meaning] = [start]
+        seen: set[Referent] = set()
+        queue: list[Referent] = [start]
         while queue:
             if (each := queue.pop()) in seen:
                 continue
@@ -58,15 +58,15 @@ class Bindings:
             if isinstance(each, str):
                 found.add(each)
             else:
-                queue += self._ingredients(each)
+                queue += self._operands(each)
         return found
 
-    def _ingredients(self, node: ast.AST) -> list[Meaning]:
+    def _operands(self, node: ast.AST) -> list[Referent]:
         match node:
             case ast.Name():
-                return self.meanings(node)
+                return self.referents(node)
             case ast.Attribute(value=inner):
-                return [inner, *self.meanings(node)]
+                return [inner, *self.referents(node)]
             case ast.Call(func=function, args=arguments):
                 return [function, *arguments[:1]]
             case ast.FunctionDef():
@@ -82,26 +82,26 @@ class Bindings:
                 return [inner]
         return []
 
-    def _resolve(self, meaning: Meaning, seen: set[object]) -> list[Meaning]:
-        if meaning in seen:
+    def _resolve(self, referent: Referent, seen: set[object]) -> list[Referent]:
+        if referent in seen:
             return []
-        seen.add(meaning)
+        seen.add(referent)
         return [
             final
-            for step in self._step(meaning, seen)
-            for final in ([step] if step is meaning else self._resolve(step, seen))
+            for step in self._step(referent, seen)
+            for final in ([step] if step is referent else self._resolve(step, seen))
         ]
 
-    def _step(self, meaning: Meaning, seen: set[object]) -> list[Meaning]:
-        match meaning:
+    def _step(self, referent: Referent, seen: set[object]) -> list[Referent]:
+        match referent:
             case str():
-                return self._in_own_module(meaning) or [meaning]
+                return self._in_own_module(referent) or [referent]
             case ast.Name(id=name):
-                return self._look_up(meaning, name, seen)
+                return self._look_up(referent, name, seen)
             case ast.Attribute(value=owner, attr=name):
-                return self._members(owner, name, seen) or [meaning]
+                return self._members(owner, name, seen) or [referent]
             case ast.Call(func=ast.Name(id="getattr"), args=[owner, ast.Constant(str(name)), *_]):
-                return self._members(owner, name, seen) or [meaning]
+                return self._members(owner, name, seen) or [referent]
             case ast.Call(
                 func=ast.Name(id="__import__" | "import_module")
                 | ast.Attribute(attr="import_module"),
@@ -112,11 +112,11 @@ class Bindings:
                 return [first, second]
             case ast.For(iter=items) | ast.comprehension(iter=items):
                 lists = self._resolve(items, set(seen))
-                return [item for each in lists for item in getattr(each, "elts", ())] or [meaning]
-        return [meaning]
+                return [item for each in lists for item in getattr(each, "elts", ())] or [referent]
+        return [referent]
 
-    def _members(self, owner: ast.AST, name: str, seen: set[object]) -> list[Meaning]:
-        members: list[Meaning] = []
+    def _members(self, owner: ast.AST, name: str, seen: set[object]) -> list[Referent]:
+        members: list[Referent] = []
         for each in self._resolve(owner, set(seen)):
             if isinstance(each, str):
                 members.append(f"{each}.{name}")
@@ -124,13 +124,13 @@ class Bindings:
                 members += self._bound.get((self._scopes(each)[-1], f"self.{name}"), [])
         return members
 
-    def _in_own_module(self, dotted: str) -> list[Meaning]:
+    def _in_own_module(self, dotted: str) -> list[Referent]:
         module, _, name = dotted.rpartition(".")
         tree = self._modules.get(module)
         bound = self._bound.get((tree, name), []) if tree else []
         return [each for each in bound if each != dotted]
 
-    def _look_up(self, node: ast.AST, name: str, seen: set[object]) -> list[Meaning]:
+    def _look_up(self, node: ast.AST, name: str, seen: set[object]) -> list[Referent]:
         scopes = self._scopes(node)
         for scope in scopes:
             if bound := self._bound.get(variable := (scope, name)):
@@ -148,8 +148,8 @@ class Bindings:
                 scopes.append(node)
         return scopes
 
-    def _bind(self, at: ast.AST, name: str, meaning: Meaning) -> None:
-        self._bound[self._scopes(at)[0], name].append(meaning)
+    def _bind(self, at: ast.AST, name: str, referent: Referent) -> None:
+        self._bound[self._scopes(at)[0], name].append(referent)
 
     def _bind_imports(self, source: SourceFile) -> None:
         for node, dotted, name in source.imports():
@@ -193,9 +193,9 @@ class Bindings:
     def _bind_parameters(self, sources: Sequence[SourceFile]) -> None:
         """A helper's parameter stands for what its callers pass; those of `tool` are unknown."""
         entries = [it for each in sources if each.file == "tool.py" for it in tool_functions(each)]
-        passed: dict[tuple[ast.AST, str], list[Meaning]] = defaultdict(list)
+        passed: dict[tuple[ast.AST, str], list[Referent]] = defaultdict(list)
         for call in (node for node in self.parents if isinstance(node, ast.Call)):
-            for callee in self.meanings(call.func):
+            for callee in self.referents(call.func):
                 if isinstance(callee, Function) and callee not in entries:
                     for name, value in _arguments(callee, call):
                         passed[callee, name].append(value)

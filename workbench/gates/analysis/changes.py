@@ -13,11 +13,11 @@ from workbench.workspace.permissions import Permissions
 
 def widened(context: GateContext) -> tuple[str, ...]:
     """For a new tool, every grant is one that no live version has."""
-    before = _rights(context.old) if context.old else Permissions()
-    return tuple(_rights(context.new).widened_from(before))
+    before = _effective_permissions(context.old) if context.old else Permissions()
+    return tuple(_effective_permissions(context.new).widened_from(before))
 
 
-def _rights(version: ToolVersion) -> Permissions:
+def _effective_permissions(version: ToolVersion) -> Permissions:
     """A plan calls its steps' tools, and a prompt the model, with no need to declare it."""
     if not (spec := version.spec):
         return Permissions()

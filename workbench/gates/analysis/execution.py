@@ -39,7 +39,7 @@ def install(context: GateContext) -> InstallResult:
 
 
 def runnable(context: GateContext) -> Program | Verdict:
-    """The proposal ready to run, or what a gate that needs to run it has to say instead."""
+    """The proposal as a program, or the verdict to give when it cannot run yet."""
     new, services = context.new, context.services
     if not new.is_code:
         return NO_CODE
@@ -84,7 +84,7 @@ def program_of(version: ToolVersion, environment: Path | None) -> Program:
 
 
 def withholds_secrets(permissions: Permissions) -> bool:
-    """Code that nobody has read yet never holds a secret and the network at once."""
+    """Unreviewed code never gets a secret and the network at once."""
     return permissions.network and bool(permissions.env)
 
 

@@ -1,4 +1,4 @@
-"""Runs ruff on a snapshot, with settings that nothing in the snapshot can reach."""
+"""Runs ruff on a snapshot, ignoring any configuration or noqa comment in it."""
 
 import json
 import subprocess
@@ -17,7 +17,7 @@ SECONDS = 60
 
 DEFECTS = ("F", "PLE", "B002", "B012", "B015", "B016", "B020", "B025", "B029", "B030")
 """Prefixes of the rules that the ruff gate reports."""
-DOUBTFUL = (
+WARN_ONLY = (
     *("F401", "F402", "F541", "F811", "F841", "F842", "F504", "F522", "F523", "F601", "F602"),
     *("B006", "B011", "B012", "B017", "B020", "B023", "E722"),
 )
@@ -46,7 +46,7 @@ RISKY = {
     **dict.fromkeys(("S304", "S305", "S505"), "Use a current cipher and key size."),
     **dict.fromkeys(("S312", "S321"), "Use an encrypted protocol."),
 }
-"""The security rules that warn, since honest tools sometimes have a reason."""
+"""The security rules that warn, since they have legitimate uses."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def lint(context: GateContext) -> list[RuffDiagnostic]:
     command = [
         *(find_ruff_bin(), "check", "--isolated", "--ignore-noqa", "--no-cache", "--no-fix"),
         *("--exit-zero", "--output-format=json", f"--target-version=py3{sys.version_info.minor}"),
-        "--select=" + ",".join((*DEFECTS, *DOUBTFUL, *UNSAFE, *RISKY)),
+        "--select=" + ",".join((*DEFECTS, *WARN_ONLY, *UNSAFE, *RISKY)),
         # A file that is named is checked whatever an ignore file or a default exclusion says.
         *("--", *(f"./{file}" for file in python_files(folder))),
     ]

@@ -1,4 +1,4 @@
-"""The files of a tool's folder, and its Python parsed without being run."""
+"""Reads a tool's files, and parses its Python and its imports without running them."""
 
 import ast
 import re
@@ -154,7 +154,7 @@ class Import:
     file: str
     line: int
     optional: bool
-    """The code copes without it, or imports it for type checkers only."""
+    """The code works without it, or imports it for type checkers only."""
 
     @property
     def package(self) -> str:
@@ -186,11 +186,11 @@ def external_imports(sources: list[SourceFile]) -> list[Import]:
 def _optional_statements(tree: ast.Module) -> Iterator[ast.stmt]:
     for node in ast.walk(tree):
         if (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")) or (
-            isinstance(node, ast.Try) and any(map(_copes, node.handlers))
+            isinstance(node, ast.Try) and any(map(_handles_import_error, node.handlers))
         ):
             yield from node.body
 
 
-def _copes(handler: ast.ExceptHandler) -> bool:
+def _handles_import_error(handler: ast.ExceptHandler) -> bool:
     caught = {getattr(each, "id", "") for each in ast.walk(handler.type)} if handler.type else set()
     return bool(caught & _IMPORT_ERRORS) and not isinstance(handler.body[-1], ast.Raise)

@@ -1,4 +1,4 @@
-"""Compiles a tool's Python files. Several gates have nothing to say until that succeeds."""
+"""Compiles a tool's Python files. Several gates are skipped until that succeeds."""
 
 import codecs
 import tokenize

@@ -14,7 +14,7 @@ Certainty = Literal["certain", "likely", "possible"]
 
 
 @dataclass(frozen=True)
-class Use:
+class PermissionUse:
     kind: Kind
     file: str
     line: int
@@ -96,10 +96,12 @@ _GETENV = _names(os="getenv getenvb", os__environ="get pop")
 _Found = Iterator[tuple[Kind, str | None, Certainty]]
 
 
-def find_uses(sources: list[SourceFile]) -> list[Use]:
+def find_uses(sources: list[SourceFile]) -> list[PermissionUse]:
     bindings = Bindings(sources)
     uses = [
-        Use(kind, source.file, node.lineno, _quote(node, bindings.parents[node]), name, certainty)
+        PermissionUse(
+            kind, source.file, node.lineno, _quote(node, bindings.parents[node]), name, certainty
+        )
         for source in sources
         for node in ast.walk(source.tree)
         if isinstance(node, ast.expr)
@@ -124,10 +126,10 @@ def _uses_at(bindings: Bindings, node: ast.expr) -> _Found:
         if names & _ENVIRON:
             yield from _environ(bindings, node, parent)
         elif isinstance(parent, ast.Call) and node in parent.args:
-            yield from _handed_on(names)
+            yield from _passed_as_argument(names)
 
 
-def _handed_on(names: set[str]) -> _Found:
+def _passed_as_argument(names: set[str]) -> _Found:
     """Something is passed to other code, as in `pool.map(urlopen, urls)`."""
     if names & _NETWORK:
         yield "network", None, "likely"
@@ -185,7 +187,7 @@ def _function_call(bindings: Bindings, call: ast.Call, name: str) -> _Found:
 
 def _file_function(bindings: Bindings, call: ast.Call, name: str) -> _Found:
     if name in _OPENS:
-        yield from _opened(bindings, _argument(call, 1, "mode"))
+        yield from _open_mode(bindings, _argument(call, 1, "mode"))
     elif name in _READS or name in _WRITES:
         yield "read" if name in _READS else "write", None, "certain"
     elif name in _LOOKS or name.startswith(_LIBRARY_READS):
@@ -209,7 +211,7 @@ def _method_call(bindings: Bindings, call: ast.Call, function: ast.Attribute) ->
             yield "read" if method in _READ_METHODS else "write", None, "certain"
     elif method in ("open", "replace", *_PATH_ONLY_METHODS) and _is_work_path(bindings, owner):
         if method == "open":
-            yield from _opened(bindings, _argument(call, 0, "mode"))
+            yield from _open_mode(bindings, _argument(call, 0, "mode"))
         elif method != "replace":
             kind, certainty = _PATH_ONLY_METHODS[method]
             yield kind, None, certainty
@@ -217,7 +219,7 @@ def _method_call(bindings: Bindings, call: ast.Call, function: ast.Attribute) ->
             yield "write", None, "certain"
 
 
-def _opened(bindings: Bindings, mode: ast.expr | None) -> _Found:
+def _open_mode(bindings: Bindings, mode: ast.expr | None) -> _Found:
     modes = bindings.texts(mode) if mode else ["r"]
     if modes and any(set(each.partition(":")[0]) & set("wax+") for each in modes):
         yield "write", None, "certain"
@@ -245,5 +247,5 @@ def _in_work(bindings: Bindings, path: ast.expr | None) -> bool:
         each.startswith((*_NOT_WORK_FILES, "os.devnull"))
         if isinstance(each, str)
         else _from(bindings, each, *_NOT_WORK_FILES)
-        for each in bindings.meanings(path) or [path]
+        for each in bindings.referents(path) or [path]
     )

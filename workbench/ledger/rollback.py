@@ -7,16 +7,16 @@ from workbench.catalog.snapshots import digest_if_any
 from workbench.errors import InputError
 from workbench.ledger.entry import NOBODY, POLICY, Entry
 from workbench.ledger.kept import kept_versions
+from workbench.ledger.repository import UNREADABLE
 from workbench.ledger.transaction import Transaction
-from workbench.ledger.trees import UNREADABLE
 
 
-def earlier_version(
+def previous_version(
     transaction: Transaction, tool: str, entries: Sequence[Entry], live: str | None
 ) -> str:
     """The digest to go back to; empty when undoing policy's promotion leaves no tool."""
     changes = [entry for entry in entries if entry.changes_tool]
-    line = _line_of_descent([entry for entry in changes if not entry.flaw])
+    line = _version_stack([entry for entry in changes if not entry.flaw])
     if not line:
         raise InputError(
             f"{tool} has no approved version to go back to. Approve this one with "
@@ -24,11 +24,11 @@ def earlier_version(
         )
     current, earlier = line[-1], [entry for entry in line[:-1] if entry.digest]
     if current.digest and (live != current.digest or changes[-1].flaw):
-        return _restored(transaction, tool, current.digest, entries)
+        return _restore_snapshot(transaction, tool, current.digest, entries)
     if current.by_person and earlier:
-        return _restored(transaction, tool, earlier[-1].digest, entries)
+        return _restore_snapshot(transaction, tool, earlier[-1].digest, entries)
     if current.previous not in ("", current.digest) and current.action != "rollback":
-        return _restored(transaction, tool, current.previous, entries)
+        return _restore_snapshot(transaction, tool, current.previous, entries)
     if not current.by_person:
         return ""
     raise InputError(
@@ -42,7 +42,7 @@ def version_at(transaction: Transaction, tool: str, entries: Sequence[Entry], wa
     """The digest that `--to` names: by its first characters, or as the tool at a revision."""
     digests = {each.digest for each in entries if each.approves and each.digest.startswith(wanted)}
     if len(wanted) >= 7 and len(digests) == 1:
-        return _restored(transaction, tool, digests.pop(), entries)
+        return _restore_snapshot(transaction, tool, digests.pop(), entries)
     if (commit := transaction.repository.resolve(wanted)) is None:
         raise InputError(
             f"'{wanted}' is neither a commit nor a digest of {tool}. See: workbench log {tool}"
@@ -55,10 +55,10 @@ def version_at(transaction: Transaction, tool: str, entries: Sequence[Entry], wa
     return digest
 
 
-def restoring(
+def rollback_entry(
     tool: str, digest: str, live: str | None, approval: Entry | None, reason: str
 ) -> Entry:
-    """A rollback's entry. The version gets back the standing that it had, and no better."""
+    """A rollback's entry. The version gets back the approval that it had, if any."""
     entry = Entry("rollback", tool, digest, previous=live or "", reason=reason)
     if approval is None:
         return replace(entry, approval=NOBODY if digest else "")
@@ -68,7 +68,7 @@ def restoring(
     return replace(entry, approval="" if approval.by_person else POLICY, **evidence)
 
 
-def _line_of_descent(changes: Sequence[Entry]) -> list[Entry]:
+def _version_stack(changes: Sequence[Entry]) -> list[Entry]:
     """The versions not yet rolled back, so that rolling back twice goes back two versions."""
     line: list[Entry] = []
     for entry in changes:
@@ -84,7 +84,9 @@ def _line_of_descent(changes: Sequence[Entry]) -> list[Entry]:
     return line
 
 
-def _restored(transaction: Transaction, tool: str, digest: str, entries: Sequence[Entry]) -> str:
+def _restore_snapshot(
+    transaction: Transaction, tool: str, digest: str, entries: Sequence[Entry]
+) -> str:
     snapshots, trees = transaction.snapshots, transaction.trees
     places = [(each.commit, each.tool) for each in entries if each.digest == digest]
     places += [(f"{each.commit}^", each.tool) for each in entries if each.previous == digest]

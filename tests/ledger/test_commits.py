@@ -28,7 +28,7 @@ def test_an_update_drops_the_files_that_are_gone_and_keeps_the_live_spelling(wb,
     release(wb, "house-style", "Be kind.")
     assert git(workspace, "ls-files", "src/tools/*/*") == "src/tools/House_Style/Skill.md"
     assert git(workspace, "status", "--porcelain") == ""
-    assert wb.parts.ledger.kept() == []
+    assert wb.parts.ledger.kept_versions() == []
 
 
 def test_ignore_rules_attributes_and_filters_cannot_change_the_commit(wb, workspace):
@@ -79,7 +79,7 @@ def test_a_hook_may_add_trailers_but_its_edit_of_the_folder_does_not_go_live(wb,
     release(wb)
     assert "Change-Id: I1" in git(workspace, "log", "-1")
     assert statuses(wb) == {"style": "approved"}
-    assert "reformatted" in (wb.parts.ledger.kept()[0].folder / "Skill.md").read_text()
+    assert "reformatted" in (wb.parts.ledger.kept_versions()[0].folder / "Skill.md").read_text()
 
 
 def test_other_processes_see_the_old_version_until_the_commit_is_checked(wb, workspace):
@@ -188,7 +188,7 @@ def test_a_hand_edit_that_a_promotion_overwrites_is_kept(wb, workspace):
     release(wb)
     edit(workspace / "src/tools/style", "My own words.")
     release(wb, body="Be kind.")
-    (kept,) = wb.parts.ledger.kept("style")
+    (kept,) = wb.parts.ledger.kept_versions("style")
     assert kept.why == "overwritten"
     assert "My own words." in wb.stage(kept.folder).spec.body
 

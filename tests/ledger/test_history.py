@@ -45,7 +45,7 @@ def test_rolling_back_a_hand_edit_restores_the_approval_and_keeps_the_edit(wb, w
     edit(workspace / "src/tools/style", "Mine.")
     wb.rollback("style")
     assert live(wb) == (entry.digest, True)
-    assert "Mine." in (wb.parts.ledger.kept()[0].folder / "Skill.md").read_text()
+    assert "Mine." in (wb.parts.ledger.kept_versions()[0].folder / "Skill.md").read_text()
 
 
 def test_rolling_back_to_a_version_that_was_never_approved_does_not_approve_it(wb, workspace):

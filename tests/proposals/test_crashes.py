@@ -40,7 +40,7 @@ def state(root):
             "unverified": {each.tool: each.status for each in wb.verify().problems},
             "live": {t.name: (t.digest, t.reviewed) for t in wb.tools() if t.source == "workspace"},
             "staged": {p.name: (p.digest, p.state, p.edited) for p in wb.staged()},
-            "kept": sorted(digest_of(kept.folder) for kept in wb.parts.ledger.kept()),
+            "kept": sorted(digest_of(kept.folder) for kept in wb.parts.ledger.kept_versions()),
             "log": [(entry.action, entry.digest) for entry in wb.log()],
             "status": git(root, "status", "--porcelain"),
             "locks": [

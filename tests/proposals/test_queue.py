@@ -92,7 +92,7 @@ def test_a_name_has_one_proposal_and_the_superseded_one_comes_back(wb, staging):
         wb.stage(draft(wb, "House_Style", "Other."))
     wb.stage(draft(wb, "House_Style", "Other."), replace=True)
     assert [each.name for each in wb.staged()] == ["House_Style"]
-    (kept,) = wb.parts.ledger.kept()
+    (kept,) = wb.parts.ledger.kept_versions()
     back = wb.stage(kept.folder, replace=True)
     assert (kept.why, back.digest, back.origin) == ("superseded", first.digest, DRAFTED)
 
@@ -116,7 +116,7 @@ def test_a_rejection_is_a_commit_and_loses_nothing(wb, staging, workspace):
     assert (staging.rejection("style"), staging.staged_spec("STYLE").name) == (None, "style")
     assert wb.reject("style", "Too vague.") == head(workspace)
     assert (staging.rejection("Style"), staging.staged_spec("style")) == ("Too vague.", None)
-    assert wb.stage(wb.parts.ledger.kept()[0].folder).digest == proposal.digest
+    assert wb.stage(wb.parts.ledger.kept_versions()[0].folder).digest == proposal.digest
     assert staging.rejection("style") is None
 
 

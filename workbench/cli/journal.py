@@ -70,7 +70,7 @@ def cancel(run_id: Annotated[str, typer.Argument(metavar="ID", help="The run.")]
 
 def _save(run_id: str, name: str, replace: bool) -> None:
     from planner.arguments import signature
-    from workbench.proposals.save_as.proposing import save_run
+    from workbench.proposals.save_as.proposal import save_run
 
     with open_workbench() as wb:
         saved = save_run(
@@ -82,19 +82,19 @@ def _save(run_id: str, name: str, replace: bool) -> None:
             name,
             replace=replace,
         )
-    proposal, caveats = saved.proposal, saved.routine.caveats
+    proposal, caveats = saved.proposal, saved.plan.caveats
     parameters = proposal.spec.parameters if proposal.spec else {}
 
     def for_people() -> None:
         show(f"Saved run {run_id} as {signature(proposal.name, parameters)}")
-        for step in saved.routine.steps:
+        for step in saved.plan.steps:
             show(f"  {one_line(as_text(step), 200)}")
         for caveat in caveats:
             show(f"  Note: {caveat}", colour="yellow")
         show()
         show_proposal(proposal)
 
-    document = {"parameters": parameters, "plan": saved.routine.steps, "caveats": caveats}
+    document = {"parameters": parameters, "plan": saved.plan.steps, "caveats": caveats}
     status = report_status(proposal.report) if proposal.report else 1
     emit(proposal.to_json() | document, for_people, status)
 

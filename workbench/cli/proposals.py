@@ -14,7 +14,7 @@ from workbench.cli.reports import report_status, show_diff, show_proposal, show_
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.ledger.kept import Kept
+    from workbench.ledger.kept import KeptVersion
     from workbench.proposals.proposal import Proposal
 
 app = typer.Typer()
@@ -58,7 +58,7 @@ def staged(
         raise InputError("--diff shows one proposal. Name it: workbench staged NAME --diff")
     with open_workbench() as workbench:
         if kept:
-            versions = workbench.parts.ledger.kept(name)
+            versions = workbench.parts.ledger.kept_versions(name)
             emit([each.to_json() for each in versions], lambda: _show_kept(versions))
             return
         staging = workbench.parts.staging
@@ -125,7 +125,7 @@ def reject(
 def adopt(name: Name, waive: Waive = None, digest: Digest = None) -> None:
     """Gate and commit a live tool that was written by hand or promoted by policy."""
     with open_workbench() as workbench:
-        review, before = workbench.parts.review, workbench.parts.ledger.standing(name)
+        review, before = workbench.parts.review, workbench.parts.ledger.current_decision(name)
         commit = _unless_refused(
             lambda: review.adopt(name, waive, digest=digest, progress=_gate_progress)
         )
@@ -187,7 +187,7 @@ def _show_queue(proposals: "list[Proposal]", unseen: list[str]) -> None:
         show("Accept one with `workbench adopt NAME`, or undo it with `workbench rollback NAME`.")
 
 
-def _show_kept(versions: "list[Kept]") -> None:
+def _show_kept(versions: "list[KeptVersion]") -> None:
     if not versions:
         show("No version has been put aside.")
         return

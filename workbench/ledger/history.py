@@ -46,7 +46,7 @@ class LedgerHistory:
         return grouped
 
     @cached_property
-    def standing(self) -> dict[str, Entry]:
+    def current(self) -> dict[str, Entry]:
         """For each tool, the last decision that says what is live."""
         return {canonical(entry.tool): entry for entry in self.entries if entry.changes_tool}
 
@@ -54,7 +54,7 @@ class LedgerHistory:
     def approvals(self) -> dict[str, Approval]:
         return {
             name: Approval(entry.digest, entry.by_person)
-            for name, entry in self.standing.items()
+            for name, entry in self.current.items()
             if entry.approves
         }
 
@@ -133,7 +133,7 @@ class HistoryCache:
         committed = self._trees.tools(head) if added else {}
         unconfirmed = [
             entry
-            for entry in LedgerHistory(entries=added).standing.values()
+            for entry in LedgerHistory(entries=added).current.values()
             if committed.get(entry.tool, "") != entry.digest
         ]
         checked = {entry.commit: entry for entry in check_against_trees(self._trees, unconfirmed)}

@@ -11,12 +11,12 @@ from planner.protocols import Json
 from workbench.workspace.disk import listing
 from workbench.workspace.paths import Workspace
 
-Why = Literal["superseded", "rejected", "overwritten", "promoted"]
+KeptReason = Literal["superseded", "rejected", "overwritten", "promoted"]
 _STAMP = "%Y%m%dT%H%M%S.%f"
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeptVersion:
     name: str
     why: str
     date: datetime
@@ -31,12 +31,12 @@ def kept_root(workspace: Workspace) -> Path:
     return workspace.state / "kept"
 
 
-def keeping_place(workspace: Workspace, name: str, why: Why) -> Path:
+def new_kept_path(workspace: Workspace, name: str, why: KeptReason) -> Path:
     """A new path that ends in the tool's name, so that `workbench stage` takes it as it is."""
     return kept_root(workspace) / f"{datetime.now(UTC):{_STAMP}}-{why}" / name
 
 
-def kept_versions(workspace: Workspace, name: str | None = None) -> list[Kept]:
+def kept_versions(workspace: Workspace, name: str | None = None) -> list[KeptVersion]:
     """Newest first."""
     versions = []
     for stamped in sorted(listing(kept_root(workspace)), reverse=True):
@@ -44,7 +44,7 @@ def kept_versions(workspace: Workspace, name: str | None = None) -> list[Kept]:
             date = datetime.strptime(match[1], _STAMP).replace(tzinfo=UTC)
             place = kept_root(workspace) / stamped
             versions += [
-                Kept(each, match[2], date, place / each)
+                KeptVersion(each, match[2], date, place / each)
                 for each in listing(place)
                 if not each.startswith(".") and canonical(name or each) == canonical(each)
             ]

@@ -15,11 +15,11 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.ledger.commits import identity
 from workbench.ledger.entry import Entry, compose, trailer_text
 from workbench.ledger.history import HistoryCache, LedgerHistory, search
-from workbench.ledger.kept import Kept, keeping_place, kept_versions
+from workbench.ledger.kept import KeptVersion, kept_versions, new_kept_path
 from workbench.ledger.lock import LedgerLock
 from workbench.ledger.repository import GitError, Repository, Trees
 from workbench.ledger.rollback import previous_version, rollback_entry, version_at
-from workbench.ledger.transaction import INTENT, Departure, Intent, Transaction
+from workbench.ledger.transaction import INTENT, DisplacedFolder, Intent, Transaction
 from workbench.ledger.verify import Verification, builtin_folders, verify
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace
@@ -130,9 +130,9 @@ class Ledger:
         busy = canonical(intent.entry.tool) if (intent := self._intent()) else None
         return verify(self._transaction(), lambda name: name != busy, signed)
 
-    def settled(self, name: str) -> str | None:
+    def existing_approval(self, name: str) -> str | None:
         """The commit in which a person approved the tool, if adopting it would add nothing."""
-        entry, transaction = self.standing(name), self._transaction()
+        entry, transaction = self.current_decision(name), self._transaction()
         if (
             not (entry and entry.approves and entry.by_person)
             or transaction.repository.shallow_since()
@@ -143,9 +143,9 @@ class Ledger:
         sound = verify(transaction, canonical(name).__eq__, signed).ok
         return entry.commit if sound else None
 
-    def standing(self, name: str) -> Entry | None:
+    def current_decision(self, name: str) -> Entry | None:
         """The last decision that says which version of the tool is live."""
-        return self._history().standing.get(canonical(name))
+        return self._history().current.get(canonical(name))
 
     def last_decision(self, name: str) -> Entry | None:
         entries = self._history().of(name)
@@ -156,18 +156,18 @@ class Ledger:
         entries = reversed(self._history().of(name))
         return next((each for each in entries if each.approves and each.digest == digest), None)
 
-    def unaccepted(self) -> list[Entry]:
+    def policy_promotions(self) -> list[Entry]:
         """Promotions by policy that no person has accepted or undone, newest first."""
         history = self._history()
         entries = (
             each for each in reversed(history.entries) if each.approves and not each.by_person
         )
-        return [entry for entry in entries if history.standing[canonical(entry.tool)] is entry]
+        return [entry for entry in entries if history.current[canonical(entry.tool)] is entry]
 
-    def kept(self, name: str | None = None) -> list[Kept]:
+    def kept_versions(self, name: str | None = None) -> list[KeptVersion]:
         return kept_versions(self._workspace, name)
 
-    def committed(self, entry: Entry) -> str:
+    def restore_snapshot(self, entry: Entry) -> str:
         """The entry's digest, with its snapshot restored from git if need be."""
         if self._snapshots.has(entry.digest):
             return entry.digest
@@ -184,8 +184,8 @@ class Ledger:
                 digest = previous_version(transaction, tool, entries, live)
             else:
                 digest = version_at(transaction, tool, entries, to)
-            approval, standing = self.approval_of(tool, digest), self.standing(tool)
-            if standing and digest == (live or "") == standing.digest:
+            approval, current = self.approval_of(tool, digest), self.current_decision(tool)
+            if current and digest == (live or "") == current.digest:
                 raise InputError(f"{tool} is already at that version. See: workbench log {tool}")
             return self.record(rollback_entry(tool, digest, live, approval, reason))
 
@@ -193,14 +193,12 @@ class Ledger:
         """Take a tool out of the catalog. `rollback` brings it back."""
         with self.locked():
             tool = self._find_tool(name)
-            folder, standing = (
+            folder, current = (
                 disk.find_tool_folder(self._workspace.tools, tool),
-                self.standing(tool),
+                self.current_decision(tool),
             )
             committed = self._transaction().trees.tools(self._history().head)
-            if not (
-                folder or tool in committed or (standing and (standing.digest or standing.flaw))
-            ):
+            if not (folder or tool in committed or (current and (current.digest or current.flaw))):
                 raise InputError(f"{tool} is not live, so there is nothing to retire.")
             previous = digest_if_any(folder) or ""
             return self.record(Entry("retire", tool, previous=previous, reason=reason))
@@ -209,7 +207,9 @@ class Ledger:
         """The commit message that `record` would write."""
         return self._message(self._complete_entry(entry), details)
 
-    def record(self, entry: Entry, proposal: Departure | None = None, **details: object) -> str:
+    def record(
+        self, entry: Entry, proposal: DisplacedFolder | None = None, **details: object
+    ) -> str:
         """Commit a decision and bring the tool's folder in line with it. Returns the commit.
 
         The reviewer is whoever git would name, unless the entry has one. `details` go to the
@@ -222,8 +222,8 @@ class Ledger:
             live = None
             if entry.changes_tool and disk.present(folder := self._workspace.tools / entry.tool):
                 digest = digest_if_any(folder, self._snapshots)
-                place = keeping_place(self._workspace, entry.tool, "overwritten")
-                live = Departure(
+                place = new_kept_path(self._workspace, entry.tool, "overwritten")
+                live = DisplacedFolder(
                     folder=str(folder.relative_to(self._workspace.root)),
                     digest=digest,
                     keep_at=str(place.relative_to(self._workspace.root)),
@@ -256,9 +256,9 @@ class Ledger:
             raise InputError(f"'{name}' is a built-in tool. Turn it off in workbench.yaml instead.")
         if folder := disk.find_tool_folder(self._workspace.tools, name):
             return folder.name
-        if entry := self.standing(name):
+        if entry := self.current_decision(name):
             return entry.tool
-        names = [*self._transaction().trees.tools(self._history().head), *self._history().standing]
+        names = [*self._transaction().trees.tools(self._history().head), *self._history().current]
         if name in names:
             return name
         hint = did_you_mean(name, [*names, *disk.listing(self._workspace.tools)])

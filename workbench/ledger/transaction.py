@@ -17,7 +17,7 @@ from workbench.errors import WorkbenchError
 from workbench.ledger.commits import Identity, PendingCommit, require_idle, update_index
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import Commit, read_commits
-from workbench.ledger.kept import keeping_place
+from workbench.ledger.kept import new_kept_path
 from workbench.ledger.lock import HOLDER_VARIABLE, LedgerLock
 from workbench.ledger.repository import GitError, Repository, Trees
 from workbench.workspace import disk
@@ -30,7 +30,7 @@ KEPT_RECORD = ".proposal.json"
 _log = logging.getLogger(__name__)
 
 
-class Departure(BaseModel):
+class DisplacedFolder(BaseModel):
     """A folder that the decision displaces. Paths are relative to the workspace."""
 
     folder: str
@@ -52,8 +52,8 @@ class Intent(BaseModel):
     paths: list[str]
     rewrites: bool
     """Whether the live folder is replaced; an adoption commits it where it stands."""
-    live: Departure | None
-    proposal: Departure | None
+    live: DisplacedFolder | None
+    proposal: DisplacedFolder | None
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class Transaction:
         entry: Entry,
         message: str,
         who: Identity,
-        live: Departure | None,
-        proposal: Departure | None,
+        live: DisplacedFolder | None,
+        proposal: DisplacedFolder | None,
     ) -> str:
         """Commit the entry and make the folders agree with it, or change nothing."""
         require_idle(self.repository)
@@ -226,7 +226,7 @@ class Transaction:
         self._record(LANDED).unlink()
         shutil.rmtree(self._scratch(), ignore_errors=True)
 
-    def _archive_proposal(self, proposal: Departure) -> None:
+    def _archive_proposal(self, proposal: DisplacedFolder) -> None:
         """Take the decided proposal out of staging. One edited since is a new proposal."""
         folder, place = self._path(proposal.folder), self._path(proposal.keep_at)
         if disk.present(folder):
@@ -245,7 +245,7 @@ class Transaction:
 
     def _keep_edit(self, folder: Path) -> None:
         if disk.present(folder):
-            place = keeping_place(self.workspace, folder.name, "overwritten")
+            place = new_kept_path(self.workspace, folder.name, "overwritten")
             disk.move(folder, place)
             _log.warning("%s was changed during a decision. That version is in %s", folder, place)
 

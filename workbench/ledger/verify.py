@@ -56,16 +56,16 @@ def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool
     history = LedgerHistory(
         entries=entries_of(repository, read_commits(repository, head)) if head else []
     )
-    last = [entry for name, entry in history.standing.items() if wanted(name)]
-    standing = check_against_trees(transaction.trees, last)
-    verifier = _Verifier(transaction, head, standing, signed)
+    last = [entry for name, entry in history.current.items() if wanted(name)]
+    current = check_against_trees(transaction.trees, last)
+    verifier = _Verifier(transaction, head, current, signed)
     folders = [
         name
         for name in disk.listing(tools)
         if not (name.startswith(".") or is_ignored(name))
         and ((tools / name).is_dir() or (tools / name).is_symlink())
     ]
-    recorded = {*verifier.committed, *(e.tool for e in standing if e.digest or e.flaw)}
+    recorded = {*verifier.committed, *(e.tool for e in current if e.digest or e.flaw)}
     names = {*folders, *recorded}
     exempt = builtin_folders(transaction.workspace)
     statuses = [verifier.status_of(name) for name in sorted(names) if wanted(canonical(name))]
@@ -88,18 +88,18 @@ def builtin_folders(workspace: Workspace) -> set[str]:
 
 class _Verifier:
     def __init__(
-        self, transaction: Transaction, head: str | None, standing: list[Entry], signed: bool
+        self, transaction: Transaction, head: str | None, current: list[Entry], signed: bool
     ) -> None:
         self._transaction = transaction
         self._head = head
-        self._standing = {canonical(entry.tool): entry for entry in standing}
+        self._current = {canonical(entry.tool): entry for entry in current}
         self.committed = transaction.trees.tools(head)
-        commits = [entry.commit for entry in standing]
+        commits = [entry.commit for entry in current]
         self._changed = transaction.trees.changed_paths(commits)
         self._unsigned = self._without_good_signature(commits) if signed and commits else set()
 
     def status_of(self, name: str) -> ToolStatus:
-        entry = self._standing.get(canonical(name))
+        entry = self._current.get(canonical(name))
         folder = self._transaction.workspace.tools / name
         digest = digest_if_any(folder)
         status, problem = self._status(name, entry, digest, folder.exists())

@@ -103,7 +103,7 @@ class Review:
         gated = tool = self._staging.live(name)
         name = self._intake.require_usable(tool.name)
         require_digest(tool, digest)
-        if settled := self._ledger.settled(name):
+        if settled := self._ledger.existing_approval(name):
             return PendingCommit(f"{name} was approved in commit {settled[:12]}.", lambda: settled)
         if tool.digest:
             pinned = self._intake.pins.pin(tool.digest, name)
@@ -115,7 +115,7 @@ class Review:
             with self._store.locked():
                 require_digest(now := self._staging.live(name), tool.digest)
                 if now.base != tool.base:
-                    if adopted := self._ledger.settled(name):
+                    if adopted := self._ledger.existing_approval(name):
                         return adopted
                     raise RefusedError(
                         f"Another decision about {name} was made after its gates ran. "

@@ -125,7 +125,7 @@ class Staging:
 
     def unaccepted(self) -> list[Entry]:
         """The live tools that policy promoted and no person has reviewed, newest first."""
-        entries = self._ledger.unaccepted()
+        entries = self._ledger.policy_promotions()
         return [entry for entry in entries if (self.workspace.tools / entry.tool).is_dir()]
 
     def live_digest(self, name: str, spellings: Mapping[str, str] | None = None) -> str | None:
@@ -140,10 +140,10 @@ class Staging:
 
     def last_approved(self, name: str, digest: str) -> str | None:
         """The version that an edit of a live tool is compared with, unless it is `digest`."""
-        entry = self._ledger.standing(name)
+        entry = self._ledger.current_decision(name)
         if entry is None or not entry.approves or entry.digest == digest:
             return None
-        return self._ledger.committed(entry)
+        return self._ledger.restore_snapshot(entry)
 
     def _describe(self, folder: Path, live: Mapping[str, str] | None = None) -> Proposal | None:
         content, record = self._cache.read(folder), self.store.record(folder.name)

@@ -14,9 +14,9 @@ from planner.names import canonical
 from workbench.catalog.folder import is_ignored
 from workbench.gates.report import Report
 from workbench.ledger.entry import Entry
-from workbench.ledger.kept import keeping_place, kept_root
+from workbench.ledger.kept import kept_root, new_kept_path
 from workbench.ledger.ledger import Ledger
-from workbench.ledger.transaction import KEPT_RECORD, Departure
+from workbench.ledger.transaction import KEPT_RECORD, DisplacedFolder
 from workbench.proposals.proposal import Origin, Proposal
 from workbench.proposals.rules import commit_details
 from workbench.workspace import disk
@@ -107,8 +107,8 @@ class ProposalStore:
     def commit(self, proposal: Proposal, entry: Entry) -> str:
         """Records a promotion or rejection, which takes the proposal out of staging."""
         root, name, promoted = self._workspace.root, proposal.folder.name, entry.changes_tool
-        kept = keeping_place(self._workspace, name, "promoted" if promoted else "rejected")
-        departure = Departure(
+        kept = new_kept_path(self._workspace, name, "promoted" if promoted else "rejected")
+        departure = DisplacedFolder(
             folder=str(proposal.folder.relative_to(root)),
             digest=proposal.digest or None,
             keep_at=str(kept.relative_to(root)),
@@ -122,7 +122,7 @@ class ProposalStore:
         name, record = bundle.name, self._record_file(bundle.name)
         if (bundle / KEPT_RECORD).exists():
             while old := disk.find_tool_folder(self._workspace.staging, name):
-                place = keeping_place(self._workspace, old.name, "superseded")
+                place = new_kept_path(self._workspace, old.name, "superseded")
                 place.parent.mkdir(parents=True)
                 with suppress(FileNotFoundError):
                     shutil.copy(record, place.parent / KEPT_RECORD)

@@ -30,7 +30,7 @@ def roll_back(app_state: AppState, name: str, live: str | None, to: str | None =
     parts = app_state.workbench.parts
 
     def describe() -> list[Line]:
-        standing = parts.ledger.standing(name)
+        standing = parts.ledger.current_decision(name)
         if to:
             effect = f"Version {to[:12]} of {name} becomes the live one again."
         elif standing and not standing.by_person and standing.digest == live:

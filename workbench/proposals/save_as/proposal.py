@@ -29,9 +29,9 @@ _JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", d
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedRun:
     proposal: Proposal
-    routine: SavedPlan
+    plan: SavedPlan
 
 
 def save_run(
@@ -43,7 +43,7 @@ def save_run(
     name: str,
     *,
     replace: bool = False,
-) -> Saved:
+) -> SavedRun:
     name, run = check_name(name), journal.get(run_id, steps=False)
     if run.status != "done":
         raise InputError(f"Run {run.id} is {run.status}. Only one that is done can be saved.")
@@ -53,32 +53,32 @@ def save_run(
         live = catalog.get(tool)
         return live.spec if live and live.spec else intake.staging.staged_spec(tool)
 
-    routine = build_plan(run, journal.records(run.id), specs)
-    if canonical(name) in map(canonical, routine.tools):
+    plan = build_plan(run, journal.records(run.id), specs)
+    if canonical(name) in map(canonical, plan.tools):
         raise InputError(f"The run calls '{name}', so the plan needs another name.")
     header: dict[str, Json] = {"name": name, "type": "plan"}
-    header["description"] = _description(run, routine)
-    if routine.parameters:
-        header["parameters"] = {key: _schema(key, p) for key, p in routine.parameters.items()}
-    body = templates.render("exchange/saved.j2", tools=routine.tools, caveats=routine.caveats)
-    files = {"Skill.md": write_skill(header, body), "plan.json": _plan_text(routine.steps)}
+    header["description"] = _description(run, plan)
+    if plan.parameters:
+        header["parameters"] = {key: _schema(key, p) for key, p in plan.parameters.items()}
+    body = templates.render("exchange/saved.j2", tools=plan.tools, caveats=plan.caveats)
+    files = {"Skill.md": write_skill(header, body), "plan.json": _plan_text(plan.steps)}
     origin = Origin("run", run=run.id, reason=run.goal)
     with tempfile.TemporaryDirectory(prefix="workbench-save-") as scratch:
         encoded = {file: text.encode(errors="backslashreplace") for file, text in files.items()}
         folder = disk.write_folder(Path(scratch, name), encoded)
-        return Saved(intake.stage(folder, origin=origin, name=name, replace=replace), routine)
+        return SavedRun(intake.stage(folder, origin=origin, name=name, replace=replace), plan)
 
 
-def _description(run: Run, routine: SavedPlan) -> str:
+def _description(run: Run, plan: SavedPlan) -> str:
     """The goal, with each parameter's name where its value stood."""
     text = run.goal
-    spans = [(each.span, name) for name, each in routine.parameters.items() if each.span]
+    spans = [(each.span, name) for name, each in plan.parameters.items() if each.span]
     limit = len(text)
     for (start, end), name in sorted(spans, reverse=True):
-        if end <= limit and not isinstance(routine.parameters[name].value, list):
+        if end <= limit and not isinstance(plan.parameters[name].value, list):
             text, limit = f"{text[:start]}<{name}>{text[end:]}", start
     if not re.search(r"\w", re.sub(r"<\w+>", "", text)):
-        text = run.goal.strip() or f"Runs {', then '.join(routine.tools) or 'a saved plan'}."
+        text = run.goal.strip() or f"Runs {', then '.join(plan.tools) or 'a saved plan'}."
     return textwrap.shorten(text, 1000, placeholder=" ...")
 
 

@@ -1,28 +1,33 @@
 """The Python API. Every front end works through this class."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from planner.protocols import Json
-from workbench.builtins.library import BuiltinLibrary
 from workbench.catalog.spec import Tool
 from workbench.runs.events import Asker, Progress
 from workbench.runs.records import Run, RunRequest, Status
 from workbench.runs.resuming import Decision
 from workbench.runs.runner import RunCallbacks
-from workbench.runs.scope import namespace
-from workbench.wiring import Parts
+from workbench.runs.scope import namespace, owner_of
+from workbench.wiring.parts import Parts
 from workbench.workspace.loading.image import read_image
 from workbench.workspace.paths import Workspace
 
 if TYPE_CHECKING:
+    from workbench.background.server import Channel
+    from workbench.chat.conversation import Conversation
     from workbench.ledger.entry import Entry
     from workbench.ledger.verify import Verification
     from workbench.proposals.proposal import Proposal
+    from workbench.workspace.database import Database, Migration
+    from workbench.workspace.settings.schema import Settings
 
 AnyPath = str | PathLike[str]
 
@@ -44,9 +49,7 @@ class Workbench:
         workspace = Workspace.find(Path(path), Path(files) if files else None)
         namespace(user, topic)
         self._watch = watch
-        self.parts = Parts(
-            workspace, BuiltinLibrary, notify or logging.getLogger("workbench").warning
-        )
+        self.parts = Parts(workspace, notify or logging.getLogger("workbench").warning)
         """Internal: for Workbench's own front ends."""
         self.defaults = RunRequest(
             model=model, files=workspace.chosen_files, user=user, topic=topic
@@ -64,6 +67,27 @@ class Workbench:
     @property
     def root(self) -> Path:
         return self.parts.workspace.root
+
+    @property
+    def settings(self) -> "Settings":
+        return self.parts.settings
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """The environment, over the workspace's .env file."""
+        return self.parts.variables()
+
+    def notify(self, text: str) -> None:
+        """Passes a message to this workbench's `notify` function."""
+        self.parts.notify(text)
+
+    def render(self, template: str, /, **variables: object) -> str:
+        """Renders the workspace's template of that path, or else the shipped one."""
+        return self.parts.templates.render(template, **variables)
+
+    def open_database(self, name: str, migrations: "Sequence[Migration]") -> "Database":
+        """Tables for a front end's own state. They are closed with the workbench."""
+        return self.parts.open_database(name, migrations)
 
     def __enter__(self) -> Self:
         if self._watch:
@@ -157,6 +181,28 @@ class Workbench:
 
     def get_run(self, run_id: str) -> Run:
         return self.parts.runner.get(run_id)
+
+    def conversation(
+        self, *, profile: str | None = None, user: str | None = None
+    ) -> "Conversation":
+        """The stored chat of this user and topic. `user` replaces the workbench's own."""
+        defaults = replace(self.defaults, profile=profile, user=user or self.defaults.user)
+        return self.parts.conversation(defaults)
+
+    def tasks(self, *, status: str = "all", limit: int = 50) -> list[dict[str, Json]]:
+        """Background tasks, the unfinished first. With a user or topic, only theirs."""
+        owner = owner_of(self.defaults.user, self.defaults.topic) or None
+        return self.parts.task_reader.describe_all(owner, status, limit)
+
+    def work(self, stop: threading.Event, *, until_idle: bool = False) -> list[Run]:
+        """Runs background tasks until `stop` is set, or none is due. Returns the unfinished."""
+        self.parts.server.work(stop, until_idle=until_idle)
+        return self.parts.runner.unfinished_tasks()
+
+    def serve(self, stop: threading.Event, channels: "Sequence[Channel]" = ()) -> None:
+        """Runs tasks and cron jobs, and resumes reviewed runs, until `stop` is set."""
+        cron = self.parts.cron(self.defaults, time.time())
+        self.parts.server.serve(stop, cron, channels)
 
     def stage(self, folder: AnyPath, *, replace: bool = False) -> "Proposal":
         """Gates a tool's folder and puts it in staging, whether or not it passes."""

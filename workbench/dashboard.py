@@ -10,7 +10,7 @@ from workbench.ledger.entry import Entry
 from workbench.proposals.proposal import Proposal
 from workbench.runs.calls import ToolUsage
 from workbench.runs.records import Run
-from workbench.wiring import Parts
+from workbench.wiring.parts import Parts
 
 RECENT_RUNS = 200
 _MOST_WAITING = 10_000

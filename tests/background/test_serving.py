@@ -10,7 +10,6 @@ from tests.background.scripts import daemon, mark_then_answer, marks, say, spawn
 from tests.support import wait_until, write_tool
 from tests.support.model_server import text_of
 from workbench import Workbench
-from workbench.background.cron import Cron
 
 DAILY = """
 profiles:
@@ -37,7 +36,7 @@ def test_a_job_fires_once_with_two_servers(workspace, model, shared_database, re
     (workspace / "workbench.yaml").write_text(DAILY)
     model.respond = lambda _: say("Nothing new.")
     with Workbench(workspace) as one, Workbench(workspace) as two:
-        crons = [Cron(wb.parts, wb.defaults, utc(1, 6)) for wb in (one, two)]
+        crons = [wb.parts.cron(wb.defaults, utc(1, 6)) for wb in (one, two)]
 
         def firings(*times):
             for cron, now in zip(crons, times, strict=True):

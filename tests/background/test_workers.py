@@ -23,8 +23,6 @@ from tests.support import git, wait_until, write_tool
 from tests.support.command import Command
 from tests.support.model_server import text_of
 from workbench import Workbench
-from workbench.background.serving import work
-from workbench.background.toolset import Clone
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +42,7 @@ def clone(workspace, name):
 
 
 def worker_in(root):
-    return in_thread(work, root, "Working")
+    return in_thread(Workbench.work, root, "Working")
 
 
 def test_two_workers_finish_fifty_tasks_though_one_is_killed(workspace, model):
@@ -119,7 +117,7 @@ def test_changes_that_are_not_committed_make_another_clone_unfit(workspace):
     with Workbench(workspace, watch=False) as here, Workbench(other, watch=False) as there:
 
         def mismatch():
-            return Clone(there.parts).mismatch(Clone(here.parts).toolset(), update=True)
+            return there.parts.clone.mismatch(here.parts.clone.toolset(), update=True)
 
         assert mismatch() is None
         write_tool(other / "src/tools", "notes", body="Edited.")

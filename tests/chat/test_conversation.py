@@ -10,7 +10,6 @@ import pytest
 from tests.models.wire import Wire, openai_reply
 from tests.support import write_tool
 from workbench import Workbench
-from workbench.chat.conversation import Conversation
 
 OK = {"type": "say", "value": "ok"}
 
@@ -27,7 +26,7 @@ def talk(workspace, notices):
 
     def start(**defaults):
         opened.append(wb := Workbench(workspace, watch=False, notify=notices.append))
-        return Conversation(wb.parts, replace(wb.defaults, **defaults))
+        return wb.parts.conversation(replace(wb.defaults, **defaults))
 
     yield start
     for wb in opened:
@@ -150,7 +149,7 @@ def test_starting_afresh_lasts_and_keeps_the_files(talk, model, history):
     model.script(OK, {"type": "ask", "value": "Which?"}, OK, OK)
     talk().say("old")
     talk().say("vague")
-    talk().start_afresh()
+    talk().reset()
     talk().say("new")
     talk().say("newer")
     assert replayed(model)[::2] == ["new"]

@@ -6,7 +6,8 @@ from pathlib import Path
 import typer
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from workbench.builtins.registry import GROUPS
+from workbench.builtins.library import hide_services
+from workbench.builtins.registry import BUILTINS
 from workbench.catalog.skill import read_spec
 from workbench.cli.app import build
 from workbench.workspace.paths import BUILTIN_TOOLS
@@ -29,9 +30,9 @@ def default(name, schema, parameters):
 
 def tools_by_switch():
     switches = {}
-    for group in GROUPS:
-        specs = [read_spec(BUILTIN_TOOLS / name, name) for name in group.tools.split()]
-        switches.setdefault(group.switch, []).extend(specs)
+    for each in BUILTINS:
+        spec = hide_services(read_spec(BUILTIN_TOOLS / each.name, each.name))
+        switches.setdefault(each.switch, []).append(spec)
     return switches
 
 

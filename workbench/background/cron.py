@@ -1,6 +1,7 @@
 """Starts the cron jobs of the settings as tasks."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -9,21 +10,30 @@ from croniter import CroniterError, croniter
 
 from workbench.background.tasks import Tasks
 from workbench.errors import InputError
+from workbench.runs.profiles import Profiles
 from workbench.runs.records import RunRequest
 from workbench.runs.scope import namespace
-from workbench.wiring import Parts
-from workbench.workspace.settings.background import CronJob
+from workbench.workspace.settings.background import CronJob, CronSettings
 
 
 class Cron:
-    """Times are those on the wall clock, so a daily job fires once on the days that it is moved."""
+    """Uses local wall-clock time, so a daily job fires once when daylight saving changes."""
 
-    def __init__(self, parts: Parts, defaults: RunRequest, now: float) -> None:
+    def __init__(
+        self,
+        settings: CronSettings,
+        profiles: Profiles,
+        tasks: Tasks,
+        notify: Callable[[str], None],
+        defaults: RunRequest,
+        now: float,
+    ) -> None:
         """Raises InputError for a job that could never run."""
-        self._parts, self._defaults = parts, defaults
-        self._zone = _zone(parts.settings.cron.timezone)
+        self._profiles, self._tasks = profiles, tasks
+        self._notify, self._defaults = notify, defaults
+        self._zone = _zone(settings.timezone)
         self.upcoming: dict[CronJob, datetime] = {}
-        for job in parts.settings.cron.jobs:
+        for job in settings.jobs:
             try:
                 if job.enabled:
                     self._check(job)
@@ -42,7 +52,7 @@ class Cron:
             try:
                 self._start(job, last)
             except InputError as error:
-                self._parts.notify(f"The cron job '{job.name}' could not start: {error}")
+                self._notify(f"The cron job '{job.name}' could not start: {error}")
             self.upcoming[job] = following
 
     def _start(self, job: CronJob, due: datetime) -> None:
@@ -56,10 +66,10 @@ class Cron:
             topic=job.topic or defaults.topic,
             job=job.name,
         )
-        # Every server arrives at this id, and the journal takes an id once.
+        # Every server computes the same id, and the journal ignores a duplicate.
         firing = hashlib.sha256(ascii((job.name, due.isoformat())).encode()).hexdigest()
-        self._parts.service(Tasks).start(request, task := f"task_{firing[:12]}")
-        self._parts.notify(f"The cron job '{job.name}' of {due} is {task}.")
+        self._tasks.start(request, task := f"task_{firing[:12]}")
+        self._notify(f"The cron job '{job.name}' of {due} is {task}.")
 
     def _check(self, job: CronJob) -> None:
         if any(other.name == job.name for other in self.upcoming):
@@ -68,7 +78,7 @@ class Cron:
             raise InputError("Its prompt is empty. Say what you want done.")
         namespace(job.user, job.topic)
         if job.profile is not None:
-            self._parts.profiles.allowlist(job.profile)
+            self._profiles.allowlist(job.profile)
 
     def _wall_clock(self, now: float) -> datetime:
         return datetime.fromtimestamp(int(now), self._zone).replace(tzinfo=None)

@@ -6,18 +6,20 @@ import time
 
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json
-from workbench.background.views import find_task, status_of
+from workbench.background.reader import TaskReader
 from workbench.errors import ToolError
+from workbench.runs.context import CallContext
+from workbench.runs.journal import RunStore
 from workbench.runs.profiles import profile_names
 from workbench.runs.secrets import redact
-from workbench.wiring import Context, Parts
 from workbench.workspace.database import Database, Migration
 from workbench.workspace.display import timestamp
+from workbench.workspace.settings.schema import Settings
 
 MAIN = "main"
 PRIORITIES = ("high", "normal", "low")
 MAX_CHARACTERS = 20_000
-MOST_READ = 100
+MAX_READ = 100
 
 _FIRST: Migration = (
     """CREATE TABLE agent_messages (
@@ -26,36 +28,39 @@ _FIRST: Migration = (
         sent DOUBLE PRECISION NOT NULL)""",
     "CREATE INDEX agent_messages_by_inbox ON agent_messages (owner, recipient)",
 )
+MIGRATIONS = (_FIRST,)
 
 
 class Inboxes:
-    def __init__(self, parts: Parts) -> None:
-        file = parts.workspace.state_folder() / "inboxes.db"
-        self._database = Database.open(file, parts.database_url, "inboxes", (_FIRST,))
-        expired = time.time() - parts.settings.retention.days * 86_400
+    def __init__(
+        self, database: Database, journal: RunStore, tasks: TaskReader, settings: Settings
+    ) -> None:
+        self._database, self._journal, self._tasks = database, journal, tasks
+        self._profiles = profile_names(settings)
+        expired = time.time() - settings.retention.days * 86_400
         self._database.execute("DELETE FROM agent_messages WHERE seen = 1 AND sent < ?", expired)
 
-    def send(self, target: str, message: str, priority: str, ctx: Context) -> Json:
+    def send(self, target: str, message: str, priority: str, ctx: CallContext) -> Json:
         if not message.strip():
             raise ToolError("The message is empty. Say what the agent is to know.")
         if len(message) > MAX_CHARACTERS:
             raise ToolError(
                 f"The message is over {MAX_CHARACTERS:,} characters. Name a file instead."
             )
-        recipient, now = _recipient(target, ctx), time.time()
+        recipient, now = self._recipient(target, ctx), time.time()
         content = json.dumps(redact(message, ctx.scope.run.secrets)[0])
         self._database.execute(
             "INSERT INTO agent_messages VALUES (?, ?, ?, ?, ?, ?, 0, ?)",
-            *(secrets.token_hex(8), ctx.scope.owner, recipient, _names(ctx)[0]),
+            *(secrets.token_hex(8), ctx.scope.owner, recipient, self._names(ctx)[0]),
             *(content, PRIORITIES.index(priority), now),
         )
         return {"delivered_to": recipient, "priority": priority, "delivered_at": timestamp(now)}
 
-    def read(self, unread_only: bool, limit: int, ctx: Context) -> list[Json]:
+    def read(self, unread_only: bool, limit: int, ctx: CallContext) -> list[Json]:
         """The unread by priority and age, then the others, newest first. Reading marks them."""
-        if not 1 <= limit <= MOST_READ:
-            raise ToolError(f"'limit' is from 1 to {MOST_READ}, not {limit}.")
-        names, owner = _names(ctx), ctx.scope.owner
+        if not 1 <= limit <= MAX_READ:
+            raise ToolError(f"'limit' is from 1 to {MAX_READ}, not {limit}.")
+        names, owner = self._names(ctx), ctx.scope.owner
         with self._database.exclusive(f"inboxes {owner}"):
             rows = self._database.execute(
                 "SELECT id, sender, sent, content, priority, seen FROM agent_messages"
@@ -76,33 +81,30 @@ class Inboxes:
             for _, sender, sent, content, priority, seen in rows
         ]
 
-    def close(self) -> None:
-        self._database.close()
+    def _names(self, ctx: CallContext) -> list[str]:
+        """The one or two names of the agent that is calling. The first is the sender."""
+        scope = ctx.scope
+        profile = [canonical(scope.profile)] if scope.profile else []
+        run = self._journal.get(scope.run.id, steps=False) if scope.run.id else None
+        if run and run.request.background:
+            return [run.id, *profile]
+        return (profile or ["sub-agent"]) if scope.sub_agent else [MAIN, *profile]
 
-
-def _names(ctx: Context) -> list[str]:
-    """The one or two names of the agent that is calling. The first signs its messages."""
-    scope = ctx.scope
-    profile = [canonical(scope.profile)] if scope.profile else []
-    run = ctx.parts.journal.get(scope.run.id, steps=False) if scope.run.id else None
-    if run and run.request.background:
-        return [run.id, *profile]
-    return (profile or ["sub-agent"]) if scope.sub_agent else [MAIN, *profile]
-
-
-def _recipient(target: str, ctx: Context) -> str:
-    name, journal = canonical(target.strip()), ctx.parts.journal
-    if name == "parent":
-        parent = ctx.scope.run.id and journal.get(ctx.scope.run.id, steps=False).parent
-        return parent if parent and journal.get(parent, steps=False).request.background else MAIN
-    known = [MAIN, *map(canonical, profile_names(ctx.parts.settings))]
-    if name in known:
-        return name
-    if not name.startswith("task"):
-        raise ToolError(
-            f"There is no agent '{target}'.{did_you_mean(name, known)} "
-            f"Give a task's id, 'parent', or one of: {', '.join(known)}."
-        )
-    if (task := find_task(target, ctx)).finished:
-        raise ToolError(f"Task {task.id} is {status_of(task)}, so it would never read that.")
-    return task.id
+    def _recipient(self, target: str, ctx: CallContext) -> str:
+        name, journal = canonical(target.strip()), self._journal
+        if name == "parent":
+            parent = ctx.scope.run.id and journal.get(ctx.scope.run.id, steps=False).parent
+            return (
+                parent if parent and journal.get(parent, steps=False).request.background else MAIN
+            )
+        known = [MAIN, *map(canonical, self._profiles)]
+        if name in known:
+            return name
+        if not name.startswith("task"):
+            raise ToolError(
+                f"There is no agent '{target}'.{did_you_mean(name, known)} "
+                f"Give a task's id, 'parent', or one of: {', '.join(known)}."
+            )
+        if (task := self._tasks.find(target, ctx.scope.owner)).finished:
+            raise ToolError(f"Task {task.id} is {task.task_status}, so it would never read that.")
+        return task.id

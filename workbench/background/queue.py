@@ -15,7 +15,7 @@ SHARED = "tasks"
 
 
 @dataclass(frozen=True)
-class Terms:
+class QueueConfig:
     worker: str
     queue: str
     """SHARED, or the worker's id for a queue of its own."""
@@ -24,17 +24,17 @@ class Terms:
     url: str | None
 
 
-class Queue:
-    """Starts a clerk, and calls `take` with each task that it hands over."""
+class TaskQueue:
+    """Starts a DBOS process, and calls `take` with each task that it dequeues."""
 
-    def __init__(self, terms: Terms, take: Callable[["Queue", str], None]) -> None:
+    def __init__(self, config: QueueConfig, take: Callable[["TaskQueue", str], None]) -> None:
         self.ready = threading.Event()
         self._failure: str | None = None
         self._writing = threading.Lock()
-        # The DBOS variables of a program that embeds us would outrank the clerk's settings.
+        # The DBOS variables of a program that embeds us would override the child's settings.
         variables = {name: value for name, value in os.environ.items() if name[:4] != "DBOS"}
-        self._clerk = subprocess.Popen(
-            [sys.executable, "-P", "-m", "workbench.background.clerk"],
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "workbench.background.dbos_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -43,15 +43,15 @@ class Queue:
             errors="replace",
             start_new_session=True,
         )
-        self._send(asdict(terms))
+        self._send(asdict(config))
         self._listener = threading.Thread(target=self._listen, args=(take,), daemon=True)
         self._listener.start()
 
-    def offer(self, tasks: Sequence[str]) -> None:
-        """Queues those of the tasks that are not queued, or in a live worker's hands."""
+    def enqueue(self, tasks: Sequence[str]) -> None:
+        """Queues each task that is neither queued nor held by a live worker."""
         if self._failure:
             raise WorkbenchError(f"The task queue cannot be used: {self._failure}")
-        # A clerk that is still starting reads nothing, and its pipe would fill.
+        # A process that is still starting reads nothing, and its pipe would fill.
         if tasks and self.ready.is_set():
             self._send({"due": tasks})
 
@@ -59,24 +59,24 @@ class Queue:
         self._send({"done": task})
 
     def close(self) -> None:
-        self._clerk.kill()
-        self._clerk.wait()
+        self._process.kill()
+        self._process.wait()
         self._listener.join()
-        for pipe in (self._clerk.stdin, self._clerk.stdout):
+        for pipe in (self._process.stdin, self._process.stdout):
             with self._writing, suppress(OSError):
                 assert pipe
                 pipe.close()
 
     def _send(self, message: object) -> None:
-        assert self._clerk.stdin
-        with self._writing, suppress(OSError, ValueError):  # `offer` reports a clerk's end.
-            self._clerk.stdin.write(json.dumps(message) + "\n")
-            self._clerk.stdin.flush()
+        assert self._process.stdin
+        with self._writing, suppress(OSError, ValueError):  # `enqueue` reports a dead process.
+            self._process.stdin.write(json.dumps(message) + "\n")
+            self._process.stdin.flush()
 
-    def _listen(self, take: Callable[["Queue", str], None]) -> None:
-        assert self._clerk.stdout
+    def _listen(self, take: Callable[["TaskQueue", str], None]) -> None:
+        assert self._process.stdout
         failure = "its process ended."
-        for line in self._clerk.stdout:
+        for line in self._process.stdout:
             if line.startswith('{"task":'):
                 take(self, json.loads(line)["task"])
             elif line.startswith('{"ready":'):

@@ -1,114 +1,119 @@
-"""Starts tasks, and sees to it that a process which ends leaves none behind unannounced."""
+"""Starts tasks, and reports those that are unfinished at exit."""
 
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-from workbench.background.roster import Roster
+from workbench.background.registry import WorkerRegistry
 from workbench.background.toolset import Clone, Toolset
 from workbench.background.worker import Worker
 from workbench.errors import WorkbenchError
 from workbench.runs.records import Run, RunRequest
-from workbench.wiring import Parts
+from workbench.runs.runner import Runner
 from workbench.workspace.display import pluralize
 
 _POLL_SECONDS = 0.1
 
 
 class Tasks:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(
+        self,
+        runner: Runner,
+        registry: WorkerRegistry,
+        clone: Clone,
+        start_worker: Callable[[Container[str] | None], Worker],
+        notify: Callable[[str], None],
+    ) -> None:
+        self._runner, self._registry, self._clone = runner, registry, clone
+        self._start_worker, self._notify = start_worker, notify
         self._own: set[str] = set()
         self._worker: Worker | None = None
-        self._for_all = False
+        self._shared = False
         self._lock = threading.Lock()
-        parts.runner.before_closing(self._finish)
+        runner.before_closing(self._finish)
 
     def start(self, request: RunRequest, task_id: str, parent: str | None = None) -> None:
         """Starting the same id again does nothing."""
-        toolset = asdict(self._parts.service(Clone).toolset())
+        toolset = asdict(self._clone.toolset())
         request = replace(request, background=True, toolset=toolset)
-        self._parts.runner.create(request, task_id, parent)
+        self._runner.create(request, task_id, parent)
         self.adopt(task_id)
 
     def adopt(self, *tasks: str) -> None:
-        """Makes this process answer for the tasks: it works on them if no worker does."""
+        """Makes this process responsible for the tasks: it runs them if no worker does."""
         with self._lock:
-            if tasks and not self._for_all:
+            if tasks and not self._shared:
                 self._own.update(tasks)
-                self._worker = self._worker or Worker(self._parts, self._own)
+                self._worker = self._worker or self._start_worker(self._own)
 
-    def work_for_all(self) -> Worker:
+    def start_shared_worker(self) -> Worker:
         """Makes this process a worker on the shared queue, before it starts any task."""
         with self._lock:
             assert self._worker is None
-            self._for_all, self._worker = True, Worker(self._parts)
+            self._shared, self._worker = True, self._start_worker(None)
             return self._worker
 
     @property
-    def trouble(self) -> str | None:
-        """Why this process cannot work on tasks just now."""
-        return self._worker.trouble if self._worker else None
+    def error(self) -> str | None:
+        """Why this process cannot work on tasks at the moment."""
+        return self._worker.error if self._worker else None
 
-    def carrying_on(self, run: Run, started: Sequence[str]) -> None:
-        """A person's `resume` may go ahead on other tools, unlike a worker, but is told."""
+    def prepare_resume(self, run: Run, started: Sequence[str]) -> None:
+        """Adopts the tasks that the run started, and warns if its tools have changed."""
         self.adopt(*started)
         if not run.request.toolset:
             return
-        self._parts.service(Roster.of).clear(run.id)
-        clone, wanted = self._parts.service(Clone), Toolset(**run.request.toolset)
+        self._registry.clear_skip_reason(run.id)
+        clone, wanted = self._clone, Toolset(**run.request.toolset)
         if reason := clone.mismatch(wanted):
-            self._parts.notify(f"Task {run.id} runs on other tools than it began with: {reason}")
+            self._notify(f"Task {run.id} runs on other tools than it began with: {reason}")
         elif newer := clone.newer(wanted):
-            self._parts.notify(f"Task {run.id} runs on the newer tools of commit {newer[:10]}.")
+            self._notify(f"Task {run.id} runs on the newer tools of commit {newer[:10]}.")
 
     def _finish(self) -> None:
         if not (worker := self._worker):
             return
         interrupted = isinstance(sys.exception(), KeyboardInterrupt)
-        worker.names_parked = self._for_all
+        worker.reports_parked = self._shared
         try:
-            # Ctrl+C ends the wait alone: the command's own result stands.
+            # Ctrl+C ends only the wait: the command's own result stands.
             with suppress(KeyboardInterrupt):
-                if not interrupted and not self._for_all:
+                if not interrupted and not self._shared:
                     self._wait_for(worker)
         finally:
             with suppress(KeyboardInterrupt):
                 worker.stop()
         if self._own:
-            self._announce(worker)
+            self._report_unfinished(worker)
 
     def _wait_for(self, worker: Worker) -> None:
         with suppress(WorkbenchError):
             if count := len(worker.outstanding()):
-                self._parts.notify(
+                self._notify(
                     f"Finishing {pluralize(count, 'background task')}. "
                     f"Ctrl+C leaves {'them' if count > 1 else 'it'} queued."
                 )
-            while worker.outstanding() and not worker.trouble:
+            while worker.outstanding() and not worker.error:
                 time.sleep(_POLL_SECONDS)
 
-    def _announce(self, worker: Worker) -> None:
-        parts = self._parts
+    def _report_unfinished(self, worker: Worker) -> None:
         try:
-            left = [
-                parts.runner.seen(t) for t in parts.journal.unfinished_tasks() if t.id in self._own
-            ]
-            staffed = parts.service(Roster.of).is_staffed()
+            left = [task for task in self._runner.unfinished_tasks() if task.id in self._own]
+            has_workers = self._registry.has_shared_worker()
             queued = [task.id for task in left if not task.waiting]
         except WorkbenchError:
-            left, staffed, queued = [], False, sorted(self._own)
-        if worker.trouble and queued:
-            parts.notify(worker.trouble)
-        if queued and staffed:
-            parts.notify(f"Left to the workers: {', '.join(queued)}. Follow with: workbench tasks")
+            left, has_workers, queued = [], False, sorted(self._own)
+        if worker.error and queued:
+            self._notify(worker.error)
+        if queued and has_workers:
+            self._notify(f"Left to the workers: {', '.join(queued)}. Follow with: workbench tasks")
         elif queued:
-            parts.notify(
+            self._notify(
                 f"Still queued: {', '.join(queued)}. Carry on with: workbench worker --until-idle"
             )
         for task in left:
             if task.waiting:
-                parts.notify(task.advice)
+                self._notify(task.advice)

@@ -3,12 +3,15 @@
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from planner.names import canonical
+from workbench.catalog.registry import Catalog
+from workbench.ledger.ledger import Ledger
 from workbench.ledger.repository import GitError, Repository
-from workbench.wiring import Parts
 
 _FETCH_AGAIN_SECONDS = 10
 
@@ -18,28 +21,41 @@ class Toolset:
     commit: str
     """Empty where the workspace has none."""
     tree: str
-    """Git's id of src/tools, which outlives a rebase."""
+    """Git's id of src/tools, which a rebase does not change."""
     edited: dict[str, str | None]
     """The digests of tools with changes that are not committed; None for one that was deleted."""
     clone: str
 
 
 class Clone:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._repository = Repository.holding(parts.workspace.root)
+    """This workspace's git clone, among those that share a journal."""
+
+    def __init__(
+        self,
+        root: Path,
+        name: str,
+        catalog: Catalog,
+        ledger: Ledger,
+        notify: Callable[[str], None],
+        *,
+        fast_forward: bool,
+    ) -> None:
+        """`name` is empty if the journal is not shared."""
+        self._name, self._catalog, self._ledger = name, catalog, ledger
+        self._notify, self._may_fast_forward = notify, fast_forward
+        self._repository = Repository.holding(root)
         self._updating = threading.Lock()
         self._refused: dict[str, tuple[float, str]] = {}
 
     def toolset(self) -> Toolset:
-        head, clone = self._head(), self._parts.runner.clone
+        head, clone = self._head(), self._name
         return Toolset(head, self._tree(head), self._edited(), clone)
 
     def mismatch(self, wanted: Toolset, *, update: bool = False) -> str | None:
-        """Why this clone is not fit for a task. With `update` it first tries to become fit."""
-        elsewhere = wanted.clone != self._parts.runner.clone
+        """How this clone's tools differ from the task's. `update` tries a fast-forward first."""
+        elsewhere = wanted.clone != self._name
         with self._updating:
-            if wanted.commit and not self._leads_to(wanted.commit, self._head()):
+            if wanted.commit and not self._is_ancestor(wanted.commit, self._head()):
                 why = self._fast_forward(wanted.commit) if update and elsewhere else "."
                 if why and self._tree(self._head()) != wanted.tree:
                     return (
@@ -64,8 +80,8 @@ class Clone:
         return head if head != wanted.commit and self._tree(head) != wanted.tree else None
 
     def _fast_forward(self, commit: str) -> str | None:
-        """The end of a sentence on why it could not be done."""
-        if not self._parts.settings.worker.fast_forward:
+        """None on success, else the reason, as the end of a sentence."""
+        if not self._may_fast_forward:
             return ", and worker.fast_forward is off. Pull it."
         until, why = self._refused.get(commit, (0, ""))
         if time.monotonic() < until:
@@ -83,17 +99,17 @@ class Clone:
         repository = self._repository
         if not repository or not repository.resolve("@{upstream}"):
             return "it is not on a branch that has an upstream."
-        patience = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30")
-        unasked = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "force"}
-        repository.run(*patience, "fetch", "--quiet", env=unasked)
+        timeouts = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30")
+        no_prompts = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "force"}
+        repository.run(*timeouts, "fetch", "--quiet", env=no_prompts)
         # Only what the upstream holds: the database alone must not decide which code runs.
-        if not self._leads_to(commit, "@{upstream}"):
+        if not self._is_ancestor(commit, "@{upstream}"):
             return "its upstream does not have that commit. Push it."
-        with self._parts.ledger.locked():
-            if not self._leads_to(self._head(), commit):
+        with self._ledger.locked():
+            if not self._is_ancestor(self._head(), commit):
                 return "it has commits of its own. Merge or rebase it by hand."
             repository.run("merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit)
-        self._parts.notify(f"Fast-forwarded this clone to {commit[:10]}.")
+        self._notify(f"Fast-forwarded this clone to {commit[:10]}.")
         return None
 
     def _head(self) -> str:
@@ -105,7 +121,7 @@ class Clone:
                 return self._repository.text("rev-parse", f"{commit}:{self._repository.tools}")
         return ""
 
-    def _leads_to(self, earlier: str, later: str) -> bool:
+    def _is_ancestor(self, earlier: str, later: str) -> bool:
         if not self._repository or not earlier.isalnum():
             return False
         try:
@@ -116,11 +132,11 @@ class Clone:
         return True
 
     def _edited(self) -> dict[str, str | None]:
-        """Only another clone asks, so without a shared journal there is no need to look."""
-        if not self._parts.runner.clone:
+        """The tools with uncommitted changes. They only matter to other clones."""
+        if not self._name:
             return {}
         if not self._repository:
-            tools = self._parts.catalog.tools(remote=False)
+            tools = self._catalog.tools(remote=False)
             return {canonical(t.name): t.digest for t in tools if t.source == "workspace"}
         folder = self._repository.tools
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
@@ -130,5 +146,5 @@ class Clone:
         return {canonical(name): self._digest(name) for name in sorted(names)}
 
     def _digest(self, name: str) -> str | None:
-        tool = self._parts.catalog.get(name, remote=False)
+        tool = self._catalog.get(name, remote=False)
         return tool.digest if tool else None

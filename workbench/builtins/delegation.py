@@ -1,4 +1,4 @@
-"""delegate_task and delegate_parallel: views of the engine's one kind of sub-agent."""
+"""delegate_task and delegate_parallel: hand a task to a sub-agent, or to a bare model."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,16 +12,18 @@ from planner.protocols import Json
 from planner.references import as_text
 from workbench.builtins.structured import ask_for_json
 from workbench.errors import ToolError
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 from workbench.workspace.loading.json import load_json
+from workbench.workspace.settings.schema import Settings
+from workbench.workspace.templates import Templates
 
-MOST_TASKS = 20
-MOST_SECONDS = 600
+MAX_TASKS = 20
+MAX_SECONDS = 600
 _SCHEMA_KEYWORDS = {"$schema", "$ref", "properties", "anyOf", "oneOf", "allOf", "enum"}
 _JSON_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 
 
-class Task(BaseModel):
+class DelegatedTask(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     task: str
@@ -30,14 +32,20 @@ class Task(BaseModel):
     json_schema: str | dict[str, Json] | None = None
     provider: str | None = None
     model: str | None = None
-    timeout: Annotated[int, Field(ge=10, le=MOST_SECONDS)] = 60
+    timeout: Annotated[int, Field(ge=10, le=MAX_SECONDS)] = 60
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.7
     use_tools: bool = True
 
 
-def delegate_task(fields: dict[str, Json], ctx: Context, timeout: int | None = None) -> Json:
+def delegate_task(
+    fields: dict[str, Json],
+    ctx: CallContext,
+    settings: Settings,
+    templates: Templates,
+    timeout: int | None = None,
+) -> Json:
     """`timeout` is for a task that has none of its own."""
-    task = _with_alias_options(_task(fields), ctx)
+    task = _with_alias_options(_task(fields), settings)
     if not task.task.strip():
         raise ToolError("The task is empty. Say what the sub-agent is to do.")
     if timeout and fields.get("timeout") is None:
@@ -46,22 +54,29 @@ def delegate_task(fields: dict[str, Json], ctx: Context, timeout: int | None = N
     choice = replace(ctx.scope.choice, temperature=task.temperature, timeout=task.timeout)
     if task.model or task.provider:
         choice = replace(choice, model=task.model, provider=task.provider, by_agent=True)
-    prompt = ctx.parts.templates.render("agents/task.j2", task=task, schema=schema).strip()
-    with ctx.choosing(choice).timed(task.timeout) as timed:
-        ask = timed.pursue if task.use_tools else timed.complete
+    prompt = templates.render("agents/task.j2", task=task, schema=schema).strip()
+    with ctx.with_model(choice).timeout(task.timeout) as timed:
+        ask = timed.run_sub_agent if task.use_tools else timed.complete
         if task.response_format == "json" or schema:
-            return ask_for_json(ask, prompt, schema, timed)
+            return ask_for_json(ask, prompt, schema, timed, templates)
         answer = as_text(ask(prompt))
     return _code_in(answer) if task.response_format == "code" else answer
 
 
-def delegate_parallel(tasks: list[Json], timeout: int | None, ctx: Context) -> list[Json]:
-    if not 1 <= len(tasks) <= MOST_TASKS:
-        raise ToolError(f"Give from 1 to {MOST_TASKS} tasks, not {len(tasks)}.")
-    if timeout is not None and not 1 <= timeout <= MOST_SECONDS:
-        raise ToolError(f"timeout must be from 1 to {MOST_SECONDS} seconds, not {timeout}.")
+def delegate_parallel(
+    tasks: list[Json],
+    timeout: int | None,
+    ctx: CallContext,
+    settings: Settings,
+    templates: Templates,
+) -> list[Json]:
+    if not 1 <= len(tasks) <= MAX_TASKS:
+        raise ToolError(f"Give from 1 to {MAX_TASKS} tasks, not {len(tasks)}.")
+    if timeout is not None and not 1 <= timeout <= MAX_SECONDS:
+        raise ToolError(f"timeout must be from 1 to {MAX_SECONDS} seconds, not {timeout}.")
     given = [each if isinstance(each, dict) else {"task": each} for each in tasks]
-    outcomes = ctx.parallel([partial(delegate_task, each, timeout=timeout) for each in given])
+    run = partial(delegate_task, settings=settings, templates=templates, timeout=timeout)
+    outcomes = ctx.parallel([partial(run, each) for each in given])
     if all(isinstance(outcome, ToolError) for outcome in outcomes):
         errors = " ".join(f"({number}) {error}" for number, error in enumerate(outcomes, 1))
         raise ToolError(f"Every task failed. {errors}")
@@ -73,19 +88,21 @@ def delegate_parallel(tasks: list[Json], timeout: int | None, ctx: Context) -> l
     ]
 
 
-def _task(fields: dict[str, Json]) -> Task:
+def _task(fields: dict[str, Json]) -> DelegatedTask:
     try:
-        return Task.model_validate({key: each for key, each in fields.items() if each is not None})
+        return DelegatedTask.model_validate(
+            {key: each for key, each in fields.items() if each is not None}
+        )
     except ValidationError as invalid:
         problems = (f"{error['loc'][0]}: {error['msg']}" for error in invalid.errors())
         raise ToolError(f"The task is not valid. {'. '.join(problems)}.") from None
 
 
-def _with_alias_options(task: Task, ctx: Context) -> Task:
-    """An alias's own temperature and timeout stand in for the defaults."""
-    for alias in ctx.parts.settings.alias_chain(task.model or task.provider or ""):
+def _with_alias_options(task: DelegatedTask, settings: Settings) -> DelegatedTask:
+    """An alias's own temperature and timeout replace the defaults."""
+    for alias in settings.alias_chain(task.model or task.provider or ""):
         for key in ("temperature", "timeout"):
-            at_default = getattr(task, key) == Task.model_fields[key].default
+            at_default = getattr(task, key) == DelegatedTask.model_fields[key].default
             if at_default and getattr(alias, key) is not None:
                 task = task.model_copy(update={key: getattr(alias, key)})
     return task

@@ -1,122 +1,85 @@
-"""Lists and runs the tools that live in this process. A group is imported when first used."""
+"""Lists and runs the built-in tools. A tool's code is imported when it is first called."""
 
 import functools
 import inspect
 import runpy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.names import canonical
-from planner.protocols import Json, Passage
-from workbench.builtins import registry
+from planner.protocols import Json
+from workbench.builtins.registry import BUILTINS, SERVICES, BuiltinTraits
 from workbench.catalog.builtins import Builtin
-from workbench.catalog.spec import Tool, ToolSpec
+from workbench.catalog.spec import ToolSpec
 from workbench.errors import ToolError, WorkbenchError
 from workbench.runs.context import CallContext
-from workbench.runs.profiles import profile_names
-from workbench.runs.records import Run
-from workbench.runs.scope import Scope
-from workbench.wiring import Parts
 from workbench.workspace.paths import BUILTIN_TOOLS
-
-if TYPE_CHECKING:
-    from workbench.builtins.mcp_client.tools import RemoteTools
-
-
-def _names(listed: str) -> frozenset[str]:
-    return frozenset(map(canonical, listed.split()))
+from workbench.workspace.settings.schema import Settings
 
 
 class BuiltinLibrary:
-    resumable = _names(registry.RESUMABLE)
-    untrusted = _names(registry.UNTRUSTED)
-    delegating = _names(registry.DELEGATING)
+    resumable = frozenset(canonical(each.name) for each in BUILTINS if each.resumable)
+    untrusted = frozenset(canonical(each.name) for each in BUILTINS if each.untrusted)
+    delegating = frozenset(canonical(each.name) for each in BUILTINS if each.delegating)
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, settings: Settings, service: Callable[[str], object]) -> None:
+        """`service` gives each of `SERVICES` by its name."""
+        self._settings, self._service = settings, service
 
-    def builtins(self) -> Sequence[Builtin]:
-        adjustments = {
-            "bash": self._with_network,
-            "delegate": self._with_profiles,
-            "query_knowledge_base": self._with_contents,
-            "web_fetch": _with_target,
-        }
+    def builtins(self) -> list[Builtin]:
         return [
             Builtin(
-                name,
-                group.budget,
-                enabled=self._enabled(group.switch),
-                aliases=registry.ALIASES.get(name, ()),
-                always=name in registry.ALWAYS_OFFERED.split(),
-                powers=tuple(key for key, who in registry.POWERS.items() if name in who.split()),
-                adjust=adjustments.get(name),
+                each.name,
+                each.group,
+                enabled=self.is_enabled(each.switch),
+                aliases=each.aliases,
+                always=each.always,
+                powers=(each.power,) if each.power else (),
+                adjust=functools.partial(self._adjust, each),
             )
-            for group in registry.GROUPS
-            for name in group.tools.split()
+            for each in BUILTINS
         ]
 
-    def remotes(self) -> Sequence[Tool]:
-        return self._remote().tools() if self._parts.settings.mcp_servers else ()
+    def is_enabled(self, switch: str | None) -> bool:
+        settings = self._settings
+        return settings.builtins and (not switch or getattr(settings.capabilities, switch).enabled)
 
-    def run(self, tool: Tool, args: Mapping[str, Json], ctx: CallContext) -> Json:
-        if tool.source == "mcp":
-            return self._remote().call(tool, args, ctx)
-        function, takes_ctx = _load(tool.name)
+    def run(self, name: str, args: Mapping[str, Json], ctx: CallContext) -> Json:
+        function = _load(name)
         try:
-            return function(**args, ctx=ctx) if takes_ctx else function(**args)
+            return function(**args, **self._dependencies(function, ctx))
         except (WorkbenchError, StepError, PlanError, Parked, Stopped):
             raise
         except Exception as error:
-            raise ToolError(f"{tool.name} failed: {type(error).__name__}: {error}") from error
+            raise ToolError(f"{name} failed: {type(error).__name__}: {error}") from error
 
-    def carrying_on(self, run: Run, tasks: Sequence[str]) -> None:
-        from workbench.background.tasks import Tasks
+    def _adjust(self, traits: BuiltinTraits, spec: ToolSpec) -> ToolSpec:
+        spec = hide_services(spec)
+        return traits.adjust(spec, **self._dependencies(traits.adjust)) if traits.adjust else spec
 
-        self._parts.service(Tasks).carrying_on(run, tasks)
-
-    def passages(self, scope: Scope) -> tuple[list[Passage], list[Passage]]:
-        if not self._enabled("memory"):
-            return [], []
-        from workbench.builtins.memory.prompt import passages
-
-        return passages(self._parts, scope)
-
-    def _remote(self) -> "RemoteTools":
-        from workbench.builtins.mcp_client.tools import RemoteTools
-
-        return self._parts.service(RemoteTools)
-
-    def _enabled(self, switch: str | None) -> bool:
-        settings = self._parts.settings
-        return settings.builtins and (not switch or getattr(settings.capabilities, switch).enabled)
-
-    def _with_network(self, spec: ToolSpec) -> ToolSpec:
-        network = {"network": self._parts.settings.capabilities.files.network}
-        return replace(spec, permissions=spec.permissions.model_copy(update=network))
-
-    def _with_profiles(self, spec: ToolSpec) -> ToolSpec:
-        """A model cannot read the settings."""
-        names = ", ".join(profile_names(self._parts.settings))
-        properties = dict(spec.parameters["properties"])
-        properties["profile"] = {**properties["profile"], "description": f"One of: {names}."}
-        return replace(spec, parameters={**spec.parameters, "properties": properties})
-
-    def _with_contents(self, spec: ToolSpec) -> ToolSpec:
-        from workbench.builtins.knowledge.status import with_contents
-
-        return with_contents(self._parts, spec)
+    def _dependencies(
+        self, function: Callable[..., object], ctx: CallContext | None = None
+    ) -> dict[str, object]:
+        names = _keyword_only(function)
+        return {name: ctx if name == "ctx" else self._service(name) for name in names}
 
 
-def _with_target(spec: ToolSpec) -> ToolSpec:
-    """Plans written for `fetch-text` pass the URL as the step's target."""
-    aliases = {"target": "url", "value": "url"}
-    return replace(spec, parameters={**spec.parameters, "x-aliases": aliases})
+def hide_services(spec: ToolSpec) -> ToolSpec:
+    """A built-in's spec with only the parameters that a caller passes."""
+    schema = spec.parameters
+    properties = {name: each for name, each in schema["properties"].items() if name not in SERVICES}
+    required = [name for name in schema["required"] if name not in SERVICES]
+    return replace(spec, parameters={**schema, "properties": properties, "required": required})
 
 
 @functools.cache
-def _load(name: str) -> tuple[Callable[..., Json], bool]:
-    function = runpy.run_path(str(BUILTIN_TOOLS / name / "tool.py"))["tool"]
-    return function, "ctx" in inspect.signature(function).parameters
+def _load(name: str) -> Callable[..., Json]:
+    function: Callable[..., Json] = runpy.run_path(str(BUILTIN_TOOLS / name / "tool.py"))["tool"]
+    return function
+
+
+@functools.cache
+def _keyword_only(function: Callable[..., object]) -> tuple[str, ...]:
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)

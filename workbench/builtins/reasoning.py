@@ -1,4 +1,4 @@
-"""deep_think: branch, develop side by side, converge; again until the answer is trusted."""
+"""deep_think: a beam search over approaches, repeated until the model is confident."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +10,8 @@ from planner.messages import Message, Request
 from planner.protocols import Json
 from workbench.builtins.structured import ask_for_json
 from workbench.errors import ToolError
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.templates import Templates
 
 CONFIDENT = 0.85
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -32,7 +33,7 @@ class Development(BaseModel):
     reflection: str
 
 
-class Verdict(BaseModel):
+class Assessment(BaseModel):
     scores: list[Annotated[float, Field(ge=0, le=10)]]
     reflection: str
     solution: str
@@ -40,7 +41,7 @@ class Verdict(BaseModel):
 
 
 @dataclass(frozen=True)
-class Path:
+class Candidate:
     approach: Approach
     development: Development | None
     error: str | None = None
@@ -49,12 +50,18 @@ class Path:
 
 @dataclass(frozen=True)
 class Iteration:
-    paths: list[Path]
-    verdict: Verdict
+    paths: list[Candidate]
+    verdict: Assessment
 
 
 def deep_think(
-    task: str, context: str, max_iterations: int, num_branches: int, beam_width: int, ctx: Context
+    task: str,
+    context: str,
+    max_iterations: int,
+    num_branches: int,
+    beam_width: int,
+    ctx: CallContext,
+    templates: Templates,
 ) -> dict[str, Json]:
     if not task.strip():
         raise ToolError("The task is empty. Say what to think about.")
@@ -65,23 +72,26 @@ def deep_think(
     ):
         if not low <= value <= high:
             raise ToolError(f"{name} must be from {low} to {high}, not {value}.")
-    ctx = ctx.choosing(replace(ctx.scope.choice, needs=frozenset({"reasoning"})))
-    thinker = _Thinker(task, context, num_branches, beam_width)
+    ctx = ctx.with_model(replace(ctx.scope.choice, needs=frozenset({"reasoning"})))
+    search = _BeamSearch(task, context, num_branches, beam_width, templates)
     for number in range(1, max_iterations + 1):
-        confidence = thinker.iterate(ctx).confidence
+        confidence = search.iterate(ctx).confidence
         ctx.progress(f"iteration {number}: confidence {confidence:.0%}")
         if confidence >= CONFIDENT:
             break
-    return thinker.result(ctx)
+    return search.result(ctx)
 
 
-class _Thinker:
-    def __init__(self, task: str, context: str, branches: int, beam_width: int) -> None:
+class _BeamSearch:
+    def __init__(
+        self, task: str, context: str, branches: int, beam_width: int, templates: Templates
+    ) -> None:
+        self._templates = templates
         self._problem = {"task": task, "context": context}
         self._branches, self._beam_width = branches, beam_width
         self._iterations: list[Iteration] = []
 
-    def iterate(self, ctx: Context) -> Verdict:
+    def iterate(self, ctx: CallContext) -> Assessment:
         last = self._iterations[-1].verdict if self._iterations else None
         beam = self._beam()
         branches = self._ask("branch", Branches, ctx, count=self._branches, beam=beam, last=last)
@@ -90,11 +100,15 @@ class _Thinker:
             [partial(self._ask, "develop", Development, approach=each) for each in approaches]
         )
         tried = list(zip(approaches, outcomes, strict=True))
-        developed = [Path(each, found) for each, found in tried if isinstance(found, Development)]
-        failed = [Path(each, None, str(why)) for each, why in tried if isinstance(why, ToolError)]
+        developed = [
+            Candidate(each, found) for each, found in tried if isinstance(found, Development)
+        ]
+        failed = [
+            Candidate(each, None, str(why)) for each, why in tried if isinstance(why, ToolError)
+        ]
         if not developed:
             raise ToolError(f"No approach could be developed. {failed[0].error}")
-        verdict = self._ask("converge", Verdict, ctx, paths=developed, beam=beam)
+        verdict = self._ask("converge", Assessment, ctx, paths=developed, beam=beam)
         scored = [
             replace(path, score=score)
             for path, score in zip(developed, verdict.scores, strict=True)
@@ -102,9 +116,9 @@ class _Thinker:
         self._iterations.append(Iteration(scored + failed, verdict))
         return verdict
 
-    def result(self, ctx: Context) -> dict[str, Json]:
+    def result(self, ctx: CallContext) -> dict[str, Json]:
         best = max(reversed(self._iterations), key=lambda each: each.verdict.confidence).verdict
-        report = ctx.parts.templates.render(
+        report = self._templates.render(
             "reasoning/report.j2", **self._problem, iterations=self._iterations, best=best
         )
         return {
@@ -124,14 +138,14 @@ class _Thinker:
             "report": report.strip(),
         }
 
-    def _beam(self) -> list[Path]:
+    def _beam(self) -> list[Candidate]:
         paths = [path for each in self._iterations for path in each.paths if path.development]
         return sorted(paths, key=lambda path: -(path.score or 0))[: self._beam_width]
 
-    def _ask(self, phase: str, shape: type[Shape], ctx: Context, **variables: Json) -> Shape:
-        prompt = ctx.parts.templates.render(f"reasoning/{phase}.j2", **self._problem, **variables)
+    def _ask(self, phase: str, shape: type[Shape], ctx: CallContext, **variables: Json) -> Shape:
+        prompt = self._templates.render(f"reasoning/{phase}.j2", **self._problem, **variables)
         asked = accepted = shape.model_json_schema()
-        if shape is Verdict:
+        if shape is Assessment:
             asked = accepted = _exactly(len(variables["paths"]), "scores", shape)
         elif shape is Branches:
             # A model that cannot be held to the count still gives approaches worth developing.
@@ -140,7 +154,7 @@ class _Thinker:
         def ask(text: str) -> str:
             return ctx.complete(Request([Message.user(text)], asked))
 
-        return shape.model_validate(ask_for_json(ask, prompt, accepted, ctx))
+        return shape.model_validate(ask_for_json(ask, prompt, accepted, ctx, self._templates))
 
 
 def _exactly(count: int, field: str, shape: type[BaseModel]) -> dict[str, Json]:

@@ -1,4 +1,4 @@
-"""Gets JSON of a given shape from a model, which is told once what it got wrong."""
+"""Asks a model for JSON that matches a schema, with one chance to correct its reply."""
 
 from collections.abc import Callable, Mapping
 
@@ -13,29 +13,34 @@ from planner.protocols import Json
 from planner.references import as_text
 from planner.replies import find_json
 from workbench.errors import InputError, ToolError
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 from workbench.workspace.loading.json import load_json
+from workbench.workspace.templates import Templates
 
 
 def ask_for_json(
-    ask: Callable[[str], Json], prompt: str, schema: Mapping[str, Json], ctx: Context
+    ask: Callable[[str], Json],
+    prompt: str,
+    schema: Mapping[str, Json],
+    ctx: CallContext,
+    templates: Templates,
 ) -> Json:
-    """What `ask(prompt)` gives. The correction goes to the bare model, so no tool runs twice."""
+    """The parsed reply to `ask(prompt)`. A correction uses no tools, so none runs twice."""
     reply = ask(prompt)
-    value, problem = _read(reply, schema)
+    value, problem = _validate(reply, schema)
     if problem:
-        correction = ctx.parts.templates.render(
+        correction = templates.render(
             "agents/correction.j2", prompt=prompt, reply=as_text(reply), problem=problem
         )
-        value, problem = _read(ctx.complete(correction), schema)
+        value, problem = _validate(ctx.complete(correction), schema)
     if problem:
         raise ToolError(f"The model's reply is not the JSON that was asked for: {problem}")
     return value
 
 
-def _read(reply: Json, schema: Mapping[str, Json]) -> tuple[Json, str | None]:
+def _validate(reply: Json, schema: Mapping[str, Json]) -> tuple[Json, str | None]:
     try:
-        value = _parsed(reply) if isinstance(reply, str) else reply
+        value = _parse(reply) if isinstance(reply, str) else reply
     except PlanError as error:
         return None, str(error)
     # An empty registry, so that a `$ref` never makes a request.
@@ -47,7 +52,7 @@ def _read(reply: Json, schema: Mapping[str, Json]) -> tuple[Json, str | None]:
     return value, error_ and f"{error_.json_path}: {error_.message[:500]}"
 
 
-def _parsed(text: str) -> Json:
+def _parse(text: str) -> Json:
     try:
         return load_json(text, "The reply")
     except InputError:

@@ -7,23 +7,20 @@ from collections.abc import Mapping, Sequence
 from planner.protocols import Json
 from workbench.errors import ToolError
 from workbench.runs.scope import Scope
-from workbench.wiring import Parts
-from workbench.workspace.database import Database, Migration
+from workbench.workspace.database import Database
 
 MAX_CHARACTERS = 2000
 
-_FIRST: Migration = ("CREATE TABLE todo_lists (owner TEXT PRIMARY KEY, todos TEXT NOT NULL)",)
+MIGRATIONS = (("CREATE TABLE todo_lists (owner TEXT PRIMARY KEY, todos TEXT NOT NULL)",),)
 
 Todo = dict[str, str]
 
 
-class Todos:
-    """A list is one row, so a reader or a kill meets the old list or the new one."""
+class TodoStore:
+    """A list is stored as one row, so that replacing it is atomic."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._most = parts.settings.capabilities.todo.max_todos
-        file = parts.workspace.state_folder() / "todos.db"
-        self._database = Database.open(file, parts.database_url, "todos", (_FIRST,))
+    def __init__(self, database: Database, max_todos: int) -> None:
+        self._database, self._max_todos = database, max_todos
 
     def read(self, scope: Scope, status: str | None) -> list[Todo]:
         rows = self._database.execute("SELECT todos FROM todo_lists WHERE owner = ?", scope.owner)
@@ -31,12 +28,12 @@ class Todos:
         return [todo for todo in todos if status in (None, todo["status"])]
 
     def replace(self, scope: Scope, given: Sequence[Mapping[str, Json]]) -> list[Todo]:
-        if len(given) > self._most:
+        if len(given) > self._max_todos:
             raise ToolError(
-                f"{len(given)} todos are over the limit of {self._most} "
+                f"{len(given)} todos are over the limit of {self._max_todos} "
                 "(capabilities.todo.max_todos). Leave out those that are finished."
             )
-        todos = _completed(given)
+        todos = _normalize(given)
         self._database.execute(
             "INSERT INTO todo_lists VALUES (?, ?)"
             " ON CONFLICT (owner) DO UPDATE SET todos = excluded.todos",
@@ -45,11 +42,8 @@ class Todos:
         )
         return todos
 
-    def close(self) -> None:
-        self._database.close()
 
-
-def _completed(given: Sequence[Mapping[str, Json]]) -> list[Todo]:
+def _normalize(given: Sequence[Mapping[str, Json]]) -> list[Todo]:
     """The todos, checked, each with an id and a status."""
     ids = [str(todo.get("id", "")) for todo in given]
     free = (number for number in map(str, itertools.count(1)) if number not in ids)

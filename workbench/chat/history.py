@@ -1,4 +1,4 @@
-"""The files of one conversation: its turns, the turns under way, and where it last began."""
+"""The files of one conversation: its turns, the turns under way, and its last reset."""
 
 import json
 import uuid
@@ -9,24 +9,24 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel
 
-from workbench.chat.turns import SCHEMA_VERSION, Turn, upgraded, version_of
+from workbench.chat.turns import SCHEMA_VERSION, Turn, upgrade_turn, version_of
 from workbench.workspace.disk import atomic_write, listing, move, read_stored
 
 
-class _Beginning(BaseModel):
+class _Reset(BaseModel):
     version: int = 1
     at: AwareDatetime
 
 
 class History:
-    """Each file is written in one step under a name of its own, so writers need no lock."""
+    """Each file is written atomically under a unique name, so writers need no lock."""
 
     def __init__(self, folder: Path, notify: Callable[[str], None]) -> None:
         self._folder, self._notify = folder, notify
         self._turns = folder / "turns"
         self._warned = False
 
-    def tidy(self) -> None:
+    def upgrade_all(self) -> None:
         """Upgrades every older turn, and moves unreadable files to quarantine."""
         for path in self._files():
             self._read(path)
@@ -37,27 +37,27 @@ class History:
         self._write(self._turns / f"{at:%Y/%m/%d/%H%M%S-%f}-{turn.id}.json", turn)
 
     def latest(self) -> Iterator[Turn]:
-        """The turns since the conversation last began, newest first."""
-        began = self.began()
+        """The turns since the last reset, newest first."""
+        reset_at = self.last_reset()
         for path in self._files():
             if turn := self._read(path):
-                if turn.created_at < began:
+                if turn.created_at < reset_at:
                     return
                 yield turn
 
-    def began(self) -> datetime:
-        stored = read_stored(self._folder / "began.json", _Beginning)
+    def last_reset(self) -> datetime:
+        stored = read_stored(self._folder / "began.json", _Reset)
         return stored.at if stored else datetime.min.replace(tzinfo=UTC)
 
-    def begin(self) -> None:
-        self._write(self._folder / "began.json", _Beginning(at=datetime.now(UTC)))
+    def reset(self) -> None:
+        self._write(self._folder / "began.json", _Reset(at=datetime.now(UTC)))
 
     def open(self, run_id: str) -> None:
         """Remembers a run whose turn is still to be added."""
         (self._folder / "open").mkdir(parents=True, exist_ok=True)
         (self._folder / "open" / run_id).touch()
 
-    def opened(self) -> list[str]:
+    def open_runs(self) -> list[str]:
         return listing(self._folder / "open")
 
     def close(self, run_id: str) -> bool:
@@ -76,10 +76,10 @@ class History:
         try:
             data = json.loads(path.read_bytes())
             if (version := version_of(data)) > SCHEMA_VERSION:
-                self._leave(path, version)
+                self._warn_newer(path, version)
                 return None
             day = "-".join(path.parts[-4:-1])
-            turn = upgraded({"id": path.stem, "created_at": f"{day}T00:00:00Z", **data})
+            turn = upgrade_turn({"id": path.stem, "created_at": f"{day}T00:00:00Z", **data})
         except FileNotFoundError:
             return None
         except (OSError, ValueError, RecursionError):
@@ -89,7 +89,7 @@ class History:
             self._write(path, turn)
         return turn
 
-    def _leave(self, path: Path, version: int) -> None:
+    def _warn_newer(self, path: Path, version: int) -> None:
         if not self._warned:
             self._notify(
                 f"{path} has schema_version {version}, and this Workbench reads up to "

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,21 +47,17 @@ def chat(
     ] = False,
 ) -> None:
     """Talk with the agent, which remembers the conversation."""
-    from workbench.chat.conversation import Conversation
-
     invocation.get().failure = {"ok": False, "turns": []}
     with open_workbench(model=model, watch=True) as wb:
-        if profile is not None:
-            wb.parts.profiles.find(profile)
-        session = _Session(Conversation(wb.parts, replace(wb.defaults, profile=profile)), wait)
-        session.talk()
+        session = _ChatSession(wb.conversation(profile=profile), wait)
+        session.run()
     turns = [run.to_json() for run in session.turns.values()]
     error = session.errors[-1] if session.errors else None
     document = {"ok": not session.status, "turns": turns, "error": error}
     emit(document, lambda: None, 0 if has_terminal() else session.status)
 
 
-class _Session:
+class _ChatSession:
     def __init__(self, conversation: "Conversation", wait: bool) -> None:
         self._conversation = conversation
         self._terminal = has_terminal()
@@ -77,7 +72,7 @@ class _Session:
         statuses = {run.status for run in self.turns.values()}
         return 1 if self.errors or "failed" in statuses else 3 if statuses - {"done"} else 0
 
-    def talk(self) -> None:
+    def run(self) -> None:
         if self._terminal:
             with suppress(ImportError):
                 import readline  # noqa: F401 - importing it gives input() editing and recall
@@ -88,11 +83,11 @@ class _Session:
                 self._explain(run)
         while True:
             try:
-                line = (self._typed() if self._terminal else self._piped()).strip()
+                line = (self._read_terminal() if self._terminal else self._read_pipe()).strip()
                 self._catch_up()
                 if line.lower() in ("/quit", "/exit"):
                     return
-                self._take(line)
+                self._handle(line)
             except EOFError:
                 self._catch_up()
                 return
@@ -101,19 +96,19 @@ class _Session:
                     return
                 note("\nTo leave, type /quit or press Ctrl+D.")
             except WorkbenchError as error:
-                self._complain(error)
+                self._report_error(error)
 
-    def _complain(self, error: WorkbenchError) -> None:
+    def _report_error(self, error: WorkbenchError) -> None:
         self.errors.append(str(error))
         note(f"Error: {error}", colour="red")
 
-    def _typed(self) -> str:
+    def _read_terminal(self) -> str:
         if sys.stdout.isatty():
             return input("> ")
         typer.echo("> ", err=True, nl=False)
         return input()
 
-    def _piped(self) -> str:
+    def _read_pipe(self) -> str:
         """The next line. It is read unbuffered, so that parked turns go on while none comes."""
         line = bytearray()
         while sys.stdin and not line.endswith(b"\n"):
@@ -126,7 +121,7 @@ class _Session:
             raise EOFError
         return line.decode("utf-8-sig", errors="replace")
 
-    def _take(self, line: str) -> None:
+    def _handle(self, line: str) -> None:
         conversation = self._conversation
         word, rest = [*line.split(maxsplit=1), "", ""][:2]
         # `/etc/hosts is what?` is a message.
@@ -139,7 +134,7 @@ class _Session:
             case "/think":
                 raise InputError("Say what to think about: /think TASK")
             case "/new":
-                conversation.start_afresh()
+                conversation.reset()
                 note("Started afresh.")
             case "/approve":
                 self._turn(self._approve)
@@ -154,11 +149,8 @@ class _Session:
                 raise InputError(f"There is no command {word}. Type /help for the list.")
 
     def _approve(self, callbacks: "RunCallbacks") -> "list[Run]":
-        from workbench.runs.resuming import Decision
-
-        for run in reversed(self._conversation.unfinished()):
-            if run.waiting and run.waiting.reason == "approval":
-                return [self._conversation.carry_on(run.id, Decision(approve=True), callbacks)]
+        if run := self._conversation.approve(callbacks):
+            return [run]
         raise InputError("No turn waits for an approval.")
 
     def _turn(self, work: "Callable[[RunCallbacks], list[Run]]") -> None:
@@ -177,9 +169,9 @@ class _Session:
             self._follow(self._conversation.catch_up, late=True)
             unfinished = self._conversation.unfinished()
         except WorkbenchError as error:
-            # This is polled, and must neither repeat itself nor cost the user a line.
+            # This is polled: report each error once, and keep the line being read.
             if str(error) not in self.errors:
-                self._complain(error)
+                self._report_error(error)
             return
         # The review screen may have carried a turn on, as far as another wait.
         for run in unfinished:

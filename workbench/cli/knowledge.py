@@ -31,7 +31,6 @@ def ingest(
     ] = False,
 ) -> None:
     """Add Markdown, text, HTML and PDF files to the knowledge base."""
-    from workbench.builtins.knowledge.base import KnowledgeBase
     from workbench.builtins.knowledge.ingesting import Ingestion
     from workbench.builtins.knowledge.passages import DOCUMENTS
 
@@ -40,8 +39,8 @@ def ingest(
     with open_workbench() as wb:
         if not wb.parts.settings.capabilities.knowledge.enabled:
             raise InputError("The knowledge base is switched off in workbench.yaml.")
-        base = wb.parts.service(KnowledgeBase)
-        outcomes = _follow(Ingestion(wb.parts, paths or (), forget=forget))
+        base = wb.parts.knowledge
+        outcomes = _follow(Ingestion(base, paths or (), forget=forget))
         if rebuild or forget:
             base.log.compact()
         index, error = None, None

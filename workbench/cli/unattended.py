@@ -1,4 +1,4 @@
-"""Commands for work that nobody watches: tasks, worker and serve."""
+"""Commands for background work: tasks, worker and serve."""
 
 import signal
 import threading
@@ -28,12 +28,8 @@ def tasks(
     ] = 50,
 ) -> None:
     """List background tasks and cron firings."""
-    from workbench.background.views import listing
-    from workbench.runs.scope import owner_of
-
     with open_workbench() as wb:
-        owner = owner_of(wb.defaults.user, wb.defaults.topic) or None
-        listed = listing(wb.parts, owner, status, limit)
+        listed = wb.tasks(status=status, limit=limit)
     emit(listed, lambda: _list(listed))
 
 
@@ -45,10 +41,7 @@ def worker(
 ) -> None:
     """Work on background tasks, alongside any other workers."""
     with _stop_signal() as stop, open_workbench(watch=True) as wb:
-        from workbench.background.serving import work
-
-        work(wb, stop, until_idle=until_idle)
-        left = [wb.parts.runner.seen(task) for task in wb.parts.journal.unfinished_tasks()]
+        left = wb.work(stop, until_idle=until_idle)
     document = {"ok": True, "unfinished": [task.id for task in left]}
     summary = (
         f"Stopped. Unfinished tasks: {len(left)}. See: workbench tasks" if left else "Stopped."
@@ -60,9 +53,9 @@ def worker(
 def serve(model: Model = None) -> None:
     """Stay up: resume parked runs, work on tasks, fire cron jobs and talk on Telegram."""
     with _stop_signal() as stop, open_workbench(model=model, watch=True) as wb:
-        from workbench.background import serving
+        from workbench.telegram.bot import open_bot
 
-        serving.serve(wb, stop)
+        wb.serve(stop, [bot] if (bot := open_bot(wb)) else [])
     emit({"ok": True}, lambda: note("Stopped."))
 
 

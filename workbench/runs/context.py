@@ -1,6 +1,5 @@
 """What a running call can do in turn. Everything is journalled below the call's own path."""
 
-import copy
 import hashlib
 import json
 import threading
@@ -65,11 +64,11 @@ class CallContext:
     def execute(self, plan: Json, variables: Mapping[str, Json] | None = None) -> Json:
         return self.agent().execute(plan, variables or {})
 
-    def about(self, subject: Json) -> Self:
+    def keyed(self, subject: Json) -> Self:
         """A context whose journalled work is recalled only for the same subject."""
         return self._at(self._below("about", subject, depth=0))
 
-    def choosing(self, choice: ModelOptions) -> Self:
+    def with_model(self, choice: ModelOptions) -> Self:
         """A context whose model calls, and sub-agents, use another model."""
         return self._at(replace(self._below("with", depth=0), choice=choice))
 
@@ -77,7 +76,7 @@ class CallContext:
         """The planner's view of a new path below this call."""
         return self._agent_for(self._below("plan"))
 
-    def pursue(self, goal: str, *, profile: str | None = None) -> Json:
+    def run_sub_agent(self, goal: str, *, profile: str | None = None) -> Json:
         """A sub-agent's answer. It has at most this call's rights, and starts no other agent."""
         scope = replace(self._below("agent"), sub_agent=True, instructions=(), notes=())
         try:
@@ -89,7 +88,7 @@ class CallContext:
             raise ToolError(f"The sub-agent gave up. {stopped}") from None
 
     @contextmanager
-    def timed(self, seconds: float) -> Iterator[Self]:
+    def timeout(self, seconds: float) -> Iterator[Self]:
         """A context whose work fails with ToolError once the time is up."""
         try:
             yield self._at(self._below("timed", depth=0).within(seconds))
@@ -114,7 +113,7 @@ class CallContext:
         wait(outcomes)
         return [_outcome(each) for each in outcomes]
 
-    def approval(self, subject: str) -> None:
+    def require_approval(self, subject: str) -> None:
         """Returns once a person has said yes. Until then the run is parked."""
         path = self._below("approval").path
         if not self.scope.run.recall(path):
@@ -128,9 +127,7 @@ class CallContext:
         self.scope.run.note("offer", name, name)
 
     def _at(self, scope: Scope) -> Self:
-        context = copy.copy(self)
-        context.scope, context._asked = scope, Counter()
-        return context
+        return type(self)(scope, self._engine, self._agent_for)
 
     def _below(self, kind: str, identity: Json = None, depth: int = 1) -> Scope:
         """A retried tool may ask for other things, so a nested call's path names what it asked."""

@@ -126,7 +126,7 @@ class _Broker:
         if not self._spec.permissions.model:
             raise self._missing("model: true")
         # A retried tool may ask other things, and must not get the replies to its earlier prompts.
-        return self._ctx.about([prompt, system]).complete(prompt, system=system)
+        return self._ctx.keyed([prompt, system]).complete(prompt, system=system)
 
     def _true_name(self, name: str) -> str:
         tool = self._catalog.get(name)

@@ -106,6 +106,13 @@ class Run:
         return self.status in ("done", "failed")
 
     @property
+    def task_status(self) -> str:
+        """The status in the words that the task tools use."""
+        if self.status == "done":
+            return "completed"
+        return "cancelled" if self.cancelled else self.status
+
+    @property
     def advice(self) -> str:
         """What a waiting run waits for, and the command that carries it on."""
         if not self.waiting:

@@ -185,15 +185,21 @@ class Runner:
         return self._lookup().staged_spec(run.waiting.subject) is None
 
     def get(self, run_id: str) -> Run:
-        return self.seen(self._journal().get(run_id))
+        return self.detect_interruption(self._journal().get(run_id))
 
     def runs(self, status: Status | None = None, limit: int = 100) -> list[Run]:
         journal = self._journal()
         stored = journal.runs(status, limit)
         if status == "waiting":
             stored += journal.runs("running", limit)
-        seen = (run for run in map(self.seen, stored) if status in (None, run.status))
-        return sorted(seen, key=lambda run: -run.created)[:limit]
+        found = (
+            run for run in map(self.detect_interruption, stored) if status in (None, run.status)
+        )
+        return sorted(found, key=lambda run: -run.created)[:limit]
+
+    def unfinished_tasks(self) -> list[Run]:
+        """Oldest first."""
+        return list(map(self.detect_interruption, self._journal().unfinished_tasks()))
 
     def cancel(self, run_id: str) -> Run:
         """Ends a run. One that another process holds stops within a moment."""
@@ -218,7 +224,7 @@ class Runner:
         finally:
             self._closing.set()
 
-    def seen(self, run: Run) -> Run:
+    def detect_interruption(self, run: Run) -> Run:
         """A run whose process died is stored as running, but waits for someone to resume it."""
         journal = self._journal()
         if run.status != "running":

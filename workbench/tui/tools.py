@@ -24,7 +24,7 @@ from workbench.tui.text.spec import grants, parameter_lines
 from workbench.tui.text.styles import BAD, FAINT, WARN, badge, concat, duration, join, plain
 from workbench.tui.widgets.pane import Pane
 from workbench.tui.widgets.views import Cells
-from workbench.wiring import Parts
+from workbench.wiring.parts import Parts
 from workbench.workspace.display import one_line, pluralize
 
 _SHOWN_CALLS = 20

@@ -1,7 +1,9 @@
+from collections.abc import Callable
 from typing import Literal
 
 from workbench.drafting.creating import create
-from workbench.wiring import Context
+from workbench.drafting.drafter import Drafter
+from workbench.runs.context import CallContext
 
 
 def tool(
@@ -10,6 +12,7 @@ def tool(
     requirements: str,
     tool_type: Literal["python", "instruction"] = "python",
     *,
-    ctx: Context,
+    ctx: CallContext,
+    drafter: Callable[[CallContext], Drafter],
 ) -> str:
-    return create(ctx.parts.drafter(ctx), name, description, requirements, tool_type)
+    return create(drafter(ctx), name, description, requirements, tool_type)

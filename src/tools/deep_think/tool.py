@@ -1,7 +1,8 @@
 from typing import Any
 
 from workbench.builtins.reasoning import deep_think
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.templates import Templates
 
 
 def tool(
@@ -11,6 +12,7 @@ def tool(
     num_branches: int = 3,
     beam_width: int = 2,
     *,
-    ctx: Context,
+    ctx: CallContext,
+    templates: Templates,
 ) -> dict[str, Any]:
-    return deep_think(task, context, max_iterations, num_branches, beam_width, ctx)
+    return deep_think(task, context, max_iterations, num_branches, beam_width, ctx, templates)

@@ -1,7 +1,9 @@
 from typing import Any, Literal
 
-from workbench.builtins.delegation import delegate_task
-from workbench.wiring import Context
+from workbench.builtins.delegation import DelegatedTask, delegate_task
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.schema import Settings
+from workbench.workspace.templates import Templates
 
 
 def tool(
@@ -15,6 +17,9 @@ def tool(
     temperature: float = 0.7,
     use_tools: bool = True,
     *,
-    ctx: Context,
+    ctx: CallContext,
+    settings: Settings,
+    templates: Templates,
 ) -> Any:
-    return delegate_task({name: value for name, value in locals().items() if name != "ctx"}, ctx)
+    fields = {name: value for name, value in locals().items() if name in DelegatedTask.model_fields}
+    return delegate_task(fields, ctx, settings, templates)

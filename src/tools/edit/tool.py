@@ -1,9 +1,16 @@
 from workbench.builtins.files.editing import edit
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.schema import Settings
 
 
 def tool(
-    path: str, old_string: str, new_string: str, replace_all: bool = False, *, ctx: Context
+    path: str,
+    old_string: str,
+    new_string: str,
+    replace_all: bool = False,
+    *,
+    ctx: CallContext,
+    settings: Settings,
 ) -> str:
     change = {"old_string": old_string, "new_string": new_string, "replace_all": replace_all}
-    return edit(path, [change], ctx)
+    return edit(path, [change], ctx, settings.capabilities.files)

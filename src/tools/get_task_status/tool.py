@@ -1,8 +1,8 @@
 from typing import Any
 
-from workbench.background.views import get_task_status
-from workbench.wiring import Context
+from workbench.background.tools import TaskTools
+from workbench.runs.context import CallContext
 
 
-def tool(task_id: str, *, ctx: Context) -> Any:
-    return get_task_status(task_id, ctx)
+def tool(task_id: str, *, ctx: CallContext, task_tools: TaskTools) -> Any:
+    return task_tools.get_task_status(task_id, ctx)

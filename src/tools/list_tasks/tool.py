@@ -1,12 +1,13 @@
 from typing import Any, Literal
 
-from workbench.background.views import list_tasks
-from workbench.wiring import Context
+from workbench.background.tools import TaskTools
+from workbench.runs.context import CallContext
 
 
 def tool(
     status: Literal["all", "running", "waiting", "completed", "failed", "cancelled"] = "all",
     *,
-    ctx: Context,
+    ctx: CallContext,
+    task_tools: TaskTools,
 ) -> list[dict[str, Any]]:
-    return list_tasks(status, ctx)
+    return task_tools.list_tasks(status, ctx)

@@ -1,6 +1,7 @@
 from workbench.builtins.files.searching import Search
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.schema import Settings
 
 
-def tool(path: str = ".", *, ctx: Context) -> list[str]:
-    return Search(ctx).ls(path)
+def tool(path: str = ".", *, ctx: CallContext, settings: Settings) -> list[str]:
+    return Search(ctx, settings.capabilities.files).ls(path)

@@ -1,6 +1,7 @@
 from workbench.builtins.memory.bank import Bank
-from workbench.wiring import Context
+from workbench.builtins.memory.stores import MemoryStores
+from workbench.runs.context import CallContext
 
 
-def tool(path: str, content: str, *, ctx: Context) -> str:
-    return Bank(ctx).write(path, content, append=True)
+def tool(path: str, content: str, *, ctx: CallContext, memory: MemoryStores) -> str:
+    return Bank(memory, ctx.scope).write(path, content, append=True)

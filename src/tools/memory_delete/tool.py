@@ -1,6 +1,7 @@
 from workbench.builtins.memory.bank import Bank
-from workbench.wiring import Context
+from workbench.builtins.memory.stores import MemoryStores
+from workbench.runs.context import CallContext
 
 
-def tool(path: str, *, ctx: Context) -> str:
-    return Bank(ctx).delete(path)
+def tool(path: str, *, ctx: CallContext, memory: MemoryStores) -> str:
+    return Bank(memory, ctx.scope).delete(path)

@@ -1,7 +1,8 @@
 from typing import NotRequired, TypedDict
 
 from workbench.builtins.files.editing import edit
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.schema import Settings
 
 
 class Edit(TypedDict):
@@ -10,5 +11,5 @@ class Edit(TypedDict):
     replace_all: NotRequired[bool]
 
 
-def tool(path: str, edits: list[Edit], *, ctx: Context) -> str:
-    return edit(path, edits, ctx)
+def tool(path: str, edits: list[Edit], *, ctx: CallContext, settings: Settings) -> str:
+    return edit(path, edits, ctx, settings.capabilities.files)

@@ -1,8 +1,8 @@
 from typing import Any
 
-from workbench.builtins.planning import plans
-from workbench.wiring import Context
+from workbench.builtins.planning import PlanTools
+from workbench.runs.context import CallContext
 
 
-def tool(goal: str, *, ctx: Context) -> Any:
-    return plans.create(goal, ctx)
+def tool(goal: str, *, ctx: CallContext, plan_tools: PlanTools) -> Any:
+    return plan_tools.create(goal, ctx)

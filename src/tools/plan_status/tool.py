@@ -1,8 +1,8 @@
 from typing import Any
 
-from workbench.builtins.planning import plans
-from workbench.wiring import Context
+from workbench.builtins.planning import PlanTools
+from workbench.runs.context import CallContext
 
 
-def tool(plan_id: str | None = None, *, ctx: Context) -> Any:
-    return plans.status(plan_id, ctx)
+def tool(plan_id: str | None = None, *, ctx: CallContext, plan_tools: PlanTools) -> Any:
+    return plan_tools.status(plan_id, ctx)

@@ -1,8 +1,11 @@
 from typing import Any
 
+from workbench.builtins.knowledge.base import KnowledgeBase
 from workbench.builtins.knowledge.tools import query
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 
 
-def tool(question: str, k: int = 4, *, ctx: Context) -> list[dict[str, Any]]:
-    return query(question, k, ctx)
+def tool(
+    question: str, k: int = 4, *, ctx: CallContext, knowledge: KnowledgeBase
+) -> list[dict[str, Any]]:
+    return query(question, k, ctx, knowledge)

@@ -1,6 +1,9 @@
 from workbench.builtins.files.editing import read
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.schema import Settings
 
 
-def tool(path: str, offset: int = 1, limit: int | None = None, *, ctx: Context) -> str:
-    return read(path, offset, limit, ctx)
+def tool(
+    path: str, offset: int = 1, limit: int | None = None, *, ctx: CallContext, settings: Settings
+) -> str:
+    return read(path, offset, limit, ctx, settings.capabilities.files)

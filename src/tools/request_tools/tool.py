@@ -1,6 +1,25 @@
-from workbench.builtins.requesting import request_tools
-from workbench.wiring import Context
+from workbench.catalog.registry import Catalog
+from workbench.catalog.search import Finder
+from workbench.errors import ToolError
+from workbench.runs.context import CallContext
+from workbench.runs.lookup import ToolLookup
+
+MAX_RESULTS = 20
 
 
-def tool(query: str, k: int = 5, *, ctx: Context) -> list[dict[str, str]]:
-    return request_tools(query, k, ctx)
+def tool(
+    query: str,
+    k: int = 5,
+    *,
+    ctx: CallContext,
+    catalog: Catalog,
+    finder: Finder,
+    lookup: ToolLookup,
+) -> list[dict[str, str]]:
+    if not 1 <= k <= MAX_RESULTS:
+        raise ToolError(f"k must be from 1 to {MAX_RESULTS}, not {k}.")
+    live = (each for each in finder.search(query, k=len(catalog.tools())) if each.state == "live")
+    found = [each for each in live if lookup.allows(each.name, ctx.scope)][:k]
+    for each in found:
+        ctx.offer(each.name)
+    return [{"name": each.name, "description": each.description} for each in found]

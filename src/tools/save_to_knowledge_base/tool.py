@@ -1,8 +1,14 @@
+from workbench.builtins.knowledge.base import KnowledgeBase
 from workbench.builtins.knowledge.tools import save
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 
 
 def tool(
-    content: str, source: str = "agent", tags: list[str] | None = None, *, ctx: Context
+    content: str,
+    source: str = "agent",
+    tags: list[str] | None = None,
+    *,
+    ctx: CallContext,
+    knowledge: KnowledgeBase,
 ) -> str:
-    return save(content, source, tags or [], ctx)
+    return save(content, source, tags or [], ctx, knowledge)

@@ -1,7 +1,16 @@
+from collections.abc import Callable
+
+from workbench.drafting.drafter import Drafter
 from workbench.drafting.improving import improve
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 
 
-def tool(error_summary: str, context: str = "", *, ctx: Context) -> str:
-    forge = ctx.parts.drafter(ctx)
+def tool(
+    error_summary: str,
+    context: str = "",
+    *,
+    ctx: CallContext,
+    drafter: Callable[[CallContext], Drafter],
+) -> str:
+    forge = drafter(ctx)
     return improve(forge, error_summary, context).summary(forge)

@@ -1,7 +1,7 @@
 from typing import Any, Literal
 
 from workbench.background.inbox import Inboxes
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 
 
 def tool(
@@ -9,6 +9,7 @@ def tool(
     message: str,
     priority: Literal["high", "normal", "low"] = "normal",
     *,
-    ctx: Context,
+    ctx: CallContext,
+    inboxes: Inboxes,
 ) -> Any:
-    return ctx.parts.service(Inboxes).send(target_agent, message, priority, ctx)
+    return inboxes.send(target_agent, message, priority, ctx)

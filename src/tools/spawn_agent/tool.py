@@ -1,7 +1,7 @@
 from typing import Any
 
-from workbench.background.views import spawn_agent
-from workbench.wiring import Context
+from workbench.background.tools import TaskStarter
+from workbench.runs.context import CallContext
 
 
 def tool(
@@ -10,6 +10,7 @@ def tool(
     model: str | None = None,
     tools: list[str] | None = None,
     *,
-    ctx: Context,
+    ctx: CallContext,
+    task_starter: TaskStarter,
 ) -> Any:
-    return spawn_agent(task, context, model, tools, ctx)
+    return task_starter.spawn_agent(task, context, model, tools, ctx)

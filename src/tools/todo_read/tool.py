@@ -1,12 +1,13 @@
 from typing import Literal
 
-from workbench.builtins.todo import Todos
-from workbench.wiring import Context
+from workbench.builtins.todo import TodoStore
+from workbench.runs.context import CallContext
 
 
 def tool(
     status_filter: Literal["pending", "in_progress", "completed", "cancelled"] | None = None,
     *,
-    ctx: Context,
+    ctx: CallContext,
+    todo_store: TodoStore,
 ) -> list[dict[str, str]]:
-    return ctx.parts.service(Todos).read(ctx.scope, status_filter)
+    return todo_store.read(ctx.scope, status_filter)

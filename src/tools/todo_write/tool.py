@@ -1,7 +1,7 @@
 from typing import Literal, NotRequired, TypedDict
 
-from workbench.builtins.todo import Todos
-from workbench.wiring import Context
+from workbench.builtins.todo import TodoStore
+from workbench.runs.context import CallContext
 
 
 class Todo(TypedDict):
@@ -10,5 +10,5 @@ class Todo(TypedDict):
     id: NotRequired[str | int]
 
 
-def tool(todos: list[Todo], *, ctx: Context) -> list[dict[str, str]]:
-    return ctx.parts.service(Todos).replace(ctx.scope, todos)
+def tool(todos: list[Todo], *, ctx: CallContext, todo_store: TodoStore) -> list[dict[str, str]]:
+    return todo_store.replace(ctx.scope, todos)

@@ -1,6 +1,7 @@
 from workbench.builtins.web.fetching import fetch
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.schema import Settings
 
 
-def tool(url: str, *, ctx: Context) -> str:
-    return fetch(url, ctx)
+def tool(url: str, *, ctx: CallContext, settings: Settings) -> str:
+    return fetch(url, ctx, settings.capabilities.web)

@@ -1,6 +1,16 @@
+from collections.abc import Callable, Mapping
+
 from workbench.builtins.web.searching import search
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.schema import Settings
 
 
-def tool(query: str, max_results: int = 5, *, ctx: Context) -> list[dict[str, str]]:
-    return search(query, max_results, ctx)
+def tool(
+    query: str,
+    max_results: int = 5,
+    *,
+    ctx: CallContext,
+    settings: Settings,
+    variables: Callable[[], Mapping[str, str]],
+) -> list[dict[str, str]]:
+    return search(query, max_results, ctx, settings.capabilities.web, variables())

@@ -1,6 +1,7 @@
 from workbench.builtins.files.editing import write
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.schema import Settings
 
 
-def tool(path: str, content: str, *, ctx: Context) -> str:
-    return write(path, content, ctx)
+def tool(path: str, content: str, *, ctx: CallContext, settings: Settings) -> str:
+    return write(path, content, ctx, settings.capabilities.files)

@@ -13,7 +13,8 @@ from workbench.builtins.files.place import Place, shown
 from workbench.builtins.files.root import Root
 from workbench.builtins.files.walking import Found, walk
 from workbench.errors import ToolError
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.workspace.settings.capabilities import FilesSettings
 
 T = TypeVar("T")
 
@@ -21,9 +22,9 @@ T = TypeVar("T")
 class Search:
     """One call, with its bounds on time and results."""
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: CallContext, settings: FilesSettings) -> None:
         self._ctx, self._root = ctx, Root.of(ctx.scope)
-        self._settings = ctx.parts.settings.capabilities.files
+        self._settings = settings
         self._deadline = time.monotonic() + self._settings.timeout_seconds
         self._unread: list[dict[str, str | int]] = []
 

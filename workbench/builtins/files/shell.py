@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from workbench.builtins.files.denying import denied_in
 from workbench.errors import ToolError
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
+from workbench.sandbox.sandbox import Sandbox
 from workbench.workspace.permissions import Permissions
+from workbench.workspace.settings.capabilities import FilesSettings
 
 MAX_BYTES = 100_000
 """Linux takes at most 128 KB in one argument."""
@@ -14,10 +16,11 @@ _TAIL = 4000
 _SETTING = "capabilities.files.denied_commands"
 
 
-def bash(command: str, ctx: Context) -> dict[str, str]:
-    settings = ctx.parts.settings.capabilities.files
+def bash(
+    command: str, ctx: CallContext, settings: FilesSettings, sandbox: Sandbox
+) -> dict[str, str]:
     _check(command, settings.denied_commands)
-    finished = ctx.parts.sandbox.command(
+    finished = sandbox.command(
         ["env", *_stand_ins(settings.denied_commands), "bash", "-c", "--", command],
         Permissions(files="write", network=settings.network),
         files=ctx.scope.files,

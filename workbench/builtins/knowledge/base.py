@@ -2,16 +2,19 @@
 
 import threading
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 from planner.protocols import Json
-from workbench.builtins.knowledge.index import Index, IndexUnavailableError, Progress, align
+from workbench.builtins.knowledge.index import Index, IndexUnavailableError, Progress, Store, align
 from workbench.builtins.knowledge.log import Log
 from workbench.builtins.knowledge.passages import DOCUMENTS, Passages, notes_index
 from workbench.builtins.knowledge.stores import open_store
 from workbench.builtins.knowledge.summary import folder_of
 from workbench.errors import ModelError
-from workbench.wiring import Parts
+from workbench.models.embedding import Embedder
+from workbench.workspace.paths import Workspace
+from workbench.workspace.settings.capabilities import KnowledgeSettings
 
 _CANDIDATES = 100
 _WORDS_SHARE = 0.4
@@ -20,17 +23,25 @@ _UNRELATED = 0.15
 
 
 class KnowledgeBase:
-    """Built with `parts.service`. Thread-safe."""
+    """Thread-safe."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        parts.workspace.state_folder()
-        self.log = Log(folder_of(parts.workspace), parts.notify)
-        self._passages = Passages(parts.settings.capabilities.knowledge.passage_size)
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: KnowledgeSettings,
+        embedder: Callable[[], Embedder | None],
+        variables: Mapping[str, str],
+        notify: Callable[[str], None],
+    ) -> None:
+        self.workspace, self.settings = workspace, settings
+        self._embedder, self._variables, self._notify = embedder, variables, notify
+        workspace.state_folder()
+        self.log = Log(folder_of(workspace), notify)
+        self._passages = Passages(settings.passage_size)
         self._lock = threading.Lock()
 
     def search(
-        self, question: str, k: int, owner: str, progress: Progress, warn: Callable[[str], None]
+        self, question: str, k: int, owner: str, progress: Progress
     ) -> list[Mapping[str, Json]]:
         """The best passages of the documents and of this owner's notes."""
         names = {DOCUMENTS, notes_index(owner)}
@@ -43,7 +54,7 @@ class KnowledgeBase:
             try:
                 cosines = self._cosines(question, {p.index for p in visible.values()}, progress)
             except (IndexUnavailableError, ModelError) as error:
-                warn(f"The knowledge base is searched by its words alone. {error}")
+                self._notify(f"The knowledge base is searched by its words alone. {error}")
                 cosines = {}
         meanings = {key: cosines[p.id] for key, p in visible.items() if p.id in cosines}
         # Copies of one text would crowd out the rest.
@@ -62,7 +73,7 @@ class KnowledgeBase:
         Raises IndexUnavailableError or ModelError.
         """
         with self._lock:
-            if not (store := self._parts.service(open_store)):
+            if not (store := self._store):
                 return None
             self._passages.follow(self.log.entries())
             if rebuild:
@@ -72,20 +83,29 @@ class KnowledgeBase:
                 self._aligned(name, len(vector), progress)
             return store.name
 
+    def close(self) -> None:
+        if store := vars(self).get("_store"):
+            store.close()
+
+    @cached_property
+    def _store(self) -> Store | None:
+        return open_store(self.workspace, self.settings, self._embedder, self._variables)
+
     def _cosines(self, question: str, names: set[str], progress: Progress) -> dict[int, float]:
         cosines: dict[int, float] = {}
-        if self._parts.service(open_store):
+        if self._store:
             vector = self._embed(question)
             for name in sorted(names):
                 cosines |= self._aligned(name, len(vector), progress).nearest(vector, _CANDIDATES)
         return cosines
 
     def _embed(self, text: str) -> Any:
-        assert self._parts.embedder
-        return self._parts.embedder.embed([text])[0]
+        embedder = self._embedder()
+        assert embedder
+        return embedder.embed([text])[0]
 
     def _aligned(self, name: str, width: int, progress: Progress) -> Index:
-        store, embedder = self._parts.service(open_store), self._parts.embedder
+        store, embedder = self._store, self._embedder()
         assert store and embedder
         index = store.index(name)
         align(index, self._passages.contents(name), embedder, width, progress)

@@ -13,7 +13,6 @@ from workbench.builtins.knowledge.formats import READERS
 from workbench.builtins.knowledge.records import Document, Piece, Removal
 from workbench.builtins.knowledge.splitting import split
 from workbench.errors import InputError
-from workbench.wiring import Parts
 from workbench.workspace.loading.text import FileError
 
 Change = Literal["added", "updated", "unchanged", "removed", "skipped", "failed"]
@@ -30,10 +29,10 @@ class Outcome:
 class Ingestion:
     """Each file is stored before the next is read, so an interrupted ingestion keeps its work."""
 
-    def __init__(self, parts: Parts, paths: Sequence[Path], *, forget: bool = False) -> None:
-        self._root = parts.workspace.root
-        self._settings = parts.settings.capabilities.knowledge
-        self._log = parts.service(KnowledgeBase).log
+    def __init__(self, base: KnowledgeBase, paths: Sequence[Path], *, forget: bool = False) -> None:
+        self._root = base.workspace.root
+        self._settings = base.settings
+        self._log = base.log
         entries = self._log.entries().values()
         self._known = {self._root / e.path: e for e in entries if isinstance(e, Document)}
         self._files: dict[Path, Outcome | None] = {}

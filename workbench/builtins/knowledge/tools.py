@@ -9,7 +9,7 @@ from workbench.builtins.knowledge.index import IndexUnavailableError
 from workbench.builtins.knowledge.passages import notes_index
 from workbench.builtins.knowledge.records import Note
 from workbench.errors import ModelError, ToolError
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 
 MOST_RESULTS = 10
 MAX_CONTENT = 100_000
@@ -18,7 +18,9 @@ MAX_LABEL = 500
 MAX_TAGS = 20
 
 
-def save(content: str, source: str, tags: Sequence[str], ctx: Context) -> str:
+def save(
+    content: str, source: str, tags: Sequence[str], ctx: CallContext, base: KnowledgeBase
+) -> str:
     tags = list(dict.fromkeys(tag.strip() for tag in tags if tag.strip()))
     if not content.strip():
         raise ToolError("The content is empty. Give the fact or note to save.")
@@ -29,7 +31,6 @@ def save(content: str, source: str, tags: Sequence[str], ctx: Context) -> str:
             f"Give at most {MAX_TAGS} tags. The source, and the tags together, hold up to "
             f"{MAX_LABEL} characters each."
         )
-    base = ctx.parts.service(KnowledgeBase)
     source = source.strip() or "agent"
     note = Note(owner=ctx.scope.owner, source=source, tags=tags, content=content.strip())
     if note.key in base.log.entries():
@@ -42,19 +43,16 @@ def save(content: str, source: str, tags: Sequence[str], ctx: Context) -> str:
     return "Saved to the knowledge base."
 
 
-def query(question: str, k: int, ctx: Context) -> list[dict[str, Json]]:
+def query(question: str, k: int, ctx: CallContext, base: KnowledgeBase) -> list[dict[str, Json]]:
     if not question.strip():
         raise ToolError("The question is empty. Say what to search for.")
     if not 1 <= k <= MOST_RESULTS:
         raise ToolError(f"k must be from 1 to {MOST_RESULTS}, not {k}.")
-    base = ctx.parts.service(KnowledgeBase)
-    found = base.search(
-        question[:MAX_QUESTION], k, ctx.scope.owner, partial(_progress, ctx), ctx.parts.notify
-    )
+    found = base.search(question[:MAX_QUESTION], k, ctx.scope.owner, partial(_progress, ctx))
     return [dict(result) for result in found]
 
 
-def _progress(ctx: Context, done: int, total: int) -> None:
+def _progress(ctx: CallContext, done: int, total: int) -> None:
     """A call may have a whole index to build, so it is shown and can be cancelled."""
     if done < total:
         ctx.scope.check()

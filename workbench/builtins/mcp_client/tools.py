@@ -5,9 +5,10 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planner.names import canonical
@@ -15,8 +16,8 @@ from planner.protocols import Json
 from workbench.catalog.spec import Tool, ToolSpec
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
-from workbench.wiring import Parts
 from workbench.workspace.permissions import Permissions
+from workbench.workspace.settings.schema import Settings
 
 if TYPE_CHECKING:
     from workbench.builtins.mcp_client.connection import Connection, Offer
@@ -29,8 +30,15 @@ _LONGEST_DESCRIPTION = 4096
 
 
 class RemoteTools:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(
+        self,
+        root: Path,
+        settings: Settings,
+        variables: Mapping[str, str],
+        is_reserved: Callable[[str], bool],
+    ) -> None:
+        self._root, self._settings = root, settings
+        self._variables, self._is_reserved = variables, is_reserved
         self._lock = threading.Lock()
         self._closers = ExitStack()
         self._connections: list[Connection] | None = None
@@ -67,9 +75,9 @@ class RemoteTools:
             self._closers.close()
 
     def _open(self) -> "list[Connection]":
-        named = self._parts.settings.mcp_servers
+        named = self._settings.mcp_servers
         servers = {name: server for name, server in named.items() if server.enabled}
-        root = self._parts.workspace.root
+        root = self._root
         own = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
         callers = os.environ.get(CALLERS, "").split()
         if not servers or own in callers:
@@ -83,7 +91,7 @@ class RemoteTools:
         self._closers.callback(portal.call, portal.stop, True)
         marks = {CALLERS: " ".join([*callers, own])}
         return [
-            Connection(name, Endpoint(server, root, self._parts.variables(), marks), portal)
+            Connection(name, Endpoint(server, root, self._variables, marks), portal)
             for name, server in servers.items()
         ]
 
@@ -103,7 +111,7 @@ class RemoteTools:
                 )
                 continue
             tool = _tool(ours, offered[name], connection)
-            if canonical(ours) in self._routes or self._parts.catalog.reserved(ours):
+            if canonical(ours) in self._routes or self._is_reserved(ours):
                 problem = f"Another tool is named '{ours}'. Set {where}.prefix or {where}.tools."
                 yield replace(tool, state="broken", problem=problem, spec=None)
             else:

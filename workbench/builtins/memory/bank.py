@@ -5,15 +5,15 @@ import re
 from planner.names import did_you_mean
 from workbench.builtins.memory.folders import INDEX, WORKING
 from workbench.builtins.memory.paths import checked, file_path, folded
-from workbench.builtins.memory.stores import open_store
+from workbench.builtins.memory.stores import MemoryStores
 from workbench.errors import ToolError
-from workbench.wiring import Context
+from workbench.runs.scope import Scope
 
 
 class Bank:
-    def __init__(self, ctx: Context) -> None:
-        self._settings = ctx.parts.settings.capabilities.memory
-        self._store = open_store(ctx.parts, ctx.scope)
+    def __init__(self, stores: MemoryStores, scope: Scope) -> None:
+        self._settings = stores.settings
+        self._store = stores.open(scope)
 
     def paths(self, folder: str) -> list[str]:
         wanted = list(map(folded, checked(folder)))

@@ -1,17 +1,17 @@
 """What memory adds to every prompt, within the line budget."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from planner.protocols import Passage
 from workbench.builtins.memory.folders import CORE, INDEX, WORKING, memory_folder
-from workbench.builtins.memory.stores import Store, open_store
+from workbench.builtins.memory.stores import MemoryStores, Store
 from workbench.errors import ToolError
 from workbench.runs.scope import Scope
-from workbench.wiring import Parts
 from workbench.workspace.loading.text import read_text
+from workbench.workspace.paths import Workspace
+from workbench.workspace.templates import Templates
 
 LINE_WIDTH = 200
 """A longer line counts as several, or one line could fill the prompt."""
@@ -27,50 +27,45 @@ class _File:
         return sum(map(_cost, self.lines))
 
 
-class _Warnings:
-    """Memory is read again for each prompt, and a person needs telling only once."""
-
-    def __init__(self, parts: Parts) -> None:
-        self.once = functools.cache(parts.notify)
-
-
-def passages(parts: Parts, scope: Scope) -> tuple[list[Passage], list[Passage]]:
+def passages(
+    stores: MemoryStores, templates: Templates, warn: Callable[[str], None], scope: Scope
+) -> tuple[list[Passage], list[Passage]]:
     """A person's core identity, as instructions, and the agent's own files, as notes."""
-    settings = parts.settings.capabilities.memory
-    if not (parts.settings.builtins and settings.enabled):
-        return [], []
+    settings = stores.settings
     # Identity is served first, so that the agent cannot crowd it out with notes.
     left, identity = settings.auto_load_max_lines, []
-    for file in _identity(parts, scope):
+    for file in _identity(stores.workspace, scope):
         if file.cost > left:
             setting = "capabilities.memory.auto_load_max_lines"
-            parts.service(_Warnings).once(f"{file.path} is cut short in prompts. Raise {setting}.")
-        identity.append(_passage(parts, "identity", file, left))
+            warn(f"{file.path} is cut short in prompts. Raise {setting}.")
+        identity.append(_passage(templates, "identity", file, left))
         left = max(0, left - file.cost)
     if not settings.auto_load_on_turn:
         return identity, []
-    store = open_store(parts, scope)
-    files = [_note(parts, store, path) for path in (INDEX, WORKING)]
+    store = stores.open(scope)
+    files = [_note(store, path, warn) for path in (INDEX, WORKING)]
     # Each has half of the rest, and what the other does not need.
     first = min(files[0].cost, max((left + 1) // 2, left - files[1].cost))
     shares = zip(files, (first, left - first), strict=True)
-    return identity, [_passage(parts, "note", file, share) for file, share in shares if file.lines]
+    return identity, [
+        _passage(templates, "note", file, share) for file, share in shares if file.lines
+    ]
 
 
-def _identity(parts: Parts, scope: Scope) -> Iterator[_File]:
+def _identity(workspace: Workspace, scope: Scope) -> Iterator[_File]:
     """Everyone's, then this user's."""
     owners = ((None, None), (scope.user, scope.topic))
-    for folder in dict.fromkeys(memory_folder(parts.workspace, *owner) for owner in owners):
+    for folder in dict.fromkeys(memory_folder(workspace, *owner) for owner in owners):
         for path in sorted(filter(_is_prose, (folder / CORE).glob("*"))):
             if (file := _file(f"{CORE}/{path.name}", read_text(path))).lines:
                 yield file
 
 
-def _note(parts: Parts, store: Store, path: str) -> _File:
+def _note(store: Store, path: str, warn: Callable[[str], None]) -> _File:
     try:
         return _file(path, store.read(path) or "")
     except ToolError as error:
-        parts.service(_Warnings).once(f"A memory file is left out of prompts: {error}")
+        warn(f"A memory file is left out of prompts: {error}")
         return _File(path, [])
 
 
@@ -86,7 +81,7 @@ def _cost(line: str) -> int:
     return max(1, -(-len(line) // LINE_WIDTH))
 
 
-def _passage(parts: Parts, template: str, file: _File, budget: int) -> Passage:
+def _passage(templates: Templates, template: str, file: _File, budget: int) -> Passage:
     kept = []
     left = budget
     for line in file.lines:
@@ -94,7 +89,7 @@ def _passage(parts: Parts, template: str, file: _File, budget: int) -> Passage:
             break
         kept.append(line[: left * LINE_WIDTH])
         left -= _cost(line)
-    rendered = parts.templates.render(
+    rendered = templates.render(
         f"memory/{template}.j2", path=file.path, lines=kept, cut=file.cost > budget
     )
     title, _, text = rendered.rstrip().partition("\n")

@@ -1,7 +1,7 @@
 """The two places that a memory can be kept in. Neither knows its rules."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
@@ -12,10 +12,10 @@ from workbench.builtins.memory.folders import memory_folder
 from workbench.builtins.memory.paths import is_name, is_reserved
 from workbench.errors import InputError
 from workbench.runs.scope import Scope
-from workbench.wiring import Parts
 from workbench.workspace.database import Database, Migration
 from workbench.workspace.loading.text import MAX_BYTES
 from workbench.workspace.paths import Workspace
+from workbench.workspace.settings.capabilities import MemorySettings
 
 FORMAT = 1
 _FORMAT_FILE = ".format"
@@ -120,17 +120,22 @@ class DatabaseStore:
         )
 
 
-class MemoryDatabase:
-    """The connection that every user's store shares."""
+class MemoryStores:
+    """Gives each user and topic its store."""
 
-    def __init__(self, parts: Parts) -> None:
-        file = parts.workspace.state_folder() / "memory.db"
-        self.database = Database.open(file, parts.database_url, "memory", MIGRATIONS)
-        self.close = self.database.close
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: MemorySettings,
+        database: Callable[[], Database],
+        *,
+        shared: bool,
+    ) -> None:
+        """`shared` says that the workspace has a database server."""
+        self.workspace, self.settings, self._database = workspace, settings, database
+        self._backend = settings.backend or ("database" if shared else "filesystem")
 
-
-def open_store(parts: Parts, scope: Scope) -> Store:
-    usual = "database" if parts.database_url else "filesystem"
-    if (parts.settings.capabilities.memory.backend or usual) == "database":
-        return DatabaseStore(parts.service(MemoryDatabase).database, scope.owner)
-    return FolderStore(parts.workspace, memory_folder(parts.workspace, scope.user, scope.topic))
+    def open(self, scope: Scope) -> Store:
+        if self._backend == "database":
+            return DatabaseStore(self._database(), scope.owner)
+        return FolderStore(self.workspace, memory_folder(self.workspace, scope.user, scope.topic))

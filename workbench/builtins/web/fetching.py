@@ -12,7 +12,7 @@ from workbench.builtins.web.addresses import is_listed, is_public
 from workbench.builtins.web.pages import page_text
 from workbench.builtins.web.transfer import HEADERS, body_of, in_time
 from workbench.errors import ToolError
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 from workbench.workspace.settings.capabilities import WebSettings
 
 _PORTS = {"http": 80, "https": 443}
@@ -20,8 +20,7 @@ _ACCEPT = "text/html, application/json, text/*;q=0.9, */*;q=0.1"
 _EXCERPT = 300
 
 
-def fetch(url: str, ctx: Context) -> str:
-    settings = ctx.parts.settings.capabilities.web
+def fetch(url: str, ctx: CallContext, settings: WebSettings) -> str:
     text = url.strip()
     # People and models often leave the scheme out.
     first = _parsed(f"https://{text}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", text) else text)

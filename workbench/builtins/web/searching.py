@@ -13,21 +13,22 @@ from workbench.builtins.web.providers.searxng import SEARXNG
 from workbench.builtins.web.providers.tavily import TAVILY
 from workbench.builtins.web.transfer import HEADERS, in_time
 from workbench.errors import ToolError
-from workbench.wiring import Context
+from workbench.runs.context import CallContext
 from workbench.workspace.settings.capabilities import WebSettings
 
 PROVIDERS = {"brave": BRAVE, "tavily": TAVILY, "searxng": SEARXNG, "duckduckgo": DUCKDUCKGO}
 MOST = 20
 
 
-def search(text: str, count: int, ctx: Context) -> list[dict[str, str]]:
+def search(
+    text: str, count: int, ctx: CallContext, settings: WebSettings, variables: Mapping[str, str]
+) -> list[dict[str, str]]:
     if not text.strip():
         raise ToolError("The query is empty. Say what to search for.")
     if re.search("[\ud800-\udfff]", text):
         raise ToolError("The query holds a broken character. Send it as valid Unicode.")
     if not 1 <= count <= MOST:
         raise ToolError(f"max_results must be from 1 to {MOST}, not {count}.")
-    settings, variables = ctx.parts.settings.capabilities.web, ctx.parts.variables()
     provider = _provider(settings, variables)
     url, key = _url(provider, settings, variables), _key(provider, variables)
     headers = {**HEADERS, "Accept": "application/json"}

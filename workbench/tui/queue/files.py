@@ -13,7 +13,7 @@ from workbench.tui.text.code import GateFinding, file_lines, finding_lines, text
 from workbench.tui.text.lines import BLANK, Line, heading, prose
 from workbench.tui.text.markdown import render_markdown
 from workbench.tui.text.styles import BAD, FAINT, WARN, concat, join, plain
-from workbench.wiring import Parts
+from workbench.wiring.parts import Parts
 
 _FIRST = ("tool.py", "plan.json", "skill.md", "test_tool.py")
 _NAMED = 12

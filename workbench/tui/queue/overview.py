@@ -14,7 +14,7 @@ from workbench.tui.text.code import finding_lines
 from workbench.tui.text.lines import BLANK, LABEL_WIDTH, Line, fact, facts
 from workbench.tui.text.spec import grants
 from workbench.tui.text.styles import ALARM, FAINT, WARN, badge, concat, join, keys, plain
-from workbench.wiring import Parts
+from workbench.wiring.parts import Parts
 from workbench.workspace.display import one_line
 
 _ORIGINS = {

@@ -1,4 +1,4 @@
-"""Moves messages between the mailbag and the Bot API, by long polling."""
+"""Moves messages between the message store and the Bot API, by long polling."""
 
 import asyncio
 import base64
@@ -12,14 +12,14 @@ from datetime import timedelta
 from telegram import Bot, Update
 from telegram.error import BadRequest, Forbidden, InvalidToken, RetryAfter
 
-from workbench.chat.telegram.mailbag import Mailbag, Received, Unsent
 from workbench.errors import InputError, LeaseTakenError
+from workbench.telegram.store import IncomingMessage, MessageStore, OutgoingMessage
 from workbench.workspace.database import Database
 from workbench.workspace.settings.background import TelegramSettings
 
 _LONG_POLL = timedelta(seconds=25)
 _TICK_SECONDS = 0.1
-_LONGEST_PAUSE = 60
+_MAX_PAUSE = 60
 # The token is part of every URL, and these log URLs.
 _LOGGERS = (
     "httpx",
@@ -29,27 +29,31 @@ _LOGGERS = (
 )
 
 
-class Carrier:
+class Poller:
     def __init__(
-        self, token: str, settings: TelegramSettings, mail: Mailbag, notify: Callable[[str], None]
+        self,
+        token: str,
+        settings: TelegramSettings,
+        store: MessageStore,
+        notify: Callable[[str], None],
     ) -> None:
-        self._token, self._settings, self._mail = token, settings, mail
-        self._say = notify
-        self.on_duty = threading.Event()
-        """This server, among those that share the database, is the one that talks."""
+        self._token, self._settings, self._store = token, settings, store
+        self._notify_raw = notify
+        self.active = threading.Event()
+        """Set while this server, of those that share the database, holds the poller lease."""
         self._stop, self._tried = threading.Event(), threading.Event()
         self._sending = asyncio.Lock()
         self._refused = False
-        self._trouble = ""
+        self._last_error = ""
         self._pause = 1.0
-        self._strangers: set[int] = set()
+        self._ignored_users: set[int] = set()
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def connect(self) -> Iterator[None]:
         """Raises InputError if Telegram refuses the token. Any other failure is tried again."""
         loggers = [logging.getLogger(name) for name in _LOGGERS]
         for logger in loggers:
-            logger.addFilter(self._censor)
+            logger.addFilter(self._redact_log)
         thread = threading.Thread(target=lambda: asyncio.run(self._until_stopped()), daemon=True)
         thread.start()
         try:
@@ -64,23 +68,23 @@ class Carrier:
             self._stop.set()
             thread.join()
             for logger in loggers:
-                logger.removeFilter(self._censor)
+                logger.removeFilter(self._redact_log)
 
     async def _until_stopped(self) -> None:
-        work = asyncio.create_task(self._keep_carrying())
+        work = asyncio.create_task(self._poll_with_retries())
         while not self._stop.is_set():
             await asyncio.sleep(_TICK_SECONDS)
-        # A message that is cut off on its way may arrive, and would be sent again.
+        # Waits for a send in progress: if cancelled, it could arrive and be sent again.
         await self._sending.acquire()
         # The HTTP library can swallow a cancellation that lands as it connects.
         while not work.done():
             work.cancel()
             await asyncio.wait([work], timeout=_TICK_SECONDS)
 
-    async def _keep_carrying(self) -> None:
+    async def _poll_with_retries(self) -> None:
         while True:
             try:
-                await self._carry()
+                await self._poll()
             except LeaseTakenError:
                 self._report("Another server talks on Telegram. This one stands by.")
                 self._pause = 1
@@ -88,26 +92,26 @@ class Carrier:
                 self._refused = isinstance(error, InvalidToken)
                 if self._tried.is_set() or not self._refused:
                     self._report(f"Telegram cannot be used: {error}. Trying again.")
-                self._pause = max(self._pause, _asked_pause(error))
+                self._pause = max(self._pause, _retry_after(error))
             self._tried.set()
             await asyncio.sleep(self._pause)
-            self._pause = min(self._pause * 2, _LONGEST_PAUSE)
+            self._pause = min(self._pause * 2, _MAX_PAUSE)
 
-    async def _carry(self) -> None:
+    async def _poll(self) -> None:
         url = self._settings.api_url.rstrip("/")
-        with self._mail.sole_carrier() as lease:
+        with self._store.poller_lease() as lease:
             async with Bot(self._token, f"{url}/bot", f"{url}/file/bot") as bot:
-                if not self._trouble.startswith("Telegram"):
+                if not self._last_error.startswith("Telegram"):
                     self._notify(f"Talking on Telegram as @{bot.username}.")
                 self._tried.set()
-                self.on_duty.set()
+                self.active.set()
                 both = [
                     asyncio.create_task(job) for job in (self._fetch(bot, lease), self._send(bot))
                 ]
                 try:
                     await asyncio.gather(*both)
                 finally:
-                    self.on_duty.clear()
+                    self.active.clear()
                     for job in both:
                         job.cancel()
 
@@ -120,7 +124,7 @@ class Carrier:
                 await self._receive(update)
                 # Telegram forgets what is below the offset, so it moves only after the storing.
                 offset = update.update_id + 1
-            self._trouble, self._pause = "", 1
+            self._last_error, self._pause = "", 1
 
     async def _receive(self, update: Update) -> None:
         message = update.message
@@ -128,8 +132,8 @@ class Carrier:
         if not message or not message.from_user or message.chat.type != "private":
             return
         if (user := message.from_user.id) not in self._settings.allowed_users:
-            if user not in self._strangers:
-                self._strangers.add(user)
+            if user not in self._ignored_users:
+                self._ignored_users.add(user)
                 self._notify(
                     f"Ignoring Telegram user {user}, who is not in telegram.allowed_users."
                 )
@@ -140,24 +144,24 @@ class Carrier:
                 picture = await (await message.photo[-1].get_file()).download_as_bytearray()
                 images.append(f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}")
         except (BadRequest, InvalidToken):  # The second is how the library reads a 404.
-            self._mail.post(
+            self._store.post(
                 user, f"update {update.update_id}", "That picture could not be fetched."
             )
             return
         text = message.text or (message.caption if images else "") or ""
-        self._mail.receive(Received(update.update_id, user, text, images))
+        self._store.receive(IncomingMessage(update.update_id, user, text, images))
 
     async def _send(self, bot: Bot) -> None:
         while True:
             pause = 0.0
-            for message in self._mail.unsent():
+            for message in self._store.unsent():
                 async with self._sending:
                     if pause := await self._deliver(bot, message):
                         break
             await asyncio.sleep(pause or _TICK_SECONDS)
 
-    async def _deliver(self, bot: Bot, message: Unsent) -> float:
-        """The seconds that Telegram asks for before another try, or 0 once that is over with."""
+    async def _deliver(self, bot: Bot, message: OutgoingMessage) -> float:
+        """The seconds that Telegram asks for before another try, or 0 if none is needed."""
         try:
             if message.chat in self._settings.allowed_users:
                 # A preview would have Telegram fetch any URL that the model wrote.
@@ -165,29 +169,29 @@ class Carrier:
         except (BadRequest, Forbidden) as error:
             self._notify(f"Telegram will not take a message for {message.chat}: {error}")
         except RetryAfter as error:
-            return _asked_pause(error) or _TICK_SECONDS
-        self._mail.mark_sent(message)
+            return _retry_after(error) or _TICK_SECONDS
+        self._store.mark_sent(message)
         return 0
 
-    def _report(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            self._trouble = trouble
-            self._notify(trouble)
+    def _report(self, error: str) -> None:
+        if error != self._last_error:
+            self._last_error = error
+            self._notify(error)
 
     def _notify(self, text: str) -> None:
-        self._say(self._hidden(text))
+        self._notify_raw(self._redact(text))
 
-    def _hidden(self, text: str) -> str:
+    def _redact(self, text: str) -> str:
         return text.replace(self._token.partition(":")[2], "[token]")
 
-    def _censor(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args, record.exc_info = self._hidden(record.getMessage()), (), None
+    def _redact_log(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args, record.exc_info = self._redact(record.getMessage()), (), None
         return True
 
 
-def _asked_pause(error: Exception) -> float:
+def _retry_after(error: Exception) -> float:
     if not isinstance(error, RetryAfter):
         return 0
-    with warnings.catch_warnings(action="ignore"):  # That its type is about to change.
+    with warnings.catch_warnings(action="ignore"):  # A deprecation warning on its type.
         pause = error.retry_after
     return pause.total_seconds() if isinstance(pause, timedelta) else pause

@@ -1,57 +1,49 @@
-"""Which workers are alive, and why any of them has passed a task over."""
+"""Which workers are alive, and why any of them skipped a task."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from workbench.wiring import Parts
 from workbench.workspace.database import Database, Migration
 
 _FIRST: Migration = (
     "CREATE TABLE workers (id TEXT PRIMARY KEY)",
     "CREATE TABLE hindrances (task TEXT PRIMARY KEY, reason TEXT NOT NULL)",
 )
+MIGRATIONS = (_FIRST,)
 
 
-class Roster:
-    def __init__(self, state: Path, url: str | None) -> None:
-        self._database = Database.open(state / "workers.db", url, "workers", (_FIRST,))
-
-    @classmethod
-    def of(cls, parts: Parts) -> "Roster":
-        return cls(parts.workspace.state_folder(), parts.database_url)
+class WorkerRegistry:
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     @contextmanager
-    def present(self, worker: str, *, for_all: bool) -> Iterator[Database]:
-        """Shows the worker as alive, for as long as the connection that this yields works."""
+    def register(self, worker: str, *, shared: bool) -> Iterator[Database]:
+        """Marks the worker as alive for as long as the yielded connection works."""
         with self._database.lease(f"Worker {worker}") as held:
-            if for_all:
+            if shared:
                 held.execute("INSERT INTO workers VALUES (?)", worker)
             yield held
 
     def is_alive(self, worker: str) -> bool:
         return self._database.is_leased(f"Worker {worker}")
 
-    def is_staffed(self) -> bool:
-        """Whether a worker that takes anyone's tasks is up."""
+    def has_shared_worker(self) -> bool:
+        """Whether any live worker reads the shared queue."""
         for (worker,) in self._database.execute("SELECT id FROM workers"):
             if self.is_alive(worker):
                 return True
             self._database.execute("DELETE FROM workers WHERE id = ?", worker)
         return False
 
-    def hindrances(self) -> dict[str, str]:
+    def skip_reasons(self) -> dict[str, str]:
         return dict(self._database.execute("SELECT task, reason FROM hindrances"))
 
-    def hinder(self, task: str, reason: str) -> None:
+    def set_skip_reason(self, task: str, reason: str) -> None:
         self._database.execute(
             "INSERT INTO hindrances VALUES (?, ?)"
             " ON CONFLICT (task) DO UPDATE SET reason = excluded.reason",
             *(task, reason),
         )
 
-    def clear(self, task: str) -> None:
+    def clear_skip_reason(self, task: str) -> None:
         self._database.execute("DELETE FROM hindrances WHERE task = ?", task)
-
-    def close(self) -> None:
-        self._database.close()

@@ -1,15 +1,14 @@
-"""Messages on their way in and out, kept so that a restart neither loses nor repeats one."""
+"""Incoming and outgoing messages, stored so that a restart neither loses nor repeats one."""
 
 import json
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from workbench.wiring import Parts
 from workbench.workspace.database import Database, Migration
 
 # Telegram counts UTF-16 units, 4096 to a message.
-_MOST_UNITS = 4096
+_MAX_UNITS = 4096
 # Telegram keeps an update for a day, so it cannot send an older one again.
 _REMEMBERED_SECONDS = 2 * 86_400
 
@@ -22,10 +21,11 @@ _FIRST: Migration = (
         content TEXT, at DOUBLE PRECISION NOT NULL, PRIMARY KEY (bot, chat, subject, piece))""",
     "CREATE INDEX telegram_unsent ON telegram_out (bot, at) WHERE content IS NOT NULL",
 )
+MIGRATIONS = (_FIRST,)
 
 
 @dataclass(frozen=True)
-class Received:
+class IncomingMessage:
     number: int
     chat: int
     text: str
@@ -33,26 +33,24 @@ class Received:
 
 
 @dataclass(frozen=True)
-class Unsent:
+class OutgoingMessage:
     chat: int
     subject: str
     piece: int
     text: str
 
 
-class Mailbag:
-    """A message that has been dealt with keeps its row and loses its content."""
+class MessageStore:
+    """A handled message keeps its row and loses its content."""
 
-    def __init__(self, parts: Parts, bot: str) -> None:
-        file = parts.workspace.state_folder() / "telegram.db"
-        self._database = Database.open(file, parts.database_url, "telegram", (_FIRST,))
-        self._bot = bot
+    def __init__(self, database: Database, bot: str) -> None:
+        self._database, self._bot = database, bot
 
-    def sole_carrier(self) -> AbstractContextManager[Database]:
-        """Telegram serves one poller a bot. Raises LeaseTakenError."""
+    def poller_lease(self) -> AbstractContextManager[Database]:
+        """Telegram allows one poller per bot. Raises LeaseTakenError."""
         return self._database.lease(f"Telegram bot {self._bot}")
 
-    def receive(self, message: Received) -> None:
+    def receive(self, message: IncomingMessage) -> None:
         now = time.time()
         self._database.execute(
             "DELETE FROM telegram_in WHERE content IS NULL AND at < ?", now - _REMEMBERED_SECONDS
@@ -63,15 +61,15 @@ class Mailbag:
             *(json.dumps([message.text, message.images]), now),
         )
 
-    def received(self, chat: int) -> list[Received]:
+    def received(self, chat: int) -> list[IncomingMessage]:
         rows = self._database.execute(
             "SELECT number, content FROM telegram_in"
             " WHERE bot = ? AND chat = ? AND content IS NOT NULL ORDER BY number",
             *(self._bot, chat),
         )
-        return [Received(number, chat, *json.loads(content)) for number, content in rows]
+        return [IncomingMessage(number, chat, *json.loads(content)) for number, content in rows]
 
-    def mark_read(self, message: Received) -> None:
+    def mark_read(self, message: IncomingMessage) -> None:
         self._database.execute(
             "UPDATE telegram_in SET content = NULL WHERE bot = ? AND number = ?",
             *(self._bot, message.number),
@@ -81,7 +79,7 @@ class Mailbag:
         """Does nothing if the chat has been told about this subject."""
         now = time.time()
         with self._database.transaction():
-            for index, piece in enumerate(_pieces(text)):
+            for index, piece in enumerate(_split(text)):
                 added = self._database.execute(
                     "INSERT INTO telegram_out VALUES (?, ?, ?, ?, ?, ?)"
                     " ON CONFLICT DO NOTHING RETURNING piece",
@@ -90,34 +88,32 @@ class Mailbag:
                 if not added:
                     return
 
-    def unsent(self) -> list[Unsent]:
+    def unsent(self) -> list[OutgoingMessage]:
         rows = self._database.execute(
             "SELECT chat, subject, piece, content FROM telegram_out"
             " WHERE bot = ? AND content IS NOT NULL ORDER BY at, piece",
             self._bot,
         )
         return [
-            Unsent(chat, subject, piece, json.loads(text)) for chat, subject, piece, text in rows
+            OutgoingMessage(chat, subject, piece, json.loads(text))
+            for chat, subject, piece, text in rows
         ]
 
-    def mark_sent(self, message: Unsent) -> None:
+    def mark_sent(self, message: OutgoingMessage) -> None:
         self._database.execute(
             "UPDATE telegram_out SET content = NULL"
             " WHERE bot = ? AND chat = ? AND subject = ? AND piece = ?",
             *(self._bot, message.chat, message.subject, message.piece),
         )
 
-    def close(self) -> None:
-        self._database.close()
 
-
-def _pieces(text: str) -> list[str]:
+def _split(text: str) -> list[str]:
     """The text as messages that Telegram takes, cut at line ends where it can be."""
     pieces = []
     rest = text.encode(errors="replace").decode()
     while rest:
         piece = (
-            rest[:_MOST_UNITS].encode("utf-16-le")[: 2 * _MOST_UNITS].decode("utf-16-le", "ignore")
+            rest[:_MAX_UNITS].encode("utf-16-le")[: 2 * _MAX_UNITS].decode("utf-16-le", "ignore")
         )
         if piece != rest and (cut := piece.rfind("\n")) > len(piece) // 2:
             piece = piece[: cut + 1]

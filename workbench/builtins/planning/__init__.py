@@ -1,1 +1,0 @@
-"""plan_create, plan_status and plan_execute: plans that are kept, approved and followed."""

@@ -4,7 +4,7 @@ import pytest
 
 from tests.builtins.calling import configure, refusal
 from workbench import Workbench
-from workbench.builtins.files.denying import denied_in
+from workbench.builtins.files.shell import find_denied
 from workbench.sandbox.support import probe
 
 confined = pytest.mark.skipif(not probe()[0].confined, reason="needs kernel confinement")
@@ -102,7 +102,7 @@ def test_bad_commands(wb):
     ],
 )
 def test_a_denied_command_is_found_wherever_it_would_run(script):
-    assert denied_in(script, ["rm", "git push"])
+    assert find_denied(script, ["rm", "git push"])
 
 
 @pytest.mark.parametrize(
@@ -121,4 +121,4 @@ def test_a_denied_command_is_found_wherever_it_would_run(script):
     ],
 )
 def test_a_mere_mention_is_not_denied(script):
-    assert denied_in(script, ["rm", "git push"]) is None
+    assert find_denied(script, ["rm", "git push"]) is None

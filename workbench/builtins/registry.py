@@ -62,7 +62,7 @@ def _with_profiles(spec: ToolSpec, *, settings: Settings) -> ToolSpec:
 def _with_contents(
     spec: ToolSpec, *, workspace: Workspace, notify: Callable[[str], None]
 ) -> ToolSpec:
-    from workbench.builtins.knowledge.status import with_contents
+    from workbench.builtins.knowledge.log import with_contents
 
     return with_contents(spec, workspace, notify)
 

@@ -13,7 +13,7 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.workspace.display import pluralize
 
 if TYPE_CHECKING:
-    from workbench.builtins.knowledge.ingesting import Ingestion, Outcome
+    from workbench.builtins.knowledge.ingest import IngestedFile, Ingestion
 
 app = typer.Typer()
 
@@ -31,7 +31,7 @@ def ingest(
     ] = False,
 ) -> None:
     """Add Markdown, text, HTML and PDF files to the knowledge base."""
-    from workbench.builtins.knowledge.ingesting import Ingestion
+    from workbench.builtins.knowledge.ingest import Ingestion
     from workbench.builtins.knowledge.passages import DOCUMENTS
 
     if not paths and (forget or not rebuild):
@@ -67,7 +67,7 @@ def ingest(
     emit({**document, "error": error}, for_people, 0 if ok else 1)
 
 
-def _follow(ingestion: "Ingestion") -> "list[Outcome]":
+def _follow(ingestion: "Ingestion") -> "list[IngestedFile]":
     outcomes = []
     for number, outcome in enumerate(ingestion, 1):
         outcomes.append(outcome)

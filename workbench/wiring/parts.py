@@ -106,7 +106,7 @@ class Parts(RunParts):
         return Cron(self.settings.cron, self.profiles, self.tasks, self.notify, defaults, now)
 
     def conversation(self, defaults: RunRequest) -> "Conversation":
-        from workbench.builtins.memory.folders import memory_folder
+        from workbench.builtins.memory.paths import memory_folder
         from workbench.chat.conversation import Conversation
 
         return Conversation(

@@ -1,4 +1,4 @@
-from workbench.builtins.files.searching import Search
+from workbench.builtins.files.search import FileSearch
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.schema import Settings
 
@@ -12,4 +12,4 @@ def tool(
     ctx: CallContext,
     settings: Settings,
 ) -> list[dict[str, str | int]]:
-    return Search(ctx, settings.capabilities.files).grep(pattern, path, include, ignore_case)
+    return FileSearch(ctx, settings.capabilities.files).grep(pattern, path, include, ignore_case)

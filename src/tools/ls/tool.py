@@ -1,7 +1,7 @@
-from workbench.builtins.files.searching import Search
+from workbench.builtins.files.search import FileSearch
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.schema import Settings
 
 
 def tool(path: str = ".", *, ctx: CallContext, settings: Settings) -> list[str]:
-    return Search(ctx, settings.capabilities.files).ls(path)
+    return FileSearch(ctx, settings.capabilities.files).ls(path)

@@ -1,7 +1,7 @@
-from workbench.builtins.memory.bank import Bank
 from workbench.builtins.memory.stores import MemoryStores
+from workbench.builtins.memory.tools import Memory
 from workbench.runs.context import CallContext
 
 
 def tool(path: str = "", *, ctx: CallContext, memory: MemoryStores) -> list[str]:
-    return Bank(memory, ctx.scope).paths(path)
+    return Memory(memory, ctx.scope).paths(path)

@@ -1,6 +1,6 @@
 from typing import NotRequired, TypedDict
 
-from workbench.builtins.files.editing import edit
+from workbench.builtins.files.text import edit
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.schema import Settings
 

@@ -1,7 +1,6 @@
 from typing import Any
 
-from workbench.builtins.knowledge.base import KnowledgeBase
-from workbench.builtins.knowledge.tools import query
+from workbench.builtins.knowledge.base import KnowledgeBase, query
 from workbench.runs.context import CallContext
 
 

@@ -1,4 +1,4 @@
-from workbench.builtins.files.editing import read
+from workbench.builtins.files.text import read
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.schema import Settings
 

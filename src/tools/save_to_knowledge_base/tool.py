@@ -1,5 +1,4 @@
-from workbench.builtins.knowledge.base import KnowledgeBase
-from workbench.builtins.knowledge.tools import save
+from workbench.builtins.knowledge.base import KnowledgeBase, save
 from workbench.runs.context import CallContext
 
 

@@ -1,4 +1,4 @@
-from workbench.builtins.web.fetching import fetch
+from workbench.builtins.web.fetch import fetch
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.schema import Settings
 

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping
 
-from workbench.builtins.web.searching import search
+from workbench.builtins.web.search import search
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.schema import Settings
 

@@ -1,4 +1,4 @@
-from workbench.builtins.files.editing import write
+from workbench.builtins.files.text import write
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.schema import Settings
 

@@ -14,7 +14,7 @@ WRITER = """
 import sys
 from pathlib import Path
 from workbench.builtins.knowledge.log import Log
-from workbench.builtins.knowledge.records import Document, Note, Piece
+from workbench.builtins.knowledge.log import Document, Note, Piece
 folder, name, count = sys.argv[1:]
 log = Log(Path(folder), lambda _: None)
 for n in range(int(count)):

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.builtins.knowledge.splitting import split
+from workbench.builtins.knowledge.passages import split
 
 
 @settings(deadline=None)

@@ -1,18 +1,24 @@
 """The knowledge base of a workspace: searches the log by words, and its indexes by meaning."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 from planner.protocols import Json
-from workbench.builtins.knowledge.index import Index, IndexUnavailableError, Progress, Store, align
-from workbench.builtins.knowledge.log import Log
-from workbench.builtins.knowledge.passages import DOCUMENTS, Passages, notes_index
-from workbench.builtins.knowledge.stores import open_store
-from workbench.builtins.knowledge.summary import folder_of
-from workbench.errors import ModelError
+from workbench.builtins.knowledge.index import (
+    IndexProgress,
+    IndexUnavailableError,
+    PassageIndex,
+    VectorStore,
+    open_store,
+    sync_index,
+)
+from workbench.builtins.knowledge.log import KnowledgeLog, NoteRecord, knowledge_folder
+from workbench.builtins.knowledge.passages import DOCUMENTS, PassageTable, notes_index
+from workbench.errors import ModelError, ToolError
 from workbench.models.embedding import Embedder
+from workbench.runs.context import CallContext
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.capabilities import KnowledgeSettings
 
@@ -36,12 +42,12 @@ class KnowledgeBase:
         self.workspace, self.settings = workspace, settings
         self._embedder, self._variables, self._notify = embedder, variables, notify
         workspace.state_folder()
-        self.log = Log(folder_of(workspace), notify)
-        self._passages = Passages(settings.passage_size)
+        self.log = KnowledgeLog(knowledge_folder(workspace), notify)
+        self._passages = PassageTable(settings.passage_size)
         self._lock = threading.Lock()
 
     def search(
-        self, question: str, k: int, owner: str, progress: Progress
+        self, question: str, k: int, owner: str, progress: IndexProgress
     ) -> list[Mapping[str, Json]]:
         """The best passages of the documents and of this owner's notes."""
         names = {DOCUMENTS, notes_index(owner)}
@@ -59,14 +65,14 @@ class KnowledgeBase:
         meanings = {key: cosines[p.id] for key, p in visible.items() if p.id in cosines}
         # Copies of one text would crowd out the rest.
         best: dict[int, Mapping[str, Json]] = {}
-        for key in _ranked(words, meanings):
+        for key in _rank(words, meanings):
             best.setdefault(visible[key].id, visible[key].result)
             if len(best) == k:
                 break
         return list(best.values())
 
     def index(
-        self, progress: Progress, only: Collection[str] | None = None, *, rebuild: bool = False
+        self, progress: IndexProgress, only: Collection[str] | None = None, *, rebuild: bool = False
     ) -> str | None:
         """Brings indexes up to date, and names their store if there is one.
 
@@ -88,10 +94,10 @@ class KnowledgeBase:
             store.close()
 
     @cached_property
-    def _store(self) -> Store | None:
+    def _store(self) -> VectorStore | None:
         return open_store(self.workspace, self.settings, self._embedder, self._variables)
 
-    def _cosines(self, question: str, names: set[str], progress: Progress) -> dict[int, float]:
+    def _cosines(self, question: str, names: set[str], progress: IndexProgress) -> dict[int, float]:
         cosines: dict[int, float] = {}
         if self._store:
             vector = self._embed(question)
@@ -104,15 +110,15 @@ class KnowledgeBase:
         assert embedder
         return embedder.embed([text])[0]
 
-    def _aligned(self, name: str, width: int, progress: Progress) -> Index:
+    def _aligned(self, name: str, width: int, progress: IndexProgress) -> PassageIndex:
         store, embedder = self._store, self._embedder()
         assert store and embedder
         index = store.index(name)
-        align(index, self._passages.contents(name), embedder, width, progress)
+        sync_index(index, self._passages.contents(name), embedder, width, progress)
         return index
 
 
-def _ranked(words: Mapping[str, float], meanings: Mapping[str, float]) -> list[str]:
+def _rank(words: Mapping[str, float], meanings: Mapping[str, float]) -> list[str]:
     """Keys, the best first. Each score is scaled to its best, as their ranges have no meaning."""
     # A passage beyond the candidates is at best as close as the last of them.
     floor = min(meanings.values()) if len(meanings) >= _CANDIDATES else 0
@@ -125,3 +131,51 @@ def _ranked(words: Mapping[str, float], meanings: Mapping[str, float]) -> list[s
 
     related = {*words, *(key for key, cosine in meanings.items() if cosine >= _UNRELATED)}
     return sorted(related, key=lambda key: (-score(key), key))
+
+
+MAX_RESULTS = 10
+MAX_CONTENT = 100_000
+MAX_QUESTION = 2000
+MAX_LABEL = 500
+MAX_TAGS = 20
+
+
+def save(
+    content: str, source: str, tags: Sequence[str], ctx: CallContext, base: KnowledgeBase
+) -> str:
+    tags = list(dict.fromkeys(tag.strip() for tag in tags if tag.strip()))
+    if not content.strip():
+        raise ToolError("The content is empty. Give the fact or note to save.")
+    if len(content) > MAX_CONTENT:
+        raise ToolError(f"A note holds up to {MAX_CONTENT:,} characters. Save it in parts.")
+    if len(tags) > MAX_TAGS or max(len(source), len("".join(tags))) > MAX_LABEL:
+        raise ToolError(
+            f"Give at most {MAX_TAGS} tags. The source, and the tags together, hold up to "
+            f"{MAX_LABEL} characters each."
+        )
+    source = source.strip() or "agent"
+    note = NoteRecord(owner=ctx.scope.owner, source=source, tags=tags, content=content.strip())
+    if note.key in base.log.entries():
+        return "The knowledge base already holds this note."
+    base.log.append(note)
+    try:
+        base.index(partial(_progress, ctx), [notes_index(note.owner)])
+    except (IndexUnavailableError, ModelError) as error:
+        return f"Saved to the knowledge base. For now it is found by its words alone. {error}"
+    return "Saved to the knowledge base."
+
+
+def query(question: str, k: int, ctx: CallContext, base: KnowledgeBase) -> list[dict[str, Json]]:
+    if not question.strip():
+        raise ToolError("The question is empty. Say what to search for.")
+    if not 1 <= k <= MAX_RESULTS:
+        raise ToolError(f"k must be from 1 to {MAX_RESULTS}, not {k}.")
+    found = base.search(question[:MAX_QUESTION], k, ctx.scope.owner, partial(_progress, ctx))
+    return [dict(result) for result in found]
+
+
+def _progress(ctx: CallContext, done: int, total: int) -> None:
+    """A call may have a whole index to build, so it is shown and can be cancelled."""
+    if done < total:
+        ctx.scope.check()
+        ctx.progress(f"indexing the knowledge base: {done:,} of {total:,} passages")

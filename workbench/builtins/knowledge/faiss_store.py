@@ -12,7 +12,7 @@ import faiss
 import numpy as np
 
 from workbench.builtins.knowledge.index import IndexUnavailableError
-from workbench.builtins.knowledge.summary import stamp_of
+from workbench.builtins.knowledge.log import file_stamp
 from workbench.workspace.disk import atomic_write
 
 
@@ -44,7 +44,7 @@ class _FaissIndex:
         self._loaded: object = None
 
     def open(self, space: str, width: int) -> set[int]:
-        if (wanted := (stamp_of(self._file), space, width)) != self._loaded:
+        if (wanted := (file_stamp(self._file), space, width)) != self._loaded:
             self._space, self._index = space, faiss.IndexIDMap(faiss.IndexFlatIP(width))
             with suppress(OSError, RuntimeError):
                 header, _, body = self._file.read_bytes().partition(b"\n")
@@ -67,7 +67,7 @@ class _FaissIndex:
             atomic_write(self._file, self._header(body) + b"\n" + body, self._file.parent)
         except OSError as error:
             raise IndexUnavailableError(f"{self._file}: {error.strerror}.") from error
-        self._loaded = stamp_of(self._file), self._space, self._index.d
+        self._loaded = file_stamp(self._file), self._space, self._index.d
 
     def nearest(self, vector: Any, count: int) -> dict[int, float]:
         cosines, ids = self._index.search(vector[None], count)

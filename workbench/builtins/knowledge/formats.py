@@ -8,18 +8,18 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from itertools import pairwise
 
-from workbench.builtins.knowledge.records import Piece
+from workbench.builtins.knowledge.log import Chunk
 from workbench.errors import missing_extra
 from workbench.workspace.loading.text import FileError, decode
 
 _MAX_HEADING = 200
 
 
-def _plain(data: bytes, source: str) -> Iterator[Piece]:
-    yield Piece(text=decode(data, source, len(data)))
+def _plain(data: bytes, source: str) -> Iterator[Chunk]:
+    yield Chunk(text=decode(data, source, len(data)))
 
 
-def _markdown(data: bytes, source: str) -> Iterator[Piece]:
+def _markdown(data: bytes, source: str) -> Iterator[Chunk]:
     from markdown_it import MarkdownIt
 
     text = decode(data, source, len(data))
@@ -36,7 +36,7 @@ def _markdown(data: bytes, source: str) -> Iterator[Piece]:
     return _under_headings([*sections, (level, title, "\n".join(lines[start:]))])
 
 
-def _under_headings(sections: list[tuple[int, str, str]]) -> Iterator[Piece]:
+def _under_headings(sections: list[tuple[int, str, str]]) -> Iterator[Chunk]:
     """From (level, title, body). A heading with nothing below it is itself the text."""
     trail: dict[int, str] = {}
     next_levels = [level for level, _, _ in sections[1:]]
@@ -46,7 +46,7 @@ def _under_headings(sections: list[tuple[int, str, str]]) -> Iterator[Piece]:
         heading = " > ".join(dict.fromkeys(filter(None, trail.values())))[-_MAX_HEADING:]
         if len(title) > _MAX_HEADING or (not body.strip() and following <= level):
             body = f"{title}\n\n{body}"
-        yield Piece(text=body, heading=heading)
+        yield Chunk(text=body, heading=heading)
 
 
 class _Page(HTMLParser):
@@ -97,7 +97,7 @@ class _Page(HTMLParser):
             self._into.append(data if self._preformatted else re.sub(r"\s+", " ", data))
 
 
-def _html(data: bytes, source: str) -> Iterator[Piece]:
+def _html(data: bytes, source: str) -> Iterator[Chunk]:
     page = _Page()
     page.feed(_declared_text(data) or decode(data, source, len(data)))
     page.close()
@@ -120,7 +120,7 @@ def _declared_text(data: bytes) -> str | None:
     return None
 
 
-def _pdf(data: bytes, source: str) -> list[Piece]:
+def _pdf(data: bytes, source: str) -> list[Chunk]:
     try:
         from pypdf import PdfReader
     except ImportError:
@@ -139,10 +139,10 @@ def _pdf(data: bytes, source: str) -> list[Piece]:
         raise FileError("This PDF has a password.", source, fix="Save a copy without one.")
     if not any(text.strip() for text in texts):
         raise FileError("This PDF holds no text.", source, fix="If it is a scan, run OCR on it.")
-    return [Piece(text=text, page=number) for number, text in enumerate(texts, 1)]
+    return [Chunk(text=text, page=number) for number, text in enumerate(texts, 1)]
 
 
-READERS: dict[str, Callable[[bytes, str], Iterable[Piece]]] = {
+READERS: dict[str, Callable[[bytes, str], Iterable[Chunk]]] = {
     **dict.fromkeys((".md", ".markdown"), _markdown),
     **dict.fromkeys((".txt", ".text", ".rst"), _plain),
     **dict.fromkeys((".html", ".htm", ".xhtml"), _html),

@@ -1,14 +1,40 @@
 """The log's contents as passages, searchable by their words."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
 from planner.protocols import Json
-from workbench.builtins.knowledge.records import Document, Entry, digest
-from workbench.builtins.knowledge.splitting import split
+from workbench.builtins.knowledge.log import DocumentRecord, KnowledgeEntry, digest
 from workbench.catalog.lexical import BM25Index, terms
+
+_BREAKS = tuple(
+    map(re.compile, (r"\n[ \t]*\n", r"(?<=[.!?])\s|(?<=[\u3002\uff01\uff1f])", r"\n", r"\s"))
+)
+"""Between paragraphs, sentences, lines and words."""
+
+
+def split(text: str, size: int) -> Iterator[str]:
+    """A cut within a paragraph overlaps a little, so that no statement is only seen in halves."""
+    start = 0
+    while len(text) - start > size:
+        end, kind = _last_break(text, start + size // 3, start + size)
+        if passage := text[start:end].strip():
+            yield passage
+        overlap = _BREAKS[-1].search(text, end - size // 8, end) if kind else None
+        start = overlap.end() if overlap else end
+    if passage := text[start:].strip():
+        yield passage
+
+
+def _last_break(text: str, earliest: int, latest: int) -> tuple[int, int]:
+    for kind, pattern in enumerate(_BREAKS):
+        if found := list(pattern.finditer(text, earliest, latest)):
+            return found[-1].start(), kind
+    return latest, len(_BREAKS)
+
 
 DOCUMENTS = "documents"
 
@@ -18,7 +44,7 @@ def notes_index(owner: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class SearchablePassage:
     index: str
     """Decides who may see it."""
     content: str
@@ -30,17 +56,17 @@ class Passage:
     result: Mapping[str, Json]
 
 
-class Passages:
+class PassageTable:
     """Not thread-safe. Follows the entries that it is given, one change at a time."""
 
     def __init__(self, size: int) -> None:
-        self.by_key: dict[str, Passage] = {}
+        self.by_key: dict[str, SearchablePassage] = {}
         self._size = size
-        self._made: dict[str, tuple[Entry, list[str]]] = {}
+        self._made: dict[str, tuple[KnowledgeEntry, list[str]]] = {}
         self._lexicon = BM25Index()
         self._counted: set[str] = set()
 
-    def follow(self, entries: Mapping[str, Entry]) -> None:
+    def follow(self, entries: Mapping[str, KnowledgeEntry]) -> None:
         for name, (entry, keys) in list(self._made.items()):
             if entries.get(name) is not entry:
                 del self._made[name]
@@ -65,9 +91,9 @@ class Passages:
             self._counted.add(key)
         return self._lexicon.scores(question)
 
-    def _passages(self, entry: Entry) -> Iterator[Passage]:
+    def _passages(self, entry: KnowledgeEntry) -> Iterator[SearchablePassage]:
         origin: dict[str, Json]
-        if isinstance(entry, Document):
+        if isinstance(entry, DocumentRecord):
             label = PurePath(entry.path).stem
             for piece in entry.passages:
                 place = {"heading": piece.heading, "page": piece.page}
@@ -81,7 +107,11 @@ class Passages:
                 yield _passage(index, ", ".join(entry.tags), text, entry.source, origin)
 
 
-def _passage(index: str, above: str, text: str, label: str, origin: Mapping[str, Json]) -> Passage:
+def _passage(
+    index: str, above: str, text: str, label: str, origin: Mapping[str, Json]
+) -> SearchablePassage:
     content = f"{above}\n{text}".strip()
     # FAISS takes signed 64-bit ids.
-    return Passage(index, content, int(digest(content), 16) >> 1, label, {**origin, "text": text})
+    return SearchablePassage(
+        index, content, int(digest(content), 16) >> 1, label, {**origin, "text": text}
+    )

@@ -10,7 +10,7 @@ from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException
 
 from workbench.builtins.knowledge.index import IndexUnavailableError
-from workbench.builtins.knowledge.records import digest
+from workbench.builtins.knowledge.log import digest
 from workbench.workspace.display import one_line
 
 _PAGE = 10_000
@@ -21,7 +21,7 @@ class QdrantStore:
 
     def __init__(self, url: str | None, api_key: str | None, prefix: str) -> None:
         self._prefix = prefix
-        with _reaching():
+        with _translate_errors():
             self._client = (
                 QdrantClient(url=url, api_key=api_key, timeout=30, check_compatibility=False)
                 if url
@@ -33,7 +33,7 @@ class QdrantStore:
 
     def clear(self) -> None:
         ours = re.compile(rf"{re.escape(self._prefix)}-(documents|notes-[0-9a-f]{{16}})")
-        with _reaching():
+        with _translate_errors():
             for collection in self._client.get_collections().collections:
                 if ours.fullmatch(collection.name):
                     self._client.delete_collection(collection.name)
@@ -51,7 +51,7 @@ class _Collection:
 
     def open(self, space: str, width: int) -> set[int]:
         client, self._vector = self._client, digest(space, width)
-        with _reaching():
+        with _translate_errors():
             if client.collection_exists(self._name):
                 vectors = client.get_collection(self._name).config.params.vectors
                 if isinstance(vectors, dict) and self._vector in vectors:
@@ -63,18 +63,18 @@ class _Collection:
 
     def add(self, ids: Sequence[int], vectors: Any) -> None:
         points = models.Batch(ids=list(ids), vectors={self._vector: vectors.tolist()})
-        with _reaching():
+        with _translate_errors():
             self._client.upsert(self._name, points)
 
     def remove(self, ids: Sequence[int]) -> None:
-        with _reaching():
+        with _translate_errors():
             self._client.delete(self._name, models.PointIdsList(points=list(ids)))
 
     def save(self) -> None:
         """Qdrant has stored each change by the time it answers."""
 
     def nearest(self, vector: Any, count: int) -> dict[int, float]:
-        with _reaching():
+        with _translate_errors():
             found = self._client.query_points(
                 self._name, vector.tolist(), using=self._vector, limit=count
             )
@@ -92,7 +92,7 @@ class _Collection:
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except (ApiException, QdrantException, ValueError) as error:

@@ -20,7 +20,7 @@ from workbench.workspace.permissions import Permissions
 from workbench.workspace.settings.schema import Settings
 
 if TYPE_CHECKING:
-    from workbench.builtins.mcp_client.connection import Connection, Offer
+    from workbench.builtins.mcp_client.connection import McpConnection, RemoteTool
 
 CALLERS = "WORKBENCH_MCP_CALLERS"
 """Passed to each server that we start: the workspaces that led to it, so that a circle ends."""
@@ -41,10 +41,10 @@ class RemoteTools:
         self._variables, self._is_reserved = variables, is_reserved
         self._lock = threading.Lock()
         self._closers = ExitStack()
-        self._connections: list[Connection] | None = None
+        self._connections: list[McpConnection] | None = None
         self._listed: list[object] = []
         self._tools: list[Tool] = []
-        self._routes: dict[str, tuple[Connection, str]] = {}
+        self._routes: dict[str, tuple[McpConnection, str]] = {}
 
     def tools(self) -> Sequence[Tool]:
         """Connects on first use. A server that is down is one broken entry under its own name."""
@@ -74,7 +74,7 @@ class RemoteTools:
             self._connections = []
             self._closers.close()
 
-    def _open(self) -> "list[Connection]":
+    def _open(self) -> "list[McpConnection]":
         named = self._settings.mcp_servers
         servers = {name: server for name, server in named.items() if server.enabled}
         root = self._root
@@ -84,18 +84,17 @@ class RemoteTools:
             return []
         from anyio.from_thread import start_blocking_portal
 
-        from workbench.builtins.mcp_client.connection import Connection
-        from workbench.builtins.mcp_client.transport import Endpoint
+        from workbench.builtins.mcp_client.connection import McpConnection, McpEndpoint
 
         portal = self._closers.enter_context(start_blocking_portal(name="workbench-mcp"))
         self._closers.callback(portal.call, portal.stop, True)
         marks = {CALLERS: " ".join([*callers, own])}
         return [
-            Connection(name, Endpoint(server, root, self._variables, marks), portal)
+            McpConnection(name, McpEndpoint(server, root, self._variables, marks), portal)
             for name, server in servers.items()
         ]
 
-    def _entries(self, connection: "Connection") -> Iterator[Tool]:
+    def _entries(self, connection: "McpConnection") -> Iterator[Tool]:
         server, state = connection.endpoint.server, connection.state
         if state.problem:
             yield _broken(connection.name, f"The MCP server {connection.name}.", state.problem)
@@ -129,7 +128,7 @@ def _our_name(prefix: str, theirs: str) -> str:
     )
 
 
-def _tool(name: str, offer: "Offer", connection: "Connection") -> Tool:
+def _tool(name: str, offer: "RemoteTool", connection: "McpConnection") -> Tool:
     server = connection.endpoint.server
     description = offer.description.strip()[:_LONGEST_DESCRIPTION] or offer.name
     # Nothing confines a server, so the reviewer of a plan that calls it is shown the most.

@@ -2,17 +2,32 @@
 
 import re
 import unicodedata
+from pathlib import Path
 
-from workbench.builtins.files.root import split
-from workbench.builtins.memory.folders import CORE, INDEX, SYSTEM, WORKING
+from workbench.builtins.files.paths import split_path
 from workbench.errors import ToolError
+from workbench.runs.scope import namespace
+from workbench.workspace.paths import Workspace
+
+INDEX = "MEMORY.md"
+WORKING = "working/WORKING_MEMORY.md"
+CORE = "core"
+USERS = "users"
+SYSTEM = ("history", "cognition", USERS)
+
+
+def memory_folder(workspace: Workspace, user: str | None, topic: str | None) -> Path:
+    """It may not exist yet."""
+    names = namespace(user, topic)
+    return workspace.state.joinpath("memory", *((USERS, *names) if names else ()))
+
 
 # Nothing that some file system ignores, trims or reads as a separator.
 _NAME = re.compile(r"\w(?:[\w .,@+()-]*[\w)])?")
 _MAX_NAME_BYTES = 200
 
 
-def folded(path: str) -> str:
+def fold_case(path: str) -> str:
     """The spelling under which two paths are one, whatever the file system."""
     return unicodedata.normalize("NFKC", path).casefold()
 
@@ -22,13 +37,13 @@ def is_name(name: str) -> bool:
 
 
 def is_reserved(name: str) -> bool:
-    return folded(name) in (CORE, *SYSTEM)
+    return fold_case(name) in (CORE, *SYSTEM)
 
 
-def checked(path: str) -> list[str]:
+def check_path(path: str) -> list[str]:
     """The names in a path that a tool may use."""
-    names = split(unicodedata.normalize("NFC", path.strip()))
-    if names and folded(names[0]) == CORE:
+    names = split_path(unicodedata.normalize("NFC", path.strip()))
+    if names and fold_case(names[0]) == CORE:
         raise ToolError(
             f"'{path}' is core identity, which only a person writes and every prompt already "
             f"holds. Keep your own notes in {INDEX}."
@@ -44,7 +59,9 @@ def checked(path: str) -> list[str]:
 
 
 def file_path(path: str) -> str:
-    if not (names := checked(path)) or path.endswith("/"):
+    if not (names := check_path(path)) or path.endswith("/"):
         raise ToolError(f"'{path}' does not name a file. Give a path such as notes/topic.md.")
     whole = "/".join(names)
-    return next((known for known in (INDEX, WORKING) if folded(known) == folded(whole)), whole)
+    return next(
+        (known for known in (INDEX, WORKING) if fold_case(known) == fold_case(whole)), whole
+    )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from planner.protocols import Passage
-from workbench.builtins.memory.folders import CORE, INDEX, WORKING, memory_folder
-from workbench.builtins.memory.stores import MemoryStores, Store
+from workbench.builtins.memory.paths import CORE, INDEX, WORKING, memory_folder
+from workbench.builtins.memory.stores import MemoryStore, MemoryStores
 from workbench.errors import ToolError
 from workbench.runs.scope import Scope
 from workbench.workspace.loading.text import read_text
@@ -18,7 +18,7 @@ LINE_WIDTH = 200
 
 
 @dataclass(frozen=True)
-class _File:
+class _MemoryFile:
     path: str
     lines: list[str]
 
@@ -52,7 +52,7 @@ def passages(
     ]
 
 
-def _identity(workspace: Workspace, scope: Scope) -> Iterator[_File]:
+def _identity(workspace: Workspace, scope: Scope) -> Iterator[_MemoryFile]:
     """Everyone's, then this user's."""
     owners = ((None, None), (scope.user, scope.topic))
     for folder in dict.fromkeys(memory_folder(workspace, *owner) for owner in owners):
@@ -61,27 +61,27 @@ def _identity(workspace: Workspace, scope: Scope) -> Iterator[_File]:
                 yield file
 
 
-def _note(store: Store, path: str, warn: Callable[[str], None]) -> _File:
+def _note(store: MemoryStore, path: str, warn: Callable[[str], None]) -> _MemoryFile:
     try:
         return _file(path, store.read(path) or "")
     except ToolError as error:
         warn(f"A memory file is left out of prompts: {error}")
-        return _File(path, [])
+        return _MemoryFile(path, [])
 
 
 def _is_prose(path: Path) -> bool:
     return path.suffix.lower() in (".md", ".txt") and path.name[0] != "." and path.is_file()
 
 
-def _file(path: str, text: str) -> _File:
-    return _File(path, text.strip().splitlines())
+def _file(path: str, text: str) -> _MemoryFile:
+    return _MemoryFile(path, text.strip().splitlines())
 
 
 def _cost(line: str) -> int:
     return max(1, -(-len(line) // LINE_WIDTH))
 
 
-def _passage(templates: Templates, template: str, file: _File, budget: int) -> Passage:
+def _passage(templates: Templates, template: str, file: _MemoryFile, budget: int) -> Passage:
     kept = []
     left = budget
     for line in file.lines:

@@ -6,10 +6,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
-from workbench.builtins.files.document import Document
-from workbench.builtins.files.root import MissingError, Root
-from workbench.builtins.memory.folders import memory_folder
-from workbench.builtins.memory.paths import is_name, is_reserved
+from workbench.builtins.files.paths import ConfinedFolder, MissingPathError
+from workbench.builtins.files.text import TextFile
+from workbench.builtins.memory.paths import is_name, is_reserved, memory_folder
 from workbench.errors import InputError
 from workbench.runs.scope import Scope
 from workbench.workspace.database import Database, Migration
@@ -28,7 +27,7 @@ _FIRST: Migration = (
 MIGRATIONS = (_FIRST,)
 
 
-class Store(Protocol):
+class MemoryStore(Protocol):
     def paths(self) -> list[str]: ...
     def read(self, path: str) -> str | None: ...
 
@@ -44,7 +43,7 @@ class FolderStore:
 
     def __init__(self, workspace: Workspace, folder: Path) -> None:
         self._workspace, self._folder = workspace, folder
-        self._root = Root(folder, follows_links=False)
+        self._root = ConfinedFolder(folder, follows_links=False)
         with suppress(FileNotFoundError, ValueError):
             if int((folder / _FORMAT_FILE).read_text()) > FORMAT:
                 raise InputError(f"{folder} was written by a newer Workbench. Upgrade to read it.")
@@ -61,8 +60,8 @@ class FolderStore:
     def read(self, path: str) -> str | None:
         try:
             with self._root.place(path) as place:
-                return Document.of(place.read(MAX_BYTES), path).text
-        except MissingError:
+                return TextFile.of(place.read(MAX_BYTES), path).text
+        except MissingPathError:
             return None
 
     @contextmanager
@@ -86,7 +85,7 @@ class FolderStore:
 
     def _prune(self, path: str) -> None:
         """An empty folder is no part of the memory, and must not stand in a file's way."""
-        with suppress(MissingError), self._root.place(path) as place, suppress(OSError):
+        with suppress(MissingPathError), self._root.place(path) as place, suppress(OSError):
             os.rmdir(place.name, dir_fd=place.folder)
 
 
@@ -135,7 +134,7 @@ class MemoryStores:
         self.workspace, self.settings, self._database = workspace, settings, database
         self._backend = settings.backend or ("database" if shared else "filesystem")
 
-    def open(self, scope: Scope) -> Store:
+    def open(self, scope: Scope) -> MemoryStore:
         if self._backend == "database":
             return DatabaseStore(self._database(), scope.owner)
         return FolderStore(self.workspace, memory_folder(self.workspace, scope.user, scope.topic))

@@ -18,7 +18,7 @@ T = TypeVar("T")
 HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Workbench)", "Accept-Encoding": "gzip"}
 
 
-def in_time(work: Callable[[], T], subject: str, settings: WebSettings, scope: Scope) -> T:
+def run_with_timeout(work: Callable[[], T], subject: str, settings: WebSettings, scope: Scope) -> T:
     """Runs `work` aside, as socket timeouts bound neither a name lookup nor a trickle of bytes.
 
     The caller closes the connection afterwards, which ends work that was given up on.
@@ -46,7 +46,7 @@ def in_time(work: Callable[[], T], subject: str, settings: WebSettings, scope: S
         raise ToolError(f"{subject} failed: {str(error) or type(error).__name__}") from error
 
 
-def body_of(response: httpx.Response, subject: str, limit: int) -> bytes:
+def read_body(response: httpx.Response, subject: str, limit: int) -> bytes:
     """Unpacked here, because httpx would unpack a small chunk into any amount of memory."""
     coding = response.headers.get("content-encoding", "").strip().lower()
     packed = coding in ("gzip", "x-gzip", "deflate")

@@ -1,10 +1,10 @@
 """Brave's Web Search API."""
 
 from workbench.builtins.web.pages import visible_text
-from workbench.builtins.web.providers.provider import Provider, Query, Result
+from workbench.builtins.web.providers.provider import SearchProvider, SearchQuery, SearchResult
 
 
-def _search(query: Query) -> list[Result]:
+def _search(query: SearchQuery) -> list[SearchResult]:
     answer = query.ask(
         "GET",
         "/res/v1/web/search",
@@ -13,10 +13,10 @@ def _search(query: Query) -> list[Result]:
     )
     # With nothing found, `web` is left out. Titles and descriptions are HTML.
     found = query.results(answer.get("web") or {"results": []}, "description")
-    return [Result(visible_text(r.title), r.url, visible_text(r.snippet)) for r in found]
+    return [SearchResult(visible_text(r.title), r.url, visible_text(r.snippet)) for r in found]
 
 
-BRAVE = Provider(
+BRAVE = SearchProvider(
     "Brave",
     _search,
     url="https://api.search.brave.com",

@@ -2,11 +2,11 @@
 
 import math
 
-from workbench.builtins.web.providers.provider import Provider, Query, Result
+from workbench.builtins.web.providers.provider import SearchProvider, SearchQuery, SearchResult
 from workbench.errors import ToolError, missing_extra
 
 
-def _search(query: Query) -> list[Result]:
+def _search(query: SearchQuery) -> list[SearchResult]:
     # Its engine and not its DDGS class, which may send the query to other services instead.
     try:
         from ddgs.engines.duckduckgo import Duckduckgo
@@ -23,7 +23,7 @@ def _search(query: Query) -> list[Result]:
         raise ToolError(f"Searching with DuckDuckGo failed: {error}") from error
     if found is None:
         raise ToolError("DuckDuckGo refused the search. It limits programs: wait, then try again.")
-    return [Result(each.title, each.href, each.body) for each in found]
+    return [SearchResult(each.title, each.href, each.body) for each in found]
 
 
-DUCKDUCKGO = Provider("DuckDuckGo", _search, url="https://html.duckduckgo.com")
+DUCKDUCKGO = SearchProvider("DuckDuckGo", _search, url="https://html.duckduckgo.com")

@@ -8,22 +8,22 @@ from typing import Any
 import httpx
 
 from planner.protocols import Json
-from workbench.builtins.web.transfer import body_of
+from workbench.builtins.web.transfer import read_body
 from workbench.errors import ToolError
 from workbench.workspace.settings.capabilities import WebSettings
 
 
 @dataclass(frozen=True)
-class Result:
+class SearchResult:
     title: str
     url: str
     snippet: str
 
 
 @dataclass(frozen=True)
-class Provider:
+class SearchProvider:
     title: str
-    search: Callable[["Query"], list[Result]]
+    search: Callable[["SearchQuery"], list[SearchResult]]
     url: str | None = None
     key_variable: str | None = None
     url_variable: str | None = None
@@ -32,10 +32,10 @@ class Provider:
 
 
 @dataclass(frozen=True)
-class Query:
+class SearchQuery:
     text: str
     count: int
-    provider: Provider
+    provider: SearchProvider
     url: str
     key: str
     client: httpx.Client
@@ -50,7 +50,7 @@ class Query:
                 advice |= dict.fromkeys((401, 403, 422), self.provider.if_refused)
                 status = response.status_code
                 raise ToolError(f"{title} answered {status}. {advice.get(status, '')}".strip())
-            body = body_of(response, f"The answer of {title}", self.settings.max_bytes)
+            body = read_body(response, f"The answer of {title}", self.settings.max_bytes)
         try:
             answer = json.loads(body)
         except (ValueError, RecursionError):
@@ -59,13 +59,13 @@ class Query:
             raise self._odd()
         return answer
 
-    def results(self, holder: Json, snippet: str) -> list[Result]:
+    def results(self, holder: Json, snippet: str) -> list[SearchResult]:
         """Reads `holder["results"]`, whose items have a title, a url and the field `snippet`."""
         items = holder.get("results") if isinstance(holder, dict) else None
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             raise self._odd()
         fields: Sequence[str] = ("title", "url", snippet)
-        return [Result(*(str(item.get(name) or "") for name in fields)) for item in items]
+        return [SearchResult(*(str(item.get(name) or "") for name in fields)) for item in items]
 
     def _odd(self) -> ToolError:
         return ToolError(

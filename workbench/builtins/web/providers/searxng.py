@@ -1,10 +1,10 @@
 """A SearXNG instance, through its JSON format."""
 
-from workbench.builtins.web.providers.provider import Provider, Query, Result
+from workbench.builtins.web.providers.provider import SearchProvider, SearchQuery, SearchResult
 from workbench.errors import ToolError
 
 
-def _search(query: Query) -> list[Result]:
+def _search(query: SearchQuery) -> list[SearchResult]:
     path = "" if query.url.endswith("/search") else "/search"
     answer = query.ask("GET", path, params={"q": query.text, "format": "json"})
     results = query.results(answer, "content")
@@ -13,7 +13,7 @@ def _search(query: Query) -> list[Result]:
     return results
 
 
-SEARXNG = Provider(
+SEARXNG = SearchProvider(
     "SearXNG",
     _search,
     url_variable="SEARXNG_URL",

@@ -1,9 +1,9 @@
 """Tavily's search API."""
 
-from workbench.builtins.web.providers.provider import Provider, Query, Result
+from workbench.builtins.web.providers.provider import SearchProvider, SearchQuery, SearchResult
 
 
-def _search(query: Query) -> list[Result]:
+def _search(query: SearchQuery) -> list[SearchResult]:
     answer = query.ask(
         "POST",
         "/search",
@@ -13,7 +13,7 @@ def _search(query: Query) -> list[Result]:
     return query.results(answer, "content")
 
 
-TAVILY = Provider(
+TAVILY = SearchProvider(
     "Tavily",
     _search,
     url="https://api.tavily.com",

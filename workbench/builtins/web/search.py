@@ -8,16 +8,16 @@ import httpx
 
 from workbench.builtins.web.providers.brave import BRAVE
 from workbench.builtins.web.providers.duckduckgo import DUCKDUCKGO
-from workbench.builtins.web.providers.provider import Provider, Query
+from workbench.builtins.web.providers.provider import SearchProvider, SearchQuery
 from workbench.builtins.web.providers.searxng import SEARXNG
 from workbench.builtins.web.providers.tavily import TAVILY
-from workbench.builtins.web.transfer import HEADERS, in_time
+from workbench.builtins.web.transfer import HEADERS, run_with_timeout
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.capabilities import WebSettings
 
 PROVIDERS = {"brave": BRAVE, "tavily": TAVILY, "searxng": SEARXNG, "duckduckgo": DUCKDUCKGO}
-MOST = 20
+MAX_RESULTS = 20
 
 
 def search(
@@ -27,19 +27,19 @@ def search(
         raise ToolError("The query is empty. Say what to search for.")
     if re.search("[\ud800-\udfff]", text):
         raise ToolError("The query holds a broken character. Send it as valid Unicode.")
-    if not 1 <= count <= MOST:
-        raise ToolError(f"max_results must be from 1 to {MOST}, not {count}.")
+    if not 1 <= count <= MAX_RESULTS:
+        raise ToolError(f"max_results must be from 1 to {MAX_RESULTS}, not {count}.")
     provider = _provider(settings, variables)
     url, key = _url(provider, settings, variables), _key(provider, variables)
     headers = {**HEADERS, "Accept": "application/json"}
     with httpx.Client(headers=headers, timeout=settings.timeout) as client:
-        query = Query(text.strip(), count, provider, url, key, client, settings)
+        query = SearchQuery(text.strip(), count, provider, url, key, client, settings)
         subject = f"Searching with {provider.title}"
-        results = in_time(lambda: provider.search(query), subject, settings, ctx.scope)
+        results = run_with_timeout(lambda: provider.search(query), subject, settings, ctx.scope)
     return [asdict(result) for result in results if result.url][:count]
 
 
-def _provider(settings: WebSettings, variables: Mapping[str, str]) -> Provider:
+def _provider(settings: WebSettings, variables: Mapping[str, str]) -> SearchProvider:
     if settings.search_provider:
         return PROVIDERS[settings.search_provider]
     for provider in PROVIDERS.values():
@@ -52,7 +52,7 @@ def _provider(settings: WebSettings, variables: Mapping[str, str]) -> Provider:
     )
 
 
-def _url(provider: Provider, settings: WebSettings, variables: Mapping[str, str]) -> str:
+def _url(provider: SearchProvider, settings: WebSettings, variables: Mapping[str, str]) -> str:
     url = settings.search_url or provider.url or variables.get(provider.url_variable or "", "")
     if not url.startswith(("http://", "https://")):
         places = filter(None, (provider.url_variable, "capabilities.web.search_url"))
@@ -60,7 +60,7 @@ def _url(provider: Provider, settings: WebSettings, variables: Mapping[str, str]
     return url.rstrip("/")
 
 
-def _key(provider: Provider, variables: Mapping[str, str]) -> str:
+def _key(provider: SearchProvider, variables: Mapping[str, str]) -> str:
     if not provider.key_variable:
         return ""
     # Checked here, since httpx would quote a malformed header, key and all, in its error.

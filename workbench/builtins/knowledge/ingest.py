@@ -10,18 +10,18 @@ from typing import Literal
 
 from workbench.builtins.knowledge.base import KnowledgeBase
 from workbench.builtins.knowledge.formats import READERS
-from workbench.builtins.knowledge.records import Document, Piece, Removal
-from workbench.builtins.knowledge.splitting import split
+from workbench.builtins.knowledge.log import Chunk, DocumentRecord, RemovalRecord
+from workbench.builtins.knowledge.passages import split
 from workbench.errors import InputError
 from workbench.workspace.loading.text import FileError
 
-Change = Literal["added", "updated", "unchanged", "removed", "skipped", "failed"]
+IngestStatus = Literal["added", "updated", "unchanged", "removed", "skipped", "failed"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class IngestedFile:
     path: str
-    status: Change
+    status: IngestStatus
     passages: int = 0
     reason: str | None = None
 
@@ -34,8 +34,8 @@ class Ingestion:
         self._settings = base.settings
         self._log = base.log
         entries = self._log.entries().values()
-        self._known = {self._root / e.path: e for e in entries if isinstance(e, Document)}
-        self._files: dict[Path, Outcome | None] = {}
+        self._known = {self._root / e.path: e for e in entries if isinstance(e, DocumentRecord)}
+        self._files: dict[Path, IngestedFile | None] = {}
         """With its outcome, where that is known without reading it."""
         self._gone: dict[Path, None] = {}
         for given in paths:
@@ -52,20 +52,20 @@ class Ingestion:
     def __len__(self) -> int:
         return len(self._gone) + len(self._files)
 
-    def __iter__(self) -> Iterator[Outcome]:
+    def __iter__(self) -> Iterator[IngestedFile]:
         for path in self._gone:
-            self._log.append(Removal(path=self._known[path].path))
-            yield Outcome(self._name(path), "removed")
+            self._log.append(RemovalRecord(path=self._known[path].path))
+            yield IngestedFile(self._name(path), "removed")
         for path, outcome in self._files.items():
             yield outcome or self._ingest(path)
 
-    def _walk(self, folder: Path) -> dict[Path, Outcome | None]:
+    def _walk(self, folder: Path) -> dict[Path, IngestedFile | None]:
         """Links are not followed: one that a tool planted could lead to a secret."""
         try:
             children = sorted(folder.iterdir())
         except OSError as error:
-            return {folder: Outcome(self._name(folder), "failed", reason=f"{error.strerror}.")}
-        found: dict[Path, Outcome | None] = {}
+            return {folder: IngestedFile(self._name(folder), "failed", reason=f"{error.strerror}.")}
+        found: dict[Path, IngestedFile | None] = {}
         for path in children:
             if path.name.startswith("."):
                 continue
@@ -79,32 +79,32 @@ class Ingestion:
                 found[path] = self._skipped(path, "It is not Markdown, text, HTML or PDF.")
         return found
 
-    def _ingest(self, path: Path) -> Outcome:
+    def _ingest(self, path: Path) -> IngestedFile:
         name, known, size = self._name(path), self._known.get(path), self._settings.passage_size
         try:
             data = self._read(path)
             sha256 = hashlib.sha256(data).hexdigest()
             if known and (known.sha256, known.passage_size) == (sha256, size):
-                return Outcome(name, "unchanged", len(known.passages))
+                return IngestedFile(name, "unchanged", len(known.passages))
             passages = [
-                Piece(text=text, heading=section.heading, page=section.page)
+                Chunk(text=text, heading=section.heading, page=section.page)
                 for section in READERS[path.suffix.lower() or ".txt"](data, name)
                 for text in split(section.text, size)
             ]
         except FileError as error:
-            return Outcome(name, "failed", reason=f"{error.problem} {error.fix}".strip())
+            return IngestedFile(name, "failed", reason=f"{error.problem} {error.fix}".strip())
         except Exception as error:
             # Whatever one odd file does to a parser, the others are still read.
             reason = error.strerror if isinstance(error, OSError) else repr(error)
-            return Outcome(name, "failed", reason=f"It cannot be read: {reason}.")
+            return IngestedFile(name, "failed", reason=f"It cannot be read: {reason}.")
         if passages:
             self._log.append(
-                Document(path=name, sha256=sha256, passage_size=size, passages=passages)
+                DocumentRecord(path=name, sha256=sha256, passage_size=size, passages=passages)
             )
-            return Outcome(name, "updated" if known else "added", len(passages))
+            return IngestedFile(name, "updated" if known else "added", len(passages))
         if known:
-            self._log.append(Removal(path=name))
-        return Outcome(name, "removed" if known else "skipped", reason="It holds no text.")
+            self._log.append(RemovalRecord(path=name))
+        return IngestedFile(name, "removed" if known else "skipped", reason="It holds no text.")
 
     def _read(self, path: Path) -> bytes:
         status, limit = path.stat(), self._settings.max_file_mb
@@ -118,8 +118,8 @@ class Ingestion:
             raise FileError(f"It is larger than the limit of {limit:g} MB.", str(path), fix=fix)
         return path.read_bytes()
 
-    def _skipped(self, path: Path, reason: str) -> Outcome:
-        return Outcome(self._name(path), "skipped", reason=reason)
+    def _skipped(self, path: Path, reason: str) -> IngestedFile:
+        return IngestedFile(self._name(path), "skipped", reason=reason)
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)

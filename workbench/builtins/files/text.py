@@ -1,12 +1,19 @@
-"""A text file that can be changed and saved with every other byte as it was."""
+"""read, write, edit and multi_edit."""
 
+import io
 import re
 from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from planner.protocols import Json
+from workbench.builtins.files.paths import ConfinedFolder, TooLargeError
 from workbench.errors import ToolError
+from workbench.runs.context import CallContext
+from workbench.workspace.display import pluralize
 from workbench.workspace.loading.text import guess_encoding
+from workbench.workspace.settings.capabilities import FilesSettings
 
 _MARK = "\ufeff"
 # The UTF-32 mark begins with the UTF-16 one, so it comes first.
@@ -28,7 +35,7 @@ def encode(text: str, encoding: str, path: str) -> bytes:
 
 
 @dataclass(frozen=True)
-class Document:
+class TextFile:
     path: str
     text: str
     """With its own line ends."""
@@ -94,3 +101,58 @@ class Document:
 def _plain(text: str, line_end: str) -> str:
     text = text.replace("\r\n", "\n")
     return text.replace("\r", "\n") if line_end == "\r" else text
+
+
+def read(
+    path: str, offset: int, limit: int | None, ctx: CallContext, settings: FilesSettings
+) -> str:
+    if offset < 0 or (limit is not None and limit < 1):
+        raise ToolError("offset is a line number from 1, and limit is at least 1.")
+    with ConfinedFolder.of(ctx.scope).place(path) as place:
+        text = TextFile.of(place.read(settings.max_file_size_bytes), path).text
+    # Those who count from 0 mean the first line too.
+    skipped = max(offset - 1, 0)
+    if not skipped and limit is None:
+        return text
+    lines = io.StringIO(text, newline="").readlines()
+    if skipped and skipped >= len(lines):
+        raise ToolError(f"offset {offset} is past the end of '{path}', at line {len(lines)}.")
+    return "".join(lines[skipped:][:limit])
+
+
+def write(path: str, content: str, ctx: CallContext, settings: FilesSettings) -> str:
+    if not path.strip() or path.endswith(("/", "/.")):
+        raise ToolError(f"'{path}' does not name a file. Give a path such as notes/a.md.")
+    data = _within_limit(encode(content, "utf-8", path), path, settings.max_file_size_bytes)
+    with ConfinedFolder.of(ctx.scope).place(path, make_folders=True) as place, place.turn():
+        place.replace(data)
+    return f"Wrote {len(data)} bytes to {path}."
+
+
+def edit(
+    path: str, edits: Sequence[Mapping[str, Json]], ctx: CallContext, settings: FilesSettings
+) -> str:
+    """Each edit sees the result of the one before. The file changes only if all succeed."""
+    if not edits:
+        raise ToolError("edits is empty. Give at least one old_string and new_string.")
+    limit, total = settings.max_file_size_bytes, 0
+    with ConfinedFolder.of(ctx.scope).place(path) as place, place.turn():
+        document = TextFile.of(place.read(limit), path)
+        for number, each in enumerate(edits, 1):
+            ctx.scope.check()
+            old, new, everywhere = each["old_string"], each["new_string"], each.get("replace_all")
+            try:
+                document, count = document.edited(old, new, bool(everywhere), limit)
+            except ToolError as error:
+                if len(edits) == 1:
+                    raise
+                raise ToolError(f"Edit {number} failed, so none was made: {error}") from None
+            total += count
+        place.replace(_within_limit(document.to_bytes(), path, limit))
+    return f"Made {pluralize(total, 'replacement')} in {path}."
+
+
+def _within_limit(data: bytes, path: str, limit: int) -> bytes:
+    if len(data) > limit:
+        raise TooLargeError(path, limit)
+    return data

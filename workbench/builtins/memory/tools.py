@@ -3,22 +3,21 @@
 import re
 
 from planner.names import did_you_mean
-from workbench.builtins.memory.folders import INDEX, WORKING
-from workbench.builtins.memory.paths import checked, file_path, folded
+from workbench.builtins.memory.paths import INDEX, WORKING, check_path, file_path, fold_case
 from workbench.builtins.memory.stores import MemoryStores
 from workbench.errors import ToolError
 from workbench.runs.scope import Scope
 
 
-class Bank:
+class Memory:
     def __init__(self, stores: MemoryStores, scope: Scope) -> None:
         self._settings = stores.settings
         self._store = stores.open(scope)
 
     def paths(self, folder: str) -> list[str]:
-        wanted = list(map(folded, checked(folder)))
+        wanted = list(map(fold_case, check_path(folder)))
         paths = self._store.paths()
-        return sorted(path for path in paths if folded(path).split("/")[: len(wanted)] == wanted)
+        return sorted(path for path in paths if fold_case(path).split("/")[: len(wanted)] == wanted)
 
     def read(self, path: str) -> str:
         path = self._existing(file_path(path))
@@ -50,14 +49,14 @@ class Bank:
         return f"Deleted {path}."
 
     def _existing(self, path: str) -> str:
-        if (known := _spelled(path, self._store.paths())) is None:
+        if (known := _find_path(path, self._store.paths())) is None:
             raise self._missing(path)
         return known
 
     def _writable(self, path: str) -> str:
         """The file's own spelling if it exists; else `path`, if there is room for it."""
         paths, settings = self._store.paths(), self._settings
-        if known := _spelled(path, paths):
+        if known := _find_path(path, paths):
             return known
         if path.count("/") >= settings.max_depth:
             raise ToolError(
@@ -71,7 +70,7 @@ class Bank:
             )
         # The two that go into prompts keep their places even while they do not exist.
         for other in (*paths, INDEX, WORKING):
-            outer, inner = sorted((folded(path), folded(other)), key=len)
+            outer, inner = sorted((fold_case(path), fold_case(other)), key=len)
             if inner.startswith(f"{outer}/"):
                 raise ToolError(f"'{path}' clashes with '{other}': a file cannot be a folder too.")
         return path
@@ -81,6 +80,6 @@ class Bank:
         return ToolError(f"The memory file '{path}' does not exist.{hint}")
 
 
-def _spelled(path: str, paths: list[str]) -> str | None:
-    alike = (known for known in sorted(paths) if folded(known) == folded(path))
+def _find_path(path: str, paths: list[str]) -> str | None:
+    alike = (known for known in sorted(paths) if fold_case(known) == fold_case(path))
     return path if path in paths else next(alike, None)

@@ -3,17 +3,56 @@
 import re
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import httpx
 
-from workbench.builtins.web.addresses import is_listed, is_public
 from workbench.builtins.web.pages import page_text
-from workbench.builtins.web.transfer import HEADERS, body_of, in_time
+from workbench.builtins.web.transfer import HEADERS, read_body, run_with_timeout
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.capabilities import WebSettings
+
+_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+# Older Pythons call the first three global. The last is a cloud's own, inside public space.
+_NOT_PUBLIC = tuple(
+    map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20", "168.63.129.16/32"))
+)
+
+
+def is_public(address: str) -> bool:
+    ip = _unwrap(address)
+    if ip.version == 6 and ip not in _UNICAST:
+        return False
+    return ip.is_global and not ip.is_multicast and not any(ip in each for each in _NOT_PUBLIC)
+
+
+def is_listed(host: str, port: int, address: str, entries: Sequence[str]) -> bool:
+    """Whether an entry names the host, the host and port, or a network with the address."""
+    host = host.lower().rstrip(".")
+    written = f"[{host}]" if ":" in host else host
+    for entry in entries:
+        try:
+            if _unwrap(address) in ip_network(entry, strict=False):
+                return True
+        except ValueError:
+            if entry.lower() in (written, f"{written}:{port}"):
+                return True
+    return False
+
+
+def _unwrap(address: str) -> IPv4Address | IPv6Address:
+    """An IPv6 address that only carries an IPv4 one is judged by that."""
+    ip = ip_address(address)
+    if isinstance(ip, IPv4Address):
+        return ip
+    if ip in _NAT64:
+        return IPv4Address(ip.packed[-4:])
+    return ip.ipv4_mapped or ip.sixtofour or ip
+
 
 _PORTS = {"http": 80, "https": 443}
 _ACCEPT = "text/html, application/json, text/*;q=0.9, */*;q=0.1"
@@ -23,12 +62,14 @@ _EXCERPT = 300
 def fetch(url: str, ctx: CallContext, settings: WebSettings) -> str:
     text = url.strip()
     # People and models often leave the scheme out.
-    first = _parsed(f"https://{text}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", text) else text)
-    with closing(_Fetch(settings, ctx.progress)) as fetching:
-        return in_time(lambda: fetching.text(first), f"Fetching {first}", settings, ctx.scope)
+    first = _parse_url(f"https://{text}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", text) else text)
+    with closing(_Fetcher(settings, ctx.progress)) as fetching:
+        return run_with_timeout(
+            lambda: fetching.text(first), f"Fetching {first}", settings, ctx.scope
+        )
 
 
-def _parsed(text: str, base: httpx.URL | None = None) -> httpx.URL:
+def _parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
     try:
         url = base.join(text) if base else httpx.URL(text)
         usable = url.scheme in _PORTS and url.host and 0 <= (url.port or 0) < 2**16
@@ -42,7 +83,7 @@ def _parsed(text: str, base: httpx.URL | None = None) -> httpx.URL:
     return url
 
 
-class _Fetch:
+class _Fetcher:
     def __init__(self, settings: WebSettings, note: Callable[[str], None]) -> None:
         self._settings, self._note = settings, note
         self._closed = threading.Event()
@@ -55,12 +96,12 @@ class _Fetch:
         for _ in range(settings.max_redirects + 1):
             with closing(self._get(url)) as response:
                 if response.has_redirect_location:
-                    url = _parsed(response.headers["location"], url)
+                    url = _parse_url(response.headers["location"], url)
                     continue
                 if not response.is_success:
                     status = f"{response.status_code} {response.reason_phrase}".strip()
                     raise ToolError(f"{url} answered {status}. {self._excerpt(response)}".strip())
-                body = body_of(response, str(url), settings.max_bytes)
+                body = read_body(response, str(url), settings.max_bytes)
             return page_text(body, response.headers.get("content-type", ""), str(url), self._note)
         raise ToolError(
             f"{first} redirects more than {settings.max_redirects} times "
@@ -111,7 +152,7 @@ class _Fetch:
         if "html" in response.headers.get("content-type", ""):
             return ""
         try:
-            body = body_of(response, "", self._settings.max_bytes)
+            body = read_body(response, "", self._settings.max_bytes)
         except ToolError:
             return ""
         return " ".join(body[:_EXCERPT].decode(errors="replace").split())

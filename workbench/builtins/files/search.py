@@ -6,12 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
-from workbench.builtins.files.document import Document, NotTextError
+from workbench.builtins.files.globs import Glob, WalkResult, walk
 from workbench.builtins.files.matcher import matcher
-from workbench.builtins.files.patterns import Glob
-from workbench.builtins.files.place import Place, shown
-from workbench.builtins.files.root import Root
-from workbench.builtins.files.walking import Found, walk
+from workbench.builtins.files.paths import ConfinedFolder, DirEntry, printable_name
+from workbench.builtins.files.text import NotTextError, TextFile
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.capabilities import FilesSettings
@@ -19,11 +17,11 @@ from workbench.workspace.settings.capabilities import FilesSettings
 T = TypeVar("T")
 
 
-class Search:
+class FileSearch:
     """One call, with its bounds on time and results."""
 
     def __init__(self, ctx: CallContext, settings: FilesSettings) -> None:
-        self._ctx, self._root = ctx, Root.of(ctx.scope)
+        self._ctx, self._root = ctx, ConfinedFolder.of(ctx.scope)
         self._settings = settings
         self._deadline = time.monotonic() + self._settings.timeout_seconds
         self._unread: list[dict[str, str | int]] = []
@@ -31,7 +29,9 @@ class Search:
     def ls(self, path: str) -> list[str]:
         with self._root.place(path) as start:
             found = self._walk(start, "*")
-            return self._all(shown(place.name) + self._ending(place, kind) for place, kind in found)
+            return self._all(
+                printable_name(place.name) + self._ending(place, kind) for place, kind in found
+            )
 
     def glob(self, pattern: str, path: str) -> list[str]:
         with self._root.place(path) as start:
@@ -60,11 +60,11 @@ class Search:
             )
         return [*matches, *self._unread]
 
-    def _documents(self, start: Place, include: str) -> Iterator[Document]:
-        def load(place: Place) -> Document:
+    def _documents(self, start: DirEntry, include: str) -> Iterator[TextFile]:
+        def load(place: DirEntry) -> TextFile:
             # One damaged byte must not hide the rest of a log.
             data = place.read(self._settings.max_file_size_bytes)
-            return Document.of(data, place.path, errors="replace")
+            return TextFile.of(data, place.path, errors="replace")
 
         if not stat.S_ISDIR(start.status().st_mode):
             yield load(start)
@@ -81,10 +81,10 @@ class Search:
                 why = error.strerror if isinstance(error, OSError) else error
                 self._unread.append({"path": place.path, "line": 0, "text": f"Not searched: {why}"})
 
-    def _walk(self, start: Place, pattern: str) -> Iterator[Found]:
+    def _walk(self, start: DirEntry, pattern: str) -> Iterator[WalkResult]:
         return walk(start, Glob.parse(pattern), self._skipped, self._check)
 
-    def _followed(self, place: Place, kind: int) -> int | None:
+    def _followed(self, place: DirEntry, kind: int) -> int | None:
         """The file type at the end of a link; None if it dangles or leads outside."""
         if kind != stat.S_IFLNK:
             return kind
@@ -94,7 +94,7 @@ class Search:
         except ToolError:
             return None
 
-    def _ending(self, place: Place, kind: int) -> str:
+    def _ending(self, place: DirEntry, kind: int) -> str:
         return "/" if self._followed(place, kind) == stat.S_IFDIR else ""
 
     def _all(self, results: Iterable[T]) -> list[T]:

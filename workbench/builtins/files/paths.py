@@ -1,0 +1,238 @@
+"""A folder that no path or link leads out of, even while someone else rearranges it.
+
+Each name is opened relative to the descriptor of the folder that holds it, and the kernel never
+follows a link for us. There is no moment between a check and a use in which to plant one.
+"""
+
+import errno
+import fcntl
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from workbench.errors import ToolError
+from workbench.runs.scope import Scope, namespace
+
+TEMP_NAME = ".workbench-draft"
+"""One name will do, as writers take turns; and the next one clears what a kill left."""
+_LOCK_TIMEOUT = 60
+
+
+class TooLargeError(ToolError):
+    def __init__(self, path: str, limit: int) -> None:
+        super().__init__(
+            f"'{path}' is over the size limit of {limit:,} bytes (max_file_size_bytes). "
+            "Work on it in smaller files."
+        )
+
+
+def printable_name(name: str) -> str:
+    """A name from the disk may not be UTF-8, and a result must be."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+@dataclass(frozen=True)
+class DirEntry:
+    folder: int
+    name: str
+    path: str
+    """As the caller spelled it."""
+
+    def status(self) -> os.stat_result:
+        return os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
+
+    def read(self, limit: int) -> bytes:
+        # Looked at first, as merely opening a pipe or a device has effects.
+        self._require_file(self.status())
+        descriptor = self._open(self.name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            self._require_file(status := os.fstat(descriptor))
+            with os.fdopen(descriptor, "rb", closefd=False) as file:
+                if status.st_size <= limit and len(data := file.read(limit + 1)) <= limit:
+                    return data
+        finally:
+            os.close(descriptor)
+        raise TooLargeError(self.path, limit)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Excludes other writers in this folder, be they threads or processes."""
+        deadline = time.monotonic() + _LOCK_TIMEOUT
+        # Polled, because a sandboxed tool can take this lock too and never let go.
+        while not self._try_lock():
+            if time.monotonic() > deadline:
+                raise ToolError(f"Another program has locked the folder of '{self.path}'.")
+            time.sleep(0.002)
+        try:
+            yield
+        finally:
+            fcntl.flock(self.folder, fcntl.LOCK_UN)
+
+    def replace(self, data: bytes) -> None:
+        """Call it within a `turn`. The file keeps its mode and, where allowed, its owner."""
+        old = self._replaceable()
+        self._drop_draft()
+        draft = self._open(TEMP_NAME, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+        try:
+            with os.fdopen(draft, "wb") as file:
+                file.write(data)
+                file.flush()
+                if old:
+                    with suppress(OSError):
+                        os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                    os.fchmod(file.fileno(), old.st_mode & 0o777)
+                os.fsync(file.fileno())
+            os.rename(TEMP_NAME, self.name, src_dir_fd=self.folder, dst_dir_fd=self.folder)
+        except BaseException:
+            self._drop_draft()
+            raise
+
+    def _replaceable(self) -> os.stat_result | None:
+        if self.name.lower() == TEMP_NAME:
+            raise ToolError(f"The name {TEMP_NAME} is reserved. Choose another.")
+        try:
+            old = self.status()
+        except FileNotFoundError:
+            return None
+        self._require_file(old)
+        # A rename would not ask.
+        if not old.st_mode & 0o222:
+            raise ToolError(f"'{self.path}' is read-only. Write to another path.")
+        return old
+
+    def _open(self, name: str, flags: int, mode: int = 0) -> int:
+        return os.open(name, flags | os.O_NOFOLLOW, mode, dir_fd=self.folder)
+
+    def _drop_draft(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(TEMP_NAME, dir_fd=self.folder)
+
+    def _try_lock(self) -> bool:
+        try:
+            fcntl.flock(self.folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _require_file(self, status: os.stat_result) -> None:
+        if stat.S_ISDIR(status.st_mode):
+            raise ToolError(f"'{self.path}' is a folder. Name a file.")
+        if not stat.S_ISREG(status.st_mode):
+            raise ToolError(f"'{self.path}' is not a regular file. Name one that is.")
+
+
+MAX_DEPTH = 100
+FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_MAX_LINKS = 40
+
+
+class MissingPathError(ToolError):
+    """Nothing has that path."""
+
+
+def split_path(path: str) -> list[str]:
+    """The names in a relative path."""
+    if re.search("[\0\ud800-\udfff]", path):
+        raise ToolError(f"{path!a} is not a valid path: it holds a NUL or a broken character.")
+    if re.match(r"/|~(/|$)|[A-Za-z]:[\\/]", path):
+        raise ToolError(f"'{path}' is an absolute path. Give a relative one, such as notes/a.md.")
+    if ".." in re.split(r"[\\/]", path):
+        raise ToolError(f"'{path}' holds '..', which could lead outside. Give a path without it.")
+    return [name for name in path.split("/") if name not in ("", ".")]
+
+
+@dataclass(frozen=True)
+class ConfinedFolder:
+    base: Path
+    """A folder that no tool can replace."""
+    below: tuple[str, ...] = ()
+    """The way from there to the root, which a tool could."""
+    follows_links: bool = True
+    """Those that stay inside."""
+
+    @classmethod
+    def of(cls, scope: Scope) -> Self:
+        parts = scope.files.parts
+        cut = len(parts) - len(namespace(scope.user, scope.topic))
+        return cls(Path(*parts[:cut]), parts[cut:])
+
+    @contextmanager
+    def place(self, path: str, *, make_folders: bool = False) -> Iterator[DirEntry]:
+        """Where `path` leads, which need not exist yet. An OSError in the block is reworded."""
+        folders: list[int] = []
+        try:
+            folders.append(self._open())
+            name = self._descend(folders, path, make_folders)
+            yield DirEntry(folders[-1], name, path)
+        except FileNotFoundError:
+            raise MissingPathError(
+                f"'{path}' does not exist. Look for it with ls or glob."
+            ) from None
+        except OSError as error:
+            raise ToolError(
+                f"'{printable_name(path)}' cannot be used: {error.strerror}."
+            ) from error
+        finally:
+            for folder in folders:
+                os.close(folder)
+
+    def _open(self) -> int:
+        folder = os.open(self.base, os.O_RDONLY | os.O_DIRECTORY)
+        for name in self.below:
+            try:
+                inner = os.open(name, FOLDER_FLAGS, dir_fd=folder)
+            finally:
+                os.close(folder)
+            folder = inner
+        return folder
+
+    def _descend(self, folders: list[int], path: str, make_folders: bool) -> str:
+        """Opens each folder on the way, and gives the last name, or `.` for the folder itself."""
+        ahead, links = split_path(path), 0
+        while ahead:
+            name = ahead.pop(0)
+            if name == "..":
+                if len(folders) == 1:
+                    raise _leads_out(path)
+                os.close(folders.pop())
+            elif (target := _link_target(folders[-1], name)) is not None:
+                if not self.follows_links:
+                    raise ToolError(f"'{path}' goes through a link, and none is followed here.")
+                if (links := links + 1) > _MAX_LINKS:
+                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+                ahead[:0] = self._way_to(target, path, len(folders) - 1)
+            elif not ahead:
+                return name
+            elif len(folders) + len(ahead) > MAX_DEPTH:
+                raise ToolError(f"'{path:.200}' is over {MAX_DEPTH} folders deep.")
+            else:
+                if make_folders:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, dir_fd=folders[-1])
+                folders.append(os.open(name, FOLDER_FLAGS, dir_fd=folders[-1]))
+        return "."
+
+    def _way_to(self, target: Path, path: str, depth: int) -> list[str]:
+        if not target.is_absolute():
+            return list(target.parts)
+        if not target.is_relative_to(root := self.base.joinpath(*self.below)):
+            raise _leads_out(path)
+        return [*[".."] * depth, *target.relative_to(root).parts]
+
+
+def _link_target(folder: int, name: str) -> Path | None:
+    try:
+        mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+    except FileNotFoundError:
+        return None
+    return Path(os.readlink(name, dir_fd=folder)) if stat.S_ISLNK(mode) else None
+
+
+def _leads_out(path: str) -> ToolError:
+    return ToolError(f"'{path}' is refused: a link in it leads outside the work folder.")

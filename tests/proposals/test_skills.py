@@ -118,7 +118,7 @@ def test_the_address_of_a_folders_page_is_understood_and_shown_without_its_passw
     remote = GitSource.parse("https://me:pw@git.example/org/repo/tree/main/skills/pdf")
 
     assert (remote.ref, remote.folder) == ("main", "skills/pdf")
-    assert remote.shown == "https://git.example/org/repo"
+    assert remote.display_url == "https://git.example/org/repo"
 
 
 def round_trip(cli, other, name, tmp_path):

@@ -107,7 +107,7 @@ def build() -> typer.Typer:
     app.callback()(_with_common_options(_root))
     for name in COMMAND_MODULES:
         for command in importlib.import_module(f"workbench.cli.{name}").app.registered_commands:
-            # Left to itself, Typer cuts a summary short in the list of commands.
+            # By default, Typer truncates a summary in the list of commands.
             summary = command.callback.__doc__.partition("\n")[0]
             app.command(command.name, short_help=summary)(_with_common_options(command.callback))
     return app
@@ -144,12 +144,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare_process() -> None:
-    # Start-up makes many objects and little garbage, and the default spends a tenth on it.
+    # Start-up makes little garbage, yet at the default threshold collecting takes a tenth of it.
     gc.set_threshold(50_000)
-    # Nor is the last collection of any use to a process that is ending.
+    # Skips the collection at exit, which frees nothing of use.
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A terminal that lacks a character still gets the rest of the answer.
+        # A character that the terminal cannot encode is escaped instead of raising.
         sys.stdout.reconfigure(errors="backslashreplace")
 
 

@@ -1,4 +1,4 @@
-"""Commands for Agent Skills: import and export."""
+"""Commands that share tools with other agents: import, export and mcp."""
 
 from collections import Counter
 from pathlib import Path
@@ -11,7 +11,7 @@ from workbench.cli.output import COLOURS, note, show
 from workbench.cli.reports import show_proposal
 
 if TYPE_CHECKING:
-    from workbench.proposals.importer import ImportResult
+    from workbench.results import ImportResult
 
 app = typer.Typer()
 
@@ -37,12 +37,9 @@ def import_skills(
 
     The status is 1 if any is refused or fails a gate, else 3 if a gate waits for you.
     """
-    from workbench.proposals.importer import Importer
-
     found = []
     with open_workbench() as workbench:
-        importer = Importer(workbench.parts.intake, workbench.parts.catalog, replace)
-        for each in importer.take(source, ref=ref, only=only or ()):
+        for each in workbench.import_skills(source, ref=ref, only=only or (), replace=replace):
             found.append(each)
             _show_outcome(each)
     states = Counter(each.state for each in found)
@@ -60,20 +57,8 @@ def export(
     ] = False,
 ) -> None:
     """Write a tool as an Agent Skill, for other agents or another workspace."""
-    from workbench.proposals.exporter import export_tool
-
     with open_workbench() as workbench:
-        parts = workbench.parts
-        done = export_tool(
-            parts.workspace,
-            parts.catalog,
-            parts.snapshots,
-            parts.staging,
-            parts.templates,
-            name,
-            folder,
-            replace=replace,
-        )
+        done = workbench.export(name, folder, replace=replace)
     if not done.tool.reviewed:
         note(f"This version of {done.tool.name} has not been reviewed.", colour="yellow")
     if done.needs:

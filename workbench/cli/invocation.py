@@ -49,12 +49,12 @@ def open_workbench(*, model: str | None = None, watch: bool = False) -> Iterator
         yield workbench
 
 
-def emit(document: object, for_people: Callable[[], object], status: int = 0) -> None:
+def emit(document: object, show_text: Callable[[], object], status: int = 0) -> None:
     """Prints the command's result in the form that was asked for; a status ends the command."""
     if invocation.get().json:
         print_json(document)
     else:
-        for_people()
+        show_text()
     if status:
         raise typer.Exit(status)
 

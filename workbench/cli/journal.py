@@ -14,8 +14,7 @@ from workbench.errors import InputError
 from workbench.workspace.display import one_line
 
 if TYPE_CHECKING:
-    from workbench.ledger.entry import Entry
-    from workbench.runs.records import Run
+    from workbench.results import Entry, Run
 
 app = typer.Typer()
 
@@ -50,8 +49,8 @@ def runs(
             return
         run = wb.get_run(run_id)
         used = {(step.type, step.digest) for step in run.steps if step.digest}
-        approvals = {tool: wb.parts.ledger.approval_of(*tool) for tool in used}
-        builtin = {name for name, _ in used if wb.parts.catalog.reserved(name)}
+        approvals = {tool: wb.approval_of(*tool) for tool in used}
+        builtin = {name for name, _ in used if wb.is_builtin(name)}
     document = run.to_json()
     for step in document["steps"]:
         entry = approvals.get((step["type"], step["digest"]))
@@ -64,28 +63,19 @@ def cancel(run_id: Annotated[str, typer.Argument(metavar="ID", help="The run.")]
     """End a waiting or running run."""
     with open_workbench() as wb:
         run = wb.cancel(run_id)
-    said = "is cancelled" if run.finished else "is being cancelled"
-    emit(run.to_json(), lambda: show(f"Run {run.id} {said}."))
+    message = "is cancelled" if run.finished else "is being cancelled"
+    emit(run.to_json(), lambda: show(f"Run {run.id} {message}."))
 
 
 def _save(run_id: str, name: str, replace: bool) -> None:
     from planner.arguments import signature
-    from workbench.proposals.save_as.proposal import save_run
 
     with open_workbench() as wb:
-        saved = save_run(
-            wb.parts.journal,
-            wb.parts.catalog,
-            wb.parts.templates,
-            wb.parts.intake,
-            run_id,
-            name,
-            replace=replace,
-        )
+        saved = wb.save_as(run_id, name, replace=replace)
     proposal, caveats = saved.proposal, saved.plan.caveats
     parameters = proposal.spec.parameters if proposal.spec else {}
 
-    def for_people() -> None:
+    def show_text() -> None:
         show(f"Saved run {run_id} as {signature(proposal.name, parameters)}")
         for step in saved.plan.steps:
             show(f"  {one_line(as_text(step), 200)}")
@@ -96,7 +86,7 @@ def _save(run_id: str, name: str, replace: bool) -> None:
 
     document = {"parameters": parameters, "plan": saved.plan.steps, "caveats": caveats}
     status = report_status(proposal.report) if proposal.report else 1
-    emit(proposal.to_json() | document, for_people, status)
+    emit(proposal.to_json() | document, show_text, status)
 
 
 def _show_runs(listed: "list[Run]") -> None:
@@ -118,7 +108,10 @@ def _show_run(
         f"{usage.model_calls} model calls, {usage.tokens:,} tokens{cost}\n"
     )
     if run.steps:
-        rows = [(s.path, s.state, f"{progress.call(s)} → {progress.outcome(s)}") for s in run.steps]
+        rows = [
+            (s.path, s.state, f"{progress.describe_call(s)} → {progress.describe_outcome(s)}")
+            for s in run.steps
+        ]
         table(("PATH", "STATE", "STEP"), rows)
         show()
     if approvals:

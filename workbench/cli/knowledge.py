@@ -1,7 +1,6 @@
 """The ingest command."""
 
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,11 +8,10 @@ import typer
 
 from workbench.cli.invocation import emit, open_workbench
 from workbench.cli.output import note, show
-from workbench.errors import InputError, WorkbenchError
 from workbench.workspace.display import pluralize
 
 if TYPE_CHECKING:
-    from workbench.builtins.knowledge.ingest import IngestedFile, Ingestion
+    from workbench.results import IngestedFile
 
 app = typer.Typer()
 
@@ -31,53 +29,35 @@ def ingest(
     ] = False,
 ) -> None:
     """Add Markdown, text, HTML and PDF files to the knowledge base."""
-    from workbench.builtins.knowledge.ingest import Ingestion
-    from workbench.builtins.knowledge.passages import DOCUMENTS
-
-    if not paths and (forget or not rebuild):
-        raise InputError("Name the files or folders, as in: workbench ingest docs/")
     with open_workbench() as wb:
-        if not wb.parts.settings.capabilities.knowledge.enabled:
-            raise InputError("The knowledge base is switched off in workbench.yaml.")
-        base = wb.parts.knowledge
-        outcomes = _follow(Ingestion(base, paths or (), forget=forget))
-        if rebuild or forget:
-            base.log.compact()
-        index, error = None, None
-        try:
-            index = base.index(_indexing, None if rebuild else [DOCUMENTS], rebuild=rebuild)
-        except WorkbenchError as failure:
-            error = f"The files are stored, but the index is not up to date. {failure}"
-        summary = base.log.summary()
-    counts = Counter(outcome.status for outcome in outcomes)
+        done = wb.ingest(
+            paths or (),
+            rebuild=rebuild,
+            forget=forget,
+            on_file=_note_file,
+            on_indexed=_note_indexed,
+        )
 
-    def for_people() -> None:
-        if outcomes:
+    def show_text() -> None:
+        if counts := Counter(file.status for file in done.files):
             show(f"Files: {', '.join(f'{count:,} {status}' for status, count in counts.items())}.")
         elif paths:
             show("There are no files there.")
-        search = f"words and meaning ({index})" if index else "words alone"
-        show(f"The knowledge base holds {summary}. It is searched by {search}.")
-        if error:
-            note(error, colour="red")
+        search = f"words and meaning ({done.index})" if done.index else "words alone"
+        show(f"The knowledge base holds {done.contents}. It is searched by {search}.")
+        if done.error:
+            note(done.error, colour="red")
 
-    ok = not error and not counts["failed"]
-    files = [asdict(outcome) for outcome in outcomes]
-    document = {"ok": ok, "files": files, "contents": asdict(summary), "index": index}
-    emit({**document, "error": error}, for_people, 0 if ok else 1)
+    emit(done.to_json(), show_text, 0 if done.ok else 1)
 
 
-def _follow(ingestion: "Ingestion") -> "list[IngestedFile]":
-    outcomes = []
-    for number, outcome in enumerate(ingestion, 1):
-        outcomes.append(outcome)
-        if outcome.status != "unchanged":
-            detail = pluralize(outcome.passages, "passage") if outcome.passages else outcome.reason
-            line = f"[{number}/{len(ingestion)}] {outcome.status} {outcome.path}"
-            colour = "red" if outcome.status == "failed" else None
-            note(f"{line}: {detail}" if detail else line, colour=colour)
-    return outcomes
+def _note_file(file: "IngestedFile", number: int, total: int) -> None:
+    if file.status != "unchanged":
+        detail = pluralize(file.passages, "passage") if file.passages else file.reason
+        line = f"[{number}/{total}] {file.status} {file.path}"
+        colour = "red" if file.status == "failed" else None
+        note(f"{line}: {detail}" if detail else line, colour=colour)
 
 
-def _indexing(done: int, total: int) -> None:
+def _note_indexed(done: int, total: int) -> None:
     note(f"Indexed {done:,} of {total:,} new passages")

@@ -1,4 +1,4 @@
-"""Commands that read the ledger, check it, and take decisions back."""
+"""Commands that read the ledger, check it, and undo decisions."""
 
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
@@ -11,8 +11,7 @@ from workbench.cli.proposals import Name
 from workbench.cli.reports import show_diff
 
 if TYPE_CHECKING:
-    from workbench.ledger.entry import Entry
-    from workbench.ledger.verify import Verification
+    from workbench.results import Entry, Verification
 
 app = typer.Typer()
 
@@ -43,11 +42,10 @@ def log(
 ) -> None:
     """List the decisions about tools, newest first."""
     with open_workbench() as workbench:
-        ledger = workbench.parts.ledger
-        entries = ledger.log(name, action=action, origin=origin, model=model, run=run,
-                             reviewer=reviewer, since=since, until=until, waived=waived,
-                             limit=limit)  # fmt: skip
-        patches = {entry.commit: ledger.diff(entry.commit) for entry in entries if diff}
+        entries = workbench.log(name, action=action, origin=origin, model=model, run=run,
+                                reviewer=reviewer, since=since, until=until, waived=waived,
+                                limit=limit)  # fmt: skip
+        patches = {entry.commit: workbench.commit_diff(entry.commit) for entry in entries if diff}
         document = [e.to_json() | ({"diff": patches[e.commit]} if diff else {}) for e in entries]
         emit(document, lambda: _show_log(entries, patches))
 
@@ -74,9 +72,8 @@ def rollback(
 ) -> None:
     """Restore a tool's previous version, in a new commit."""
     with open_workbench() as workbench:
-        ledger = workbench.parts.ledger
-        commit = ledger.rollback(name, to, reason=reason)
-        entry = next(each for each in ledger.log(name) if each.commit == commit)
+        commit = workbench.rollback(name, to=to, reason=reason)
+        entry = next(each for each in workbench.log(name) if each.commit == commit)
         emit({"commit": commit}, lambda: _show_rollback(entry))
 
 
@@ -84,9 +81,11 @@ def rollback(
 def retire(name: Name, reason: Reason = "") -> None:
     """Remove a live tool, in a commit that `rollback` can undo."""
     with open_workbench() as workbench:
-        commit = workbench.parts.ledger.retire(name, reason=reason)
-        said = f"Retired {name} in commit {commit[:12]}. Undo that with: workbench rollback {name}"
-        emit({"commit": commit}, lambda: show(said))
+        commit = workbench.retire(name, reason=reason)
+        message = (
+            f"Retired {name} in commit {commit[:12]}. Undo that with: workbench rollback {name}"
+        )
+        emit({"commit": commit}, lambda: show(message))
 
 
 def _show_log(entries: "list[Entry]", patches: dict[str, str]) -> None:

@@ -10,13 +10,12 @@ from workbench.cli.output import note
 from workbench.workspace.display import one_line
 
 if TYPE_CHECKING:
-    from workbench.runs.events import Event, Progress
-    from workbench.runs.records import StepRecord
+    from workbench.results import Event, Progress, StepRecord
 
 
 @contextmanager
 def live_progress() -> Iterator["Progress"]:
-    """On a terminal, a spinner also names what is under way."""
+    """On a terminal, a spinner also names the current step."""
     if not sys.stderr.isatty():
         yield _print
         return
@@ -29,7 +28,9 @@ def live_progress() -> Iterator["Progress"]:
         status.stop()
         _print(event)
         if event.step and event.kind == "started" and event.step.kind != "check":
-            doing = "the model is thinking" if event.step.kind == "reply" else call(event.step)
+            doing = (
+                "the model is thinking" if event.step.kind == "reply" else describe_call(event.step)
+            )
             status.update(Text(doing, style="dim"))
             status.start()
 
@@ -44,14 +45,14 @@ def nested_only(progress: "Progress") -> "Progress":
     return lambda event: None if event.step and event.step.path == "0" else progress(event)
 
 
-def call(step: "StepRecord") -> str:
+def describe_call(step: "StepRecord") -> str:
     args = " ".join(
         f"{key}={one_line(as_text(value), 30)}" for key, value in (step.args or {}).items()
     )
     return one_line(f"{step.type} {args}", 70)
 
 
-def outcome(step: "StepRecord") -> str:
+def describe_outcome(step: "StepRecord") -> str:
     if step.state == "done":
         return one_line(as_text(step.value), 80)
     return one_line(step.error or {"skipped": "skipped"}.get(step.state, "not finished"), 300)
@@ -66,16 +67,16 @@ def _print(event: "Event") -> None:
     elif event.kind != "finished" or step is None:
         return
     elif step.kind == "reply":
-        note(f"  · model replied  ({_time(step.seconds)}, {event.tokens:,} tokens so far)")
+        note(f"  · model replied  ({_duration(step.seconds)}, {event.tokens:,} tokens so far)")
     elif step.kind == "check":
         refused = isinstance(step.value, dict) and step.value.get("error")
         if refused and step.path != "check":
             note(f"  ✗ refused: {one_line(refused, 300)}", colour="red")
     else:
-        took = f"  ({_time(step.seconds)})" if step.kind == "call" else ""
-        line = f"  {'✓' if step.ok else '✗'} {call(step)} → {outcome(step)}{took}"
+        took = f"  ({_duration(step.seconds)})" if step.kind == "call" else ""
+        line = f"  {'✓' if step.ok else '✗'} {describe_call(step)} → {describe_outcome(step)}{took}"
         note(line, colour=None if step.ok else "red")
 
 
-def _time(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"

@@ -1,4 +1,4 @@
-"""Commands that stage proposals and decide on them."""
+"""Commands that stage proposals, have the model change them, and decide on them."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -9,13 +9,12 @@ import typer
 
 from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
 from workbench.cli.output import note, show, table
-from workbench.cli.output import note as say
 from workbench.cli.reports import report_status, show_diff, show_proposal, show_report
-from workbench.errors import InputError
+from workbench.errors import InputError, RefusedError
 
 if TYPE_CHECKING:
-    from workbench.ledger.kept import KeptVersion
-    from workbench.proposals.proposal import Proposal
+    from workbench.api import Workbench
+    from workbench.results import KeptVersion, Proposal, RevisedProposal
 
 app = typer.Typer()
 
@@ -42,7 +41,7 @@ def stage(
     The status is 1 if a gate fails and 3 if one waits for you. It is staged all the same.
     """
     with open_workbench() as workbench:
-        _emit_gated(workbench.parts.intake.stage(folder, replace=replace, progress=_gate_progress))
+        _emit_gated(workbench.stage(folder, replace=replace, progress=_gate_progress))
 
 
 @app.command()
@@ -58,17 +57,16 @@ def staged(
         raise InputError("--diff shows one proposal. Name it: workbench staged NAME --diff")
     with open_workbench() as workbench:
         if kept:
-            versions = workbench.parts.ledger.kept_versions(name)
+            versions = workbench.kept(name)
             emit([each.to_json() for each in versions], lambda: _show_kept(versions))
             return
-        staging = workbench.parts.staging
         if name is None:
-            proposals = staging.proposals()
-            unseen = [entry.tool for entry in staging.unaccepted()]
+            proposals = workbench.staged()
+            unseen = [entry.tool for entry in workbench.unaccepted()]
             emit([each.to_json() for each in proposals], lambda: _show_queue(proposals, unseen))
             return
-        proposal = staging.require(name)
-        patch = {"diff": staging.diff(proposal)} if diff else {}
+        proposal = workbench.get_proposal(name)
+        patch = {"diff": workbench.diff(name, digest=proposal.digest)} if diff else {}
         emit(proposal.to_json() | patch, lambda: _show_one(proposal, patch.get("diff", "")))
 
 
@@ -76,7 +74,7 @@ def staged(
 def gate(name: Name) -> None:
     """Run a proposal's gates again, after an edit or when it is stale."""
     with open_workbench() as workbench:
-        _emit_gated(workbench.parts.intake.gate(name, _gate_progress))
+        _emit_gated(workbench.gate(name, progress=_gate_progress))
 
 
 @app.command()
@@ -86,25 +84,25 @@ def approve(name: Name, digest: Digest = None) -> None:
     This does not promote. It applies to the proposal of that name, else to the live tool.
     """
     with open_workbench() as workbench:
-        tool = workbench.parts.review.approve(name, digest, _gate_progress)
+        tool = workbench.approve(name, digest=digest, progress=_gate_progress)
         packages = list(tool.spec.dependencies) if tool.spec else []
-        unconfined = not workbench.parts.sandbox.support().confined
+        unconfined = workbench.why_unconfined() is not None
         agreed = [f"install {', '.join(packages)}"] if packages else []
         agreed += ["run this version unconfined"] if unconfined else []
-        said = f"Agreed to {' and to '.join(agreed)}." if agreed else "It needs no agreement."
+        message = f"Agreed to {' and to '.join(agreed)}." if agreed else "It needs no agreement."
         if tool.report:
-            note(said)
+            note(message)
             _emit_gated(tool)
         else:
             document = {"name": tool.name, "digest": tool.digest, "dependencies": packages}
-            emit(document | {"unconfined": unconfined}, lambda: show(said))
+            emit(document | {"unconfined": unconfined}, lambda: show(message))
 
 
 @app.command()
 def promote(name: Name, waive: Waive = None, digest: Digest = None) -> None:
     """Commit a proposal and make it live."""
     with open_workbench() as workbench:
-        commit = _unless_refused(lambda: workbench.promote(name, digest=digest, waive=waive))
+        commit = _decide(lambda: workbench.promote(name, digest=digest, waive=waive))
         emit({"commit": commit}, lambda: show(f"Promoted {name} in commit {commit[:12]}."))
 
 
@@ -116,30 +114,28 @@ def reject(
 ) -> None:
     """Turn a proposal down. It stays recoverable."""
     with open_workbench() as workbench:
-        commit = workbench.parts.review.reject(name, reason, digest=digest)
-        said = f"Rejected {name} in commit {commit[:12]}. Find it with: workbench staged --kept"
-        emit({"commit": commit}, lambda: show(said))
+        commit = workbench.reject(name, reason, digest=digest)
+        message = f"Rejected {name} in commit {commit[:12]}. Find it with: workbench staged --kept"
+        emit({"commit": commit}, lambda: show(message))
 
 
 @app.command()
 def adopt(name: Name, waive: Waive = None, digest: Digest = None) -> None:
     """Gate and commit a live tool that was written by hand or promoted by policy."""
     with open_workbench() as workbench:
-        review, before = workbench.parts.review, workbench.parts.ledger.current_decision(name)
-        commit = _unless_refused(
-            lambda: review.adopt(name, waive, digest=digest, progress=_gate_progress)
+        earlier = {entry.commit for entry in workbench.log(name)}
+        commit = _decide(
+            lambda: workbench.adopt(name, waive=waive, digest=digest, progress=_gate_progress)
         )
-        said = f"{name} was already approved" if before and before.commit == commit else None
+        message = f"{name} was already approved" if commit in earlier else None
         emit(
             {"commit": commit},
-            lambda: show(f"{said or f'Adopted {name}'} in commit {commit[:12]}."),
+            lambda: show(f"{message or f'Adopted {name}'} in commit {commit[:12]}."),
         )
 
 
-def _unless_refused(decide: Callable[[], str]) -> str:
+def _decide(decide: Callable[[], str]) -> str:
     """Runs a decision. A refusal comes with the report that caused it."""
-    from workbench.errors import RefusedError
-
     try:
         return decide()
     except RefusedError as refusal:
@@ -206,7 +202,7 @@ def _age(moment: datetime) -> str:
 
 if TYPE_CHECKING:
     from workbench.api import Workbench
-    from workbench.proposals.proposal import Proposal
+    from workbench.results import Proposal
 
 
 DraftingModel = Annotated[
@@ -223,11 +219,8 @@ def improve(
     model: DraftingModel = None,
 ) -> None:
     """Find the cause of recent failures and stage a fix. Nothing live is changed."""
-    from workbench.builtins import forging
-
     with open_workbench(model=model) as workbench:
-        made = forging.improve(workbench.parts, name, note, workbench.defaults, _drafting_progress)
-        _emit(workbench, made.proposal, remedy=made.diagnosis.remedy, cause=made.diagnosis.reason)
+        _emit_revised(workbench, workbench.improve(name, note, progress=_drafting_progress))
 
 
 @app.command()
@@ -237,26 +230,17 @@ def revise(
     model: DraftingModel = None,
 ) -> None:
     """Send a proposal back to the model with your note. The result supersedes it."""
-    from workbench.builtins import forging
-
-    with open_workbench() as workbench:
-        _emit(
-            workbench,
-            forging.revise(workbench.parts, name, note, model=model, progress=_drafting_progress),
-        )
+    with open_workbench(model=model) as workbench:
+        _emit_revised(workbench, workbench.revise(name, note, progress=_drafting_progress))
 
 
 def _drafting_progress(text: str) -> None:
-    say(f"  · {text}")
+    note(f"  · {text}")
 
 
-def _emit(workbench: "Workbench", proposal: "Proposal", **more: str) -> None:
-    staging = workbench.parts.staging
-    files = [each.path for each in staging.changes(proposal) if each.status != "unchanged"]
-
-    def for_people() -> None:
-        show_diff(staging.diff(proposal))
+def _emit_revised(workbench: "Workbench", proposal: "RevisedProposal") -> None:
+    def show_text() -> None:
+        show_diff(workbench.diff(proposal.name, digest=proposal.digest))
         show_proposal(proposal)
 
-    status = report_status(proposal.report) if proposal.report else 1
-    emit({**proposal.to_json(), "files": files, **more}, for_people, status)
+    emit(proposal.to_json(), show_text, report_status(proposal.report) if proposal.report else 1)

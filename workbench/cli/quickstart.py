@@ -19,10 +19,7 @@ from workbench.errors import InputError
 
 if TYPE_CHECKING:
     from workbench.api import Workbench
-    from workbench.proposals.proposal import Proposal
-    from workbench.quickstart import Quickstart
-    from workbench.runs.events import Event
-    from workbench.runs.records import Run
+    from workbench.results import Event, Proposal, Quickstart, Run
 
 app = typer.Typer()
 
@@ -36,20 +33,17 @@ Folder = Annotated[
 def quickstart(folder: Folder = None) -> None:
     """See a tool go from draft to live in a fresh workspace. It needs no key and no model."""
     from workbench.api import Workbench
-    from workbench.quickstart import DATA, Quickstart, default_folder, prepare
 
     given = invocation.get()
     given.failure = {"status": "failed", "answer": None}
     if given.files or given.user or given.topic:
         raise InputError("The quickstart has its own files. Leave out --files, --user and --topic.")
-    here = given.directory.expanduser()
-    folder = here / folder.expanduser() if folder else default_folder(here)
-    fresh = prepare(folder)
+    folder, fresh = Workbench.init_quickstart(given.directory, folder)
     _step(f"Made a workspace in {folder}" if fresh else f"Carrying on in {folder}")
-    _say(f"  It has its own git repository, and a made-up bank statement in work/{DATA}.")
 
     with Workbench(folder, watch=False, notify=note) as workbench:
-        tour = Quickstart(workbench)
+        tour = workbench.quickstart()
+        _say(f"  It has its own git repository, and a made-up bank statement in work/{tour.data}.")
         _say(f"  The goal: {tour.goal}")
         if proposal := tour.propose():
             _step(f"The plan needs a Python tool, {proposal.name}, that is not live")
@@ -61,7 +55,7 @@ def quickstart(folder: Folder = None) -> None:
         if proposal and not run.finished:
             _say(f"  Run {run.id} is parked until {proposal.name} is reviewed.", colour="yellow")
             _review(tour, proposal, folder)
-            if workbench.parts.staging.get(proposal.name) is None:
+            if not tour.is_staged():
                 run = _advance(tour, "The plan resumes where it stopped")
         _conclude(workbench, tour, run, folder)
 
@@ -69,11 +63,11 @@ def quickstart(folder: Folder = None) -> None:
 def _advance(tour: "Quickstart", title: str) -> "Run":
     _step(title)
     with live_progress() as progress:
-        return tour.advance(lambda event: None if _is_told_later(event) else progress(event))
+        return tour.advance(lambda event: None if _is_shown_elsewhere(event) else progress(event))
 
 
-def _is_told_later(event: "Event") -> bool:
-    """The gates, the parking and the answer each get words of their own."""
+def _is_shown_elsewhere(event: "Event") -> bool:
+    """The tour prints the gates, the parking and the answer itself."""
     return event.kind in ("parked", "note") or bool(event.step and event.step.type == "say")
 
 
@@ -95,43 +89,31 @@ def _review(tour: "Quickstart", proposal: "Proposal", folder: Path) -> None:
 
 
 def _conclude(workbench: "Workbench", tour: "Quickstart", run: "Run", folder: Path) -> None:
-    from workbench.quickstart import TOOL
+    # The README starts the command by its path, from a virtual environment that is not active.
+    scripts = None if shutil.which("workbench") else shlex.quote(sysconfig.get_path("scripts"))
 
-    place = shlex.quote(str(folder))
-
-    def for_people() -> None:
+    def show_text() -> None:
         if run.status == "done":
             _step("The answer")
-            show(_indented(as_text(run.answer)), colour="green")
+            show(_indent(as_text(run.answer)), colour="green")
             _step("The git log")
-            show(_indented("\n".join(tour.git_log())))
+            show(_indent("\n".join(tour.git_log())))
             _step("Next, run a goal with a model")
-            show(_indented(_next_steps(workbench, "done", place)))
         elif run.status == "failed":
             _step("The run failed")
-            show(_indented(run.error or ""), colour="red")
-            rejected = workbench.parts.staging.rejection(TOOL) is not None
-            show(_indented(_next_steps(workbench, "rejected" if rejected else "failed", place)))
+            show(_indent(run.error or ""), colour="red")
         else:
-            _step(f"{TOOL} still waits for review, and the run waits with it")
-            show(_indented(_next_steps(workbench, "waiting", place)))
+            _step(f"{tour.tool} still waits for review, and the run waits with it")
+        show(_indent(tour.next_steps(run, shlex.quote(str(folder)), scripts)))
 
     document = run.to_json() | {
-        "workspace": str(workbench.parts.workspace.root),
+        "workspace": str(workbench.root),
         "log": [entry.to_json() for entry in workbench.log()],
     }
-    emit(document, for_people, EXIT_STATUS[run.status])
+    emit(document, show_text, EXIT_STATUS[run.status])
 
 
-def _next_steps(workbench: "Workbench", outcome: str, place: str) -> str:
-    # The README starts the command by its path, from a virtual environment that is not active.
-    unlisted = not shutil.which("workbench")
-    scripts = shlex.quote(sysconfig.get_path("scripts")) if unlisted else None
-    render = workbench.parts.templates.render
-    return render("quickstart/next.j2", outcome=outcome, place=place, scripts=scripts)
-
-
-def _indented(text: str) -> str:
+def _indent(text: str) -> str:
     return "\n".join(f"  {line}".rstrip() for line in text.strip().split("\n"))
 
 

@@ -9,8 +9,7 @@ from workbench.cli.output import COLOURS, show
 from workbench.workspace.display import literal, one_line
 
 if TYPE_CHECKING:
-    from workbench.gates.report import GateResult, ReplayedCall, Report
-    from workbench.proposals.proposal import Proposal
+    from workbench.results import GateResult, Proposal, ReplayedCall, Report
 
 Printer = Callable[..., None]
 

@@ -13,7 +13,7 @@ from workbench.cli.run import Model
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.runs.records import Run
+    from workbench.results import Run
 
 app = typer.Typer()
 
@@ -31,7 +31,7 @@ def review(model: Model = None) -> None:
     from workbench.tui.app import run_ui
 
     with open_workbench(model=model) as workbench:
-        # Bad settings or a damaged journal end the command here, not behind an empty screen.
+        # Reports bad settings or a damaged journal before the UI takes over the screen.
         workbench.runs(limit=1)
         report_unfinished(run_ui(workbench))
 

@@ -1,5 +1,6 @@
-"""Commands that do work: run, exec, resume and call."""
+"""Commands that do work: run, exec, resume, call and think."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +13,11 @@ from planner.references import as_text
 from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
 from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress, nested_only
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError, LeaseTakenError, WorkbenchError
 from workbench.workspace.display import literal
 
 if TYPE_CHECKING:
-    from workbench.runs.events import Event
-    from workbench.runs.records import Run
+    from workbench.results import Event, Run
 
 app = typer.Typer()
 
@@ -63,10 +63,8 @@ def execute(
     var: Variables = None,
 ) -> None:
     """Run a plan of JSON steps."""
-    from workbench.workspace.loading.json import load_json, read_json
-
     with _run_callbacks() as callbacks, open_workbench(model=model, watch=wait) as wb:
-        steps = load_json(sys.stdin.read(), "The plan") if str(plan) == "-" else read_json(plan)
+        steps = wb.parse_plan(sys.stdin.read() if str(plan) == "-" else plan)
         report(wb.execute(steps, _variables(var), profile=profile, wait=wait, **callbacks))
 
 
@@ -98,11 +96,10 @@ def call(
     profile: Profile = None,
 ) -> None:
     """Call one tool."""
-    from workbench.workspace.loading.json import load_json
+    from workbench.api import Workbench
 
     invocation.get().failure = {"ok": False, "value": None}
-    if not isinstance(arguments := load_json(args, "--args"), dict):
-        raise InputError("""--args must be a JSON object, such as '{"path": "q3.csv"}'.""")
+    arguments = Workbench.parse_arguments(args, "--args")
     with open_workbench(model=model) as wb:
         with live_progress() as progress:
             value = wb.call(name, arguments, profile=profile, progress=nested_only(progress))
@@ -112,20 +109,18 @@ def call(
 def report(ended: "Run") -> None:
     """Prints how a run ended, and ends the command with its status."""
 
-    def for_people() -> None:
+    def show_text() -> None:
         if ended.status == "done":
             show(as_text(ended.answer))
         elif ended.status == "failed":
             note(f"Run {ended.id} failed: {ended.error}", colour="red")
 
-    emit(ended.to_json(), for_people, EXIT_STATUS[ended.status])
+    emit(ended.to_json(), show_text, EXIT_STATUS[ended.status])
 
 
 @contextmanager
 def _run_callbacks() -> Iterator[dict[str, Any]]:
-    """The options with which a person follows a run."""
-    from workbench.errors import LeaseTakenError
-
+    """The `progress` and `ask` options for a terminal. Ctrl+C says how to resume."""
     invocation.get().failure = {
         **{"id": None, "status": "failed", "answer": None, "steps": []},
         "usage": {"model_calls": 0, "tokens": 0, "cost": 0.0},
@@ -159,8 +154,6 @@ def _ask(question: str) -> str:
 
 
 def _variables(pairs: list[str] | None) -> dict[str, object]:
-    import json
-
     variables: dict[str, object] = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")

@@ -37,9 +37,9 @@ def init(
 @app.command()
 def doctor() -> None:
     """Show what this machine and workspace offer."""
-    from workbench.doctor import examine
+    from workbench.api import Workbench
 
-    checks = examine(invocation.get().directory)
+    checks = Workbench.doctor(invocation.get().directory)
     rows = [(check.name, check.status, check.detail) for check in checks]
     emit(
         [asdict(check) for check in checks],

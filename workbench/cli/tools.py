@@ -1,8 +1,6 @@
-"""The `tools` command."""
+"""Commands for the catalog and for writing a tool by hand: tools, new and check."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +12,7 @@ from workbench.cli.reports import relative_path, report_status
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.catalog.spec import Tool
+    from workbench.results import Tool
 
 app = typer.Typer()
 
@@ -37,7 +35,7 @@ def _show_tools(found: "list[Tool]", *, ranked: bool) -> None:
         note("No tool matches." if ranked else "No tools. Write one with: workbench new NAME")
         return
     if not ranked:
-        # The user's own tools come last, where the eye lands.
+        # The user's own tools come last, nearest to the prompt.
         found = sorted(found, key=lambda tool: (tool.source != "builtin", tool.name.lower()))
     rows = [(tool.name, tool.type, _source(tool), tool.state, tool.description) for tool in found]
     table(("NAME", "TYPE", "SOURCE", "STATE", "DESCRIPTION"), rows)
@@ -51,8 +49,7 @@ def _source(tool: "Tool") -> str:
 
 
 if TYPE_CHECKING:
-    from workbench.api import Workbench
-    from workbench.proposals.check import CheckResult
+    from workbench.results import CheckResult
 
 
 _VERDICTS = {"failed": "failed:", "waiting": "waits for you:", "warning": "passed with warnings:"}
@@ -70,32 +67,20 @@ def new(
     ] = None,
 ) -> None:
     """Start a tool in src/tools from a working example."""
-    from workbench.proposals.scaffolds import scaffold
-
     with open_workbench() as workbench:
-        parts = workbench.parts
-        files = scaffold(
-            parts.workspace,
-            parts.catalog,
-            parts.templates,
-            name,
-            kind,
-            description,
-            parent and parent.expanduser(),
-        )
-        strict = workbench.parts.settings.review.strict
-    folder = files[0].parent
+        made = workbench.new(name, kind, description, parent and parent.expanduser())
+    folder, files = made.folder, made.files
     target = relative_path(folder) if parent else name
 
-    def for_people() -> None:
-        standing = "held until it is adopted" if strict else "live at once, marked unreviewed"
+    def show_text() -> None:
+        standing = "held until it is adopted" if made.held else "live at once, marked unreviewed"
         show(f"Wrote {name}." if parent else f"Wrote {name}. Each save is {standing}.")
         show("".join(f"  {relative_path(file)}\n" for file in files))
         show(f"Check each save:   workbench check {target} --watch")
         show(f"When it is ready:  workbench {'stage' if parent else 'adopt'} {target}")
 
     document = {"name": name, "folder": str(folder.resolve()), "files": [f.name for f in files]}
-    emit(document, for_people)
+    emit(document, show_text)
 
 
 @app.command()
@@ -111,53 +96,31 @@ def check(
     With no PATH: the tool in the current folder, else every live tool. The status is 1 if a gate
     fails and 3 if one waits for you.
     """
-    from workbench.proposals.check import Checker, CheckTargets, saves
+    from workbench.api import Workbench
 
-    if watch and invocation.get().json:
+    given, results = invocation.get(), []
+    if watch and given.json:
         raise InputError("--watch never ends, so it cannot print one JSON document. Drop one.")
-    with _opened_for(paths or ()) as workbench:
-        parts = workbench.parts
-        targets = CheckTargets(parts.workspace, parts.catalog, paths or ())
-        checker = Checker(parts.workspace, parts.intake, parts.gatekeeper)
-        if watch:
-            with suppress(KeyboardInterrupt):
-                for folders in saves(targets):
-                    for folder in folders:
-                        _show_check(checker.check(folder))
-                    note("Watching for saves. Ctrl+C ends it.")
-            return
-        results = []
-        for folder in targets.folders():
-            results.append(checker.check(folder))
-            if not invocation.get().json:
-                _show_check(results[-1])
+    with (
+        Workbench.workspace_for_check(given.directory, paths or ()) as given.directory,
+        open_workbench() as workbench,
+        suppress(*[KeyboardInterrupt] if watch else []),
+    ):
+        for batch in workbench.check_all(paths or (), watch=watch):
+            for result in batch:
+                results.append(result)
+                if not given.json:
+                    _show_check(result)
+            if watch:
+                note("Watching for saves. Ctrl+C ends it.")
+    if watch:
+        return
     statuses = {report_status(each.report) for each in results} - {0}
     emit(
         [each.to_json() for each in results],
         lambda: None if results else note("No tools to check."),
         min(statuses, default=0),
     )
-
-
-@contextmanager
-def _opened_for(paths: Sequence[str]) -> Iterator["Workbench"]:
-    """The workspace here, else the one that holds a path, else an empty one for the occasion."""
-    from workbench.proposals.check import is_skill
-    from workbench.workspace.paths import Workspace
-
-    given = invocation.get()
-    starts = [given.directory, *(p if p.is_dir() else p.parent for p in map(Path, paths))]
-    with tempfile.TemporaryDirectory(prefix="workbench-check-") as scratch:
-        for start in starts:
-            with suppress(InputError):
-                given.directory = Workspace.find(start).root
-                break
-        else:
-            if given.directory.is_dir() and (paths or is_skill(Path.cwd())):
-                given.directory = Path(scratch)
-                Workspace.at(given.directory).tools.mkdir(parents=True)
-        with open_workbench() as workbench:
-            yield workbench
 
 
 def _show_check(checked: "CheckResult") -> None:

@@ -6,10 +6,10 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcp import types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
@@ -20,46 +20,39 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 from planner.protocols import Json
 from planner.references import as_text
 from workbench.api import Workbench
-from workbench.catalog.spec import Tool
 from workbench.errors import WorkbenchError
-from workbench.runs.active import Shutdown
-from workbench.runs.events import Event
-from workbench.runs.runner import RunCallbacks
 
-_UNSENDABLE = re.compile("[\ud800-\udfff]")
+if TYPE_CHECKING:
+    from workbench.results import Event, Progress, Tool
 
-
-def is_served(tool: Tool) -> bool:
-    """The other built-ins, and other servers' tools, would be powers that no review granted."""
-    return tool.source == "workspace" or (tool.source, tool.name) == ("builtin", "create-tool")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def listing(tools: Iterable[Tool]) -> types.ListToolsResult:
-    live = (tool for tool in tools if tool.state == "live" and is_served(tool))
-    return types.ListToolsResult(tools=[_described(tool) for tool in live])
+def _tool_list(tools: Iterable["Tool"]) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=[_describe(tool) for tool in tools])
 
 
-def success(value: Json) -> types.CallToolResult:
-    if _UNSENDABLE.search(text := as_text(value)):
-        value = json.loads(_sendable(json.dumps(value, ensure_ascii=False)))
+def _success(value: Json) -> types.CallToolResult:
+    if _SURROGATE.search(text := as_text(value)):
+        value = json.loads(_valid_unicode(json.dumps(value, ensure_ascii=False)))
     structured = value if isinstance(value, dict) else {"result": value}
     return types.CallToolResult(content=[_text(text)], structured_content=structured)
 
 
-def failure(message: str) -> types.CallToolResult:
+def _failure(message: str) -> types.CallToolResult:
     return types.CallToolResult(content=[_text(message)], is_error=True)
 
 
 def _text(text: str) -> types.TextContent:
-    return types.TextContent(type="text", text=_sendable(text))
+    return types.TextContent(type="text", text=_valid_unicode(text))
 
 
-def _sendable(text: str) -> str:
+def _valid_unicode(text: str) -> str:
     """Half a surrogate pair, as in an undecodable file name, would end the SDK's writer."""
-    return _UNSENDABLE.sub("\ufffd", text)
+    return _SURROGATE.sub("\ufffd", text)
 
 
-def _described(tool: Tool) -> types.Tool:
+def _describe(tool: "Tool") -> types.Tool:
     assert tool.spec is not None
     # The body of an instruction or a prompt is what a call returns or sends.
     notes = tool.spec.body if tool.type in ("python", "plan") else ""
@@ -67,14 +60,14 @@ def _described(tool: Tool) -> types.Tool:
     schema = {key: each for key, each in tool.parameters.items() if not key.startswith("x-")}
     return types.Tool(
         name=tool.name,
-        description=_sendable(description.strip()),
+        description=_valid_unicode(description.strip()),
         input_schema={"properties": {}, **schema},
         annotations=_annotations(tool),
         _meta={"workbench/digest": tool.digest, "workbench/reviewed": tool.reviewed},
     )
 
 
-def _annotations(tool: Tool) -> types.ToolAnnotations | None:
+def _annotations(tool: "Tool") -> types.ToolAnnotations | None:
     """Hints only where the sandbox enforces them: a tool that calls others may do anything."""
     assert tool.spec is not None
     may = tool.spec.permissions
@@ -99,37 +92,31 @@ def serve(workbench: Workbench) -> None:
 class _McpServer:
     def __init__(self, workbench: Workbench) -> None:
         self._workbench = workbench
-        self._catalog = workbench.parts.catalog
+        self._tools = workbench.served_tools()
         self._threads = ThreadPoolExecutor(CALLS_AT_ONCE, "mcp-call")
         self._bus = InMemorySubscriptionBus()
-        self._older_client: ServerSession | None = None
-        """One that shook hands hears of changes unasked. A newer one subscribes to the bus."""
+        self._initialized_client: ServerSession | None = None
+        """An initialised client gets list_changed notifications. Newer ones use the bus."""
 
     async def serve(self) -> None:
         server = Server(
             "workbench",
             version=version("tool-workbench"),
-            instructions=self._workbench.parts.templates.render("mcp/instructions.j2").strip(),
+            instructions=self._tools.instructions(),
             on_list_tools=self._list,
             on_call_tool=self._call,
             on_subscriptions_listen=ListenHandler(self._bus),
         )
         server.add_notification_handler(
-            "notifications/initialized", types.NotificationParams, self._greet
+            "notifications/initialized", types.NotificationParams, self._on_initialized
         )
         options = server.create_initialization_options(NotificationOptions(tools_changed=True))
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
         for stop in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(stop, self._leave)
+            loop.add_signal_handler(stop, self._exit)
 
-        def on_change(name: str) -> None:
-            loop.call_soon_threadsafe(changed.set)
-            if (tool := self._catalog.get(name, remote=False)) and tool.problem:
-                self._workbench.parts.notify(f"{tool.name} is {tool.state}: {tool.problem}")
-
-        unsubscribe = self._catalog.subscribe(on_change)
+        unsubscribe = self._tools.start(lambda: loop.call_soon_threadsafe(changed.set))
         announcer = asyncio.create_task(self._announce(changed))
-        self._workbench.parts.sandbox.preload()
         try:
             async with stdio_server() as (incoming, outgoing):
                 await server.run(incoming, outgoing, options)
@@ -138,26 +125,26 @@ class _McpServer:
             announcer.cancel()
             self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _leave(self) -> None:
+    def _exit(self) -> None:
         """The SDK's read of standard input cannot be cancelled, so unwinding would hang."""
         try:
             self._workbench.close()
         finally:
             os._exit(0)
 
-    async def _greet(self, request: Request, _: types.NotificationParams) -> None:
-        self._older_client = request.session
+    async def _on_initialized(self, request: Request, _: types.NotificationParams) -> None:
+        self._initialized_client = request.session
 
     async def _announce(self, changed: asyncio.Event) -> None:
         while await changed.wait():
             changed.clear()
             await self._bus.publish(ToolsListChanged())
-            if self._older_client:
-                await self._older_client.send_tool_list_changed()
+            if self._initialized_client:
+                await self._initialized_client.send_tool_list_changed()
 
     async def _list(self, *_: object) -> types.ListToolsResult:
-        tools = await asyncio.to_thread(self._catalog.tools, remote=False)
-        return listing(tools)
+        tools = await asyncio.to_thread(self._tools.tools)
+        return _tool_list(tools)
 
     async def _call(
         self, request: Request, params: types.CallToolRequestParams
@@ -165,31 +152,29 @@ class _McpServer:
         loop = asyncio.get_running_loop()
         progress = _reporter(request, loop) if "progress_token" in (request.meta or {}) else None
         stop = threading.Event()
-        call = self._threads.submit(self._result, params, RunCallbacks(progress, stop=stop))
+        call = self._threads.submit(self._result, params, progress, stop)
         try:
             return await asyncio.wrap_future(call)
         finally:
             stop.set()
 
     def _result(
-        self, params: types.CallToolRequestParams, callbacks: RunCallbacks
+        self,
+        params: types.CallToolRequestParams,
+        progress: "Progress | None",
+        stop: threading.Event,
     ) -> types.CallToolResult:
-        name, args, workbench = params.name, params.arguments or {}, self._workbench
         try:
-            if (tool := self._catalog.get(name)) and not is_served(tool):
-                return failure(f"'{name}' is not served. Only workspace tools and create-tool are.")
-            return success(workbench.parts.runner.call(name, args, workbench.defaults, callbacks))
+            return _success(self._tools.call(params.name, params.arguments or {}, progress, stop))
         except WorkbenchError as error:
-            return failure(str(error))
-        except Shutdown:
-            return failure("The call was cancelled.")
+            return _failure(str(error))
 
 
-def _reporter(request: Request, loop: asyncio.AbstractEventLoop) -> Callable[[Event], None]:
+def _reporter(request: Request, loop: asyncio.AbstractEventLoop) -> "Progress":
     """Progress keeps a client from timing out while create-tool drafts and repairs."""
     notes: list[str] = []
 
-    def report(event: Event) -> None:
+    def report(event: "Event") -> None:
         if event.kind == "note" and not loop.is_closed():
             notes.append(event.text)
             sending = request.session.report_progress(len(notes), message=event.text)

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from workbench.errors import InputError
+from workbench.workspace.loading.text import decode
+
 
 @dataclass(frozen=True)
 class FileChange:
@@ -17,6 +20,15 @@ class FileChange:
         if self.old is None or self.new is None:
             return "added" if self.old is None else "removed"
         return "unchanged" if self.old == self.new else "changed"
+
+    @property
+    def old_text(self) -> str | None:
+        """None for a binary file, and empty for an absent one."""
+        return _text(self.old or b"")
+
+    @property
+    def new_text(self) -> str | None:
+        return _text(self.new or b"")
 
     def patch(self) -> str:
         """A unified diff; empty for an unchanged file."""
@@ -36,6 +48,16 @@ class FileChange:
 def compare(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> list[FileChange]:
     """Every file of either version, the unchanged ones too."""
     return [FileChange(path, old.get(path), new.get(path)) for path in sorted({*old, *new})]
+
+
+def _text(data: bytes) -> str | None:
+    """UTF-8 is decoded unchanged, so that a stray control character shows."""
+    if b"\0" not in data:
+        return data.decode(errors="backslashreplace")
+    try:
+        return decode(data, "", len(data))
+    except InputError:
+        return None
 
 
 def _lines(content: bytes) -> list[str]:

@@ -26,7 +26,7 @@ class ExportResult:
     folder: Path
     files: list[str]
     needs: list[str]
-    """The tools that it calls, apart from built-ins. They do not travel with it."""
+    """The tools that it calls, apart from built-ins. They are not exported with it."""
 
 
 def export_tool(
@@ -41,7 +41,7 @@ def export_tool(
     replace: bool = False,
 ) -> ExportResult:
     """Writes `into/NAME`, or `into` itself if that already has the skill's name."""
-    tool = _exportable(catalog, staging, name)
+    tool = _require_exportable(catalog, staging, name)
     assert tool.spec is not None and tool.digest is not None
     snapshot = catalog.snapshot(tool)
     files = to_skill(snapshots.files(tool.digest), tool.spec, templates)
@@ -50,7 +50,7 @@ def export_tool(
     for own in (workspace.tools, workspace.staging, workspace.state):
         if folder.resolve().is_relative_to(own):
             raise InputError(f"{folder} is inside {own}. Export to a folder elsewhere.")
-    _write(folder, files, _in_the_way(folder, files, replace))
+    _write(folder, files, _files_to_replace(folder, files, replace))
     called = set(tool.spec.permissions.tools)
     if tool.type == "plan":
         called |= parse_plan(read_json(snapshot / "plan.json")).tool_names()
@@ -58,7 +58,7 @@ def export_tool(
     return ExportResult(tool, folder, sorted(files), needs)
 
 
-def _exportable(catalog: Catalog, staging: StagedTools, name: str) -> Tool:
+def _require_exportable(catalog: Catalog, staging: StagedTools, name: str) -> Tool:
     tool = catalog.get(name)
     if tool is None:
         if staging.staged_spec(name):
@@ -73,8 +73,8 @@ def _exportable(catalog: Catalog, staging: StagedTools, name: str) -> Tool:
     return tool
 
 
-def _in_the_way(folder: Path, files: dict[str, bytes], replace: bool) -> list[str]:
-    """The files of an earlier export, if they may go. Its `.git` and the like are never touched."""
+def _files_to_replace(folder: Path, files: dict[str, bytes], replace: bool) -> list[str]:
+    """The files of an earlier export. Raises unless they may go. Its `.git` is never touched."""
     for each in (folder, *folder.parents):
         if disk.present(each) and not each.is_dir():
             raise InputError(f"{each} is not a folder. Give the folder to export into.")

@@ -1,4 +1,4 @@
-"""Takes Agent Skills through the gates into staging. One bad skill spoils no other."""
+"""Stages Agent Skills from a folder or a git repository. A bad skill does not stop the rest."""
 
 import os
 import re
@@ -48,7 +48,7 @@ class GitSource:
         return cls(url, ref, folder)
 
     @property
-    def shown(self) -> str:
+    def display_url(self) -> str:
         return _CREDENTIALS.sub("", self.url)
 
     def fetch(self, scratch: Path) -> tuple[Path, str]:
@@ -76,15 +76,15 @@ class GitSource:
                 timeout=TIMEOUT_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            said = f"it took over {TIMEOUT_SECONDS} s."
+            cause = f"it took over {TIMEOUT_SECONDS} s."
         except FileNotFoundError:
-            said = "git was not found."
+            cause = "git was not found."
         else:
             if not done.returncode:
                 return done.stdout.decode().strip()
-            said = _CREDENTIALS.sub("", done.stderr.decode(errors="replace").split("\n\n")[0])
+            cause = _CREDENTIALS.sub("", done.stderr.decode(errors="replace").split("\n\n")[0])
         raise InputError(
-            f"Cannot fetch {self.shown}: {one_line(said, 400)}\n"
+            f"Cannot fetch {self.display_url}: {one_line(cause, 400)}\n"
             "Check the address, or clone it yourself and import the folder."
         )
 
@@ -111,7 +111,7 @@ class ImportResult:
 
 
 @dataclass(frozen=True)
-class _Skill:
+class _FoundSkill:
     folder: Path
     source: str
     name: str
@@ -127,13 +127,11 @@ class Importer:
     replace: bool = False
     _seen: dict[str, str] = field(default_factory=dict)
 
-    def take(
-        self, source: str, *, ref: str | None = None, only: Sequence[str] = ()
-    ) -> Iterator[ImportResult]:
+    def run(self, source: str, ref: str | None, only: Sequence[str]) -> Iterator[ImportResult]:
         """Yields each skill once it has been gated."""
         with tempfile.TemporaryDirectory(prefix="workbench-import-") as temporary:
             scratch = Path(temporary).resolve()
-            skills = _chosen(_found(source, ref, scratch), only, source)
+            skills = _select(_find_skills(source, ref, scratch), only, source)
             # A plan is checked against the tools that it calls, so those go first.
             for skill in sorted(skills, key=lambda each: (each.folder / "plan.json").exists()):
                 try:
@@ -141,7 +139,7 @@ class Importer:
                 except (WorkbenchError, OSError) as error:
                     yield ImportResult(skill.name, skill.source, error=str(error))
 
-    def _stage(self, skill: _Skill, scratch: Path) -> ImportResult:
+    def _stage(self, skill: _FoundSkill, scratch: Path) -> ImportResult:
         if skill.problem:
             raise InputError(skill.problem)
         name, folder = check_name(skill.name), skill.folder
@@ -158,37 +156,39 @@ class Importer:
         return ImportResult(proposal.name, skill.source, proposal)
 
 
-def _found(source: str, ref: str | None, scratch: Path) -> list[_Skill]:
+def _find_skills(source: str, ref: str | None, scratch: Path) -> list[_FoundSkill]:
     if remote := GitSource.parse(source, ref):
         checkout, commit = remote.fetch(scratch)
-        top = _top(checkout / remote.folder.strip("/"), f"{remote.shown}#{remote.folder}")
+        top = _require_folder(
+            checkout / remote.folder.strip("/"), f"{remote.display_url}#{remote.folder}"
+        )
         if not top.is_relative_to(checkout):
             raise InputError(f"'{remote.folder}' leads out of the repository.")
         skills = []
-        for folder in _distinct(top):
+        for folder in _distinct_skills(top):
             inside = folder.relative_to(checkout).as_posix()
-            place = f"{remote.shown}{'' if inside == '.' else f'#{inside}'} at {commit[:12]}"
+            place = f"{remote.display_url}{'' if inside == '.' else f'#{inside}'} at {commit[:12]}"
             if folder.resolve().is_relative_to(checkout):
-                skills.append(_read(folder, place))
+                skills.append(_read_skill(folder, place))
             else:
                 problem = "It is a link that leads out of the repository."
-                skills.append(_Skill(folder, place, folder.name, problem=problem))
+                skills.append(_FoundSkill(folder, place, folder.name, problem=problem))
         return skills
     if ref:
         raise InputError("--ref goes with a git URL, and this is a path.")
-    top = _top(Path(source).expanduser(), source)
-    return [_read(folder, str(folder)) for folder in _distinct(top)]
+    top = _require_folder(Path(source).expanduser(), source)
+    return [_read_skill(folder, str(folder)) for folder in _distinct_skills(top)]
 
 
-def _top(path: Path, shown: str) -> Path:
+def _require_folder(path: Path, source: str) -> Path:
     if path.name.lower() == "skill.md" and path.is_file():
         path = path.parent
     if not path.is_dir():
-        raise InputError(f"{shown} is not a folder. Give a skill, a folder of them or a git URL.")
+        raise InputError(f"{source} is not a folder. Give a skill, a folder of them or a git URL.")
     return path.resolve()
 
 
-def _distinct(top: Path) -> list[Path]:
+def _distinct_skills(top: Path) -> list[Path]:
     """Repositories often link one skill into the folders of several agents."""
     real: dict[Path, Path] = {}
     for folder in sorted(skills_in(top), key=Path.is_symlink):
@@ -196,29 +196,29 @@ def _distinct(top: Path) -> list[Path]:
     return list(real.values())
 
 
-def _read(folder: Path, source: str) -> _Skill:
+def _read_skill(folder: Path, source: str) -> _FoundSkill:
     try:
         files = read_folder(folder.resolve())
         fields, _ = header_of(files)
     except SkillError:
-        # The gates say what is wrong with it, and the reviewer can mend it in staging.
-        return _Skill(folder, source, folder.name)
+        # The gates say what is wrong with it, and the reviewer can fix it in staging.
+        return _FoundSkill(folder, source, folder.name)
     try:
         restored = from_skill(files)
         fields = header_of(restored)[0] if restored else fields
     except SkillError as error:
-        return _Skill(folder, source, folder.name, problem=str(error))
+        return _FoundSkill(folder, source, folder.name, problem=str(error))
     name = folder.name
     with suppress(InputError):
         named = check_name(str(fields.get("name", "")).replace(" ", "-"))
         name = named if restored or canonical(named) != canonical(name) else name
-    return _Skill(folder, source, name, restored)
+    return _FoundSkill(folder, source, name, restored)
 
 
-def _chosen(skills: list[_Skill], only: Sequence[str], source: str) -> list[_Skill]:
+def _select(skills: list[_FoundSkill], only: Sequence[str], source: str) -> list[_FoundSkill]:
     if not skills:
         remote = GitSource.parse(source)
-        raise InputError(f"There is no SKILL.md in {remote.shown if remote else source}.")
+        raise InputError(f"There is no SKILL.md in {remote.display_url if remote else source}.")
     names = [skill.name for skill in skills]
     for name in only:
         if canonical(name) not in map(canonical, names):

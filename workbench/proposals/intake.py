@@ -19,7 +19,7 @@ from workbench.gates.runner import GateRunner
 from workbench.ledger.entry import POLICY
 from workbench.proposals.pins import Pins
 from workbench.proposals.proposal import BY_HAND, OnProgress, Origin, Proposal
-from workbench.proposals.rules import policy_allows, require_promotable
+from workbench.proposals.rules import policy_allows, require_digest, require_promotable
 from workbench.proposals.staging import Staging
 from workbench.proposals.store import ProposalRecord
 from workbench.sandbox.requirements import LOCK_FILE
@@ -55,7 +55,7 @@ class Intake:
         progress: OnProgress | None = None,
     ) -> Proposal:
         """Gates a copy of the folder and stages it, whatever the gates say."""
-        folder = self._source(folder)
+        folder = self._require_source(folder)
         if folder.parent == self._workspace.staging.resolve() and name in (None, folder.name):
             return self.gate(folder.name, progress)
         name = self.require_usable(name or self._name_of(folder))
@@ -73,7 +73,7 @@ class Intake:
             if not origin.typed_by_person:
                 self.pins.hold(_skill_files(folder), base)
             digest, report = "", None
-            fill = partial(shutil.copytree, folder, symlinks=True, ignore=_skipped)
+            fill = partial(shutil.copytree, folder, symlinks=True, ignore=_ignored_names)
         else:
             report = self.run_gates(name, digest, base, folder, progress)
             fill = partial(disk.write_folder, files=self._snapshots.files(digest))
@@ -96,7 +96,7 @@ class Intake:
         progress: OnProgress | None = None,
     ) -> Report:
         """Runs the gates and stages nothing."""
-        folder = self._source(folder)
+        folder = self._require_source(folder)
         name = name or self._name_of(folder)
         try:
             digest = self._snapshots.take(folder)
@@ -108,16 +108,19 @@ class Intake:
         digest = self._prepare(digest, name, origin, base)
         return self.run_gates(name, digest, base, folder, progress)
 
-    def gate(self, name: str, progress: OnProgress | None = None) -> Proposal:
+    def gate(
+        self, name: str, progress: OnProgress | None = None, *, digest: str | None = None
+    ) -> Proposal:
         """Runs the gates on the proposal as it is now, against the tool that is live now."""
-        proposal = self._pin_proposal(self.staging.require(name))
+        require_digest(proposal := self.staging.require(name), digest)
+        proposal = self._pin_proposal(proposal)
         if not proposal.digest:
             return proposal
         name = proposal.name
         report = self.run_gates(name, proposal.digest, proposal.base, proposal.folder, progress)
         with self._store.locked():
             if (now := self.staging.require(name)).digest == proposal.digest:
-                self._store.save(name, _record(now, proposal.base, report))
+                self._store.save(name, _record_of(now, proposal.base, report))
             return self.staging.require(name)
 
     def promote_by_policy(self, name: str) -> str | None:
@@ -147,7 +150,7 @@ class Intake:
         with self._store.locked():
             if self.write_lock_file(proposal.folder, proposal.digest, digest):
                 pinned = dataclasses.replace(proposal, digest=digest)
-                self._store.save(proposal.name, _record(pinned, proposal.base, None))
+                self._store.save(proposal.name, _record_of(pinned, proposal.base, None))
             return self.staging.require(proposal.name)
 
     def write_lock_file(self, folder: Path, before: str, after: str) -> bool:
@@ -199,7 +202,7 @@ class Intake:
             raise InputError(f"'{name}' is a built-in tool or a control step. Choose another name.")
         return name
 
-    def _source(self, folder: Path) -> Path:
+    def _require_source(self, folder: Path) -> Path:
         if not (folder := folder.expanduser()).is_dir():
             raise InputError(f"{folder} is not a folder. Give the folder that holds a Skill.md.")
         folder = folder.resolve()
@@ -222,7 +225,7 @@ class Intake:
         return str(named) if differs else folder.name
 
 
-def _record(proposal: Proposal, base: str | None, report: Report | None) -> ProposalRecord:
+def _record_of(proposal: Proposal, base: str | None, report: Report | None) -> ProposalRecord:
     return ProposalRecord(
         origin=proposal.origin,
         created=proposal.created,
@@ -239,5 +242,5 @@ def _skill_files(folder: Path) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in paths if path.is_file()}
 
 
-def _skipped(_: str, names: list[str]) -> list[str]:
+def _ignored_names(_: str, names: list[str]) -> list[str]:
     return [name for name in names if is_ignored(name)]

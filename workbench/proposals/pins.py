@@ -1,4 +1,4 @@
-"""Holds the packages that a person did not name, and pins the agreed ones into the tool."""
+"""Makes packages that no person named wait for approval, and pins approved ones in a lock file."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

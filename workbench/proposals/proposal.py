@@ -86,3 +86,17 @@ class Proposal:
             "permissions": self.spec and self.spec.permissions.grants(),
             "dependencies": self.spec and list(self.spec.dependencies),
         }
+
+
+@dataclass(frozen=True)
+class RevisedProposal(Proposal):
+    """A proposal that the model has just revised or improved."""
+
+    files: tuple[str, ...] = ()
+    """Those that differ from the live version."""
+    remedy: str = ""
+    cause: str = ""
+
+    def to_json(self) -> dict[str, Json]:
+        diagnosis = {"remedy": self.remedy, "cause": self.cause} if self.remedy else {}
+        return {**super().to_json(), "files": list(self.files), **diagnosis}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from workbench.catalog.spec import Tool
 from workbench.errors import InputError, RefusedError
 from workbench.ledger.entry import trailer_text
 from workbench.ledger.ledger import Ledger
@@ -18,7 +19,7 @@ from workbench.sandbox.agreements import Agreements
 
 
 @dataclass(frozen=True)
-class PendingCommit:
+class PreparedDecision:
     """A decision that the gates allow, for a person to read and confirm."""
 
     message: str
@@ -26,7 +27,7 @@ class PendingCommit:
     """Carries it out without running a gate. It refuses if the tool has changed meanwhile."""
 
 
-class Review:
+class ProposalReview:
     def __init__(
         self, intake: Intake, ledger: Ledger, agreements: Agreements, confined: Callable[[], bool]
     ) -> None:
@@ -55,6 +56,14 @@ class Review:
                 self._agreements.agree_unconfined(each)
         return self._intake.gate(name, progress) if staged else proposal
 
+    def needs_approval(self, tool: Tool) -> bool:
+        """Whether a live tool cannot run until `approve` is given."""
+        if tool.spec is None or tool.digest is None or tool.type != "python":
+            return False
+        trusted = tool.reviewed or self._agreements.may_run_unconfined(tool.digest)
+        may_run = trusted or self._confined()
+        return not may_run or bool(self._agreements.awaited(tool.spec.dependencies))
+
     def promote(self, name: str, *, digest: str | None = None, waive: str | None = None) -> str:
         """Commits the proposal and makes it live. With `digest`, only if it is still that one."""
         with self._store.locked():
@@ -64,11 +73,13 @@ class Review:
             self._intake.require_usable(proposal.name)
             return self._store.commit(proposal, entry)
 
-    def prepare_promotion(self, name: str, digest: str, waive: str | None = None) -> PendingCommit:
+    def prepare_promotion(
+        self, name: str, digest: str, waive: str | None = None
+    ) -> PreparedDecision:
         proposal = self._staging.require(name)
         require_digest(proposal, digest)
         entry = require_promotable("promote", proposal, waive)
-        return PendingCommit(
+        return PreparedDecision(
             self._ledger.message(entry, **commit_details(proposal)),
             lambda: self.promote(name, digest=digest, waive=waive),
         )
@@ -98,13 +109,15 @@ class Review:
         digest: str | None = None,
         waive: str | None = None,
         progress: OnProgress | None = None,
-    ) -> PendingCommit:
+    ) -> PreparedDecision:
         """Runs the gates on a live tool, unless a person has already approved this version."""
         gated = tool = self._staging.live(name)
         name = self._intake.require_usable(tool.name)
         require_digest(tool, digest)
         if settled := self._ledger.existing_approval(name):
-            return PendingCommit(f"{name} was approved in commit {settled[:12]}.", lambda: settled)
+            return PreparedDecision(
+                f"{name} was approved in commit {settled[:12]}.", lambda: settled
+            )
         if tool.digest:
             pinned = self._intake.pins.pin(tool.digest, name)
             report = self._intake.run_gates(name, pinned, tool.base, tool.folder, progress)
@@ -128,4 +141,4 @@ class Review:
                     self._store.forget(name)
                 return made
 
-        return PendingCommit(self._ledger.message(entry, **details), commit)
+        return PreparedDecision(self._ledger.message(entry, **details), commit)

@@ -9,13 +9,15 @@ from workbench.proposals.proposal import Proposal
 _REFERENCES = {".md", ".txt"}
 
 
+def matches_digest(digest: str, prefix: str) -> bool:
+    if prefix != digest and len(prefix) < 7:
+        raise InputError(f"'{prefix}' is too short for a digest. Give 7 characters or more.")
+    return digest.startswith(prefix)
+
+
 def require_digest(proposal: Proposal, digest: str | None) -> None:
     """Refuses unless the content is still what the reviewer was looking at."""
-    if digest is None or digest == proposal.digest:
-        return
-    if len(digest) < 7:
-        raise InputError(f"'{digest}' is too short for a digest. Give 7 characters or more.")
-    if not proposal.digest.startswith(digest):
+    if digest is not None and not matches_digest(proposal.digest, digest):
         raise RefusedError(
             f"{proposal.name} is now {proposal.digest[:12] or 'unreadable'}, not {digest[:12]}: "
             f"it changed after you looked. Review it again: workbench staged {proposal.name}"

@@ -1,6 +1,7 @@
 """Starts a tool from a working example of its type."""
 
 import uuid
+from dataclasses import dataclass
 from pathlib import Path
 
 from planner.names import did_you_mean
@@ -19,6 +20,14 @@ FILES = {
 }
 
 
+@dataclass(frozen=True)
+class Scaffold:
+    folder: Path
+    files: list[Path]
+    held: bool
+    """Under strict review it does not run until it is adopted."""
+
+
 def scaffold(
     workspace: Workspace,
     catalog: Catalog,
@@ -27,8 +36,10 @@ def scaffold(
     kind: str,
     description: str = "",
     parent: Path | None = None,
-) -> list[Path]:
-    """The files that it wrote, in `parent/name`. With no parent, the tool is live."""
+    *,
+    strict: bool,
+) -> Scaffold:
+    """Writes `parent/name`. With no parent, the tool is live."""
     name = check_name(name)
     kind = kind.lower().removesuffix("_augmentation")
     if kind not in FILES:
@@ -48,4 +59,4 @@ def scaffold(
     folder = (parent or workspace.tools) / name
     # Written beside its place and renamed, so that a watcher never sees half a tool.
     disk.write_folder(folder.with_name(f".{uuid.uuid4().hex}.tmp"), files).rename(folder)
-    return [folder / file for file in files]
+    return Scaffold(folder, [folder / file for file in files], held=strict)

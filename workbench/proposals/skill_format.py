@@ -1,6 +1,6 @@
 """Turns a tool's files into an Agent Skill, and back.
 
-The format allows six header keys. The tool's own header therefore travels as text under
+The format allows six header keys. The tool's own header is therefore stored as text under
 `metadata`, and is put back around the body on import, which gives the same digest.
 """
 
@@ -23,11 +23,16 @@ FORMAT = 1
 
 Files = Mapping[str, bytes]
 
-_OURS = ("workbench-format", "workbench-file", "workbench-header", "workbench-trailer")
-_LONGEST = {"description": 1024, "compatibility": 500, "license": 10_000, "allowed-tools": 10_000}
+_OWN_KEYS = ("workbench-format", "workbench-file", "workbench-header", "workbench-trailer")
+_MAX_LENGTHS = {
+    "description": 1024,
+    "compatibility": 500,
+    "license": 10_000,
+    "allowed-tools": 10_000,
+}
 _USAGE = "\n\n<!-- workbench usage -->\n{}\n<!-- end of workbench usage -->"
-_ADDED = re.compile(r"(?s)\n*<!-- workbench usage -->\n.*?\n<!-- end of workbench usage -->")
-_NOT_STRICT = (
+_USAGE_BLOCK = re.compile(r"(?s)\n*<!-- workbench usage -->\n.*?\n<!-- end of workbench usage -->")
+_NON_STRICT_TOKENS = (
     *(yaml.FlowMappingStartToken, yaml.FlowSequenceStartToken),
     *(yaml.AnchorToken, yaml.AliasToken, yaml.TagToken),
 )
@@ -41,34 +46,38 @@ def skill_name(name: str) -> str:
 def to_skill(files: Files, spec: ToolSpec, templates: Templates) -> dict[str, bytes]:
     """The same files, with a SKILL.md that any agent can read."""
     fields, body = header_of(files)
-    public = _public(fields, spec.name, spec.description)
+    standard = _standard_fields(fields, spec.name, spec.description)
     original = files[spec.skill_file]
-    if spec.skill_file == SKILL and spec.type == "instruction" and _reads_as(original, public):
+    if (
+        spec.skill_file == SKILL
+        and spec.type == "instruction"
+        and _is_strictly_valid(original, standard)
+    ):
         return dict(files)
-    before, after = _around(original, body) or (write_skill(fields, ""), "\n")
-    kept = dict(zip(_OURS, (str(FORMAT), spec.skill_file, before, after), strict=True))
-    public["metadata"] = {**public.get("metadata", {}), **kept}
+    before, after = _split_around_body(original, body) or (write_skill(fields, ""), "\n")
+    kept = dict(zip(_OWN_KEYS, (str(FORMAT), spec.skill_file, before, after), strict=True))
+    standard["metadata"] = {**standard.get("metadata", {}), **kept}
     if spec.type != "instruction":
         parameters = signature("", spec.parameters)
         usage = templates.render("exchange/usage.j2", spec=spec, signature=parameters)
         body += _USAGE.format(usage.strip())
     others = {name: content for name, content in files.items() if name != spec.skill_file}
-    return {**others, SKILL: f"---\n{_header(public)}---\n{body.lstrip(chr(10))}\n".encode()}
+    return {**others, SKILL: f"---\n{_header(standard)}---\n{body.lstrip(chr(10))}\n".encode()}
 
 
 def from_skill(files: Files) -> dict[str, bytes] | None:
     """The tool that was exported as these files, with any edits since. None for other skills."""
     fields, body = header_of(files)
     metadata = fields.get("metadata")
-    if SKILL not in files or not isinstance(metadata, dict) or _OURS[0] not in metadata:
+    if SKILL not in files or not isinstance(metadata, dict) or _OWN_KEYS[0] not in metadata:
         return None
-    version, file, before, after = (str(metadata.get(key, "")) for key in _OURS)
+    version, file, before, after = (str(metadata.get(key, "")) for key in _OWN_KEYS)
     if version != str(FORMAT):
         problem = f"It is in export format {version}, and this Workbench reads {FORMAT}."
         raise SkillError(problem, SKILL, fix="Upgrade Workbench.")
     if file.lower() != "skill.md":
         raise SkillError(f"workbench-file is '{file}'.", SKILL, fix="Make it Skill.md.")
-    body = _ADDED.sub("", body)
+    body = _USAGE_BLOCK.sub("", body)
     others = {name: content for name, content in files.items() if name != SKILL}
     # The tool may have had no body, and no line end after its header.
     text = before + ("\n" if body and before.endswith(("-", "|")) else "") + body + after
@@ -81,42 +90,44 @@ def from_skill(files: Files) -> dict[str, bytes] | None:
 def _edits(own: Mapping[str, Json], exported: Mapping[str, Json]) -> dict[str, Json]:
     """The keys that someone has changed in the exported header. None marks a removal."""
     name, description = (str(exported.get(key, "")) for key in ("name", "description"))
-    was = _public(own, str(own.get("name") or name), str(own.get("description") or description))
-    now = _public(exported, name, description)
+    was = _standard_fields(
+        own, str(own.get("name") or name), str(own.get("description") or description)
+    )
+    now = _standard_fields(exported, name, description)
     added = {key: each for key, each in exported.items() if key not in (*now, "metadata")}
     return added | {key: now.get(key) for key in (*was, *now) if was.get(key) != now.get(key)}
 
 
-def _public(fields: Mapping[str, Json], name: str, description: str) -> dict[str, Json]:
-    """What the format has room for."""
-    public: dict[str, Json] = {"name": skill_name(name.replace(" ", "-"))}
+def _standard_fields(fields: Mapping[str, Json], name: str, description: str) -> dict[str, Json]:
+    """The header keys that the format allows, cut to their length limits."""
+    standard: dict[str, Json] = {"name": skill_name(name.replace(" ", "-"))}
     given = {**fields, "description": description.replace("\xa0", " ")}
-    for key, longest in _LONGEST.items():
+    for key, longest in _MAX_LENGTHS.items():
         if value := given.get(key):
             text = " ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
             fits = len(text) <= longest
-            public[key] = text.strip() if fits else textwrap.wrap(text, longest - 4)[0] + " ..."
+            standard[key] = text.strip() if fits else textwrap.wrap(text, longest - 4)[0] + " ..."
     metadata = fields.get("metadata")
     pairs = metadata.items() if isinstance(metadata, dict) else ()
-    if kept := {key: as_text(value) for key, value in pairs if key not in _OURS}:
-        public["metadata"] = kept
-    return public
+    if kept := {key: as_text(value) for key, value in pairs if key not in _OWN_KEYS}:
+        standard["metadata"] = kept
+    return standard
 
 
-def _reads_as(skill: bytes, public: Mapping[str, Json]) -> bool:
+def _is_strictly_valid(skill: bytes, standard: Mapping[str, Json]) -> bool:
     """Whether a strict reader, which ends the header at any `---`, would find just these keys."""
     try:
         before, header, _ = skill.decode().split("---", 2)
-        if before or any(isinstance(token, _NOT_STRICT) for token in yaml.scan(header)):
+        if before or any(isinstance(token, _NON_STRICT_TOKENS) for token in yaml.scan(header)):
             return False
         read = yaml.load(header, yaml.BaseLoader)
     except (ValueError, yaml.YAMLError):
         return False
     pairs = read.items() if isinstance(read, dict) else ()
-    return {key: each.strip() if isinstance(each, str) else each for key, each in pairs} == public
+    return {key: each.strip() if isinstance(each, str) else each for key, each in pairs} == standard
 
 
-def _around(original: bytes, body: str) -> tuple[str, str] | None:
+def _split_around_body(original: bytes, body: str) -> tuple[str, str] | None:
     """The text before and after the body, if the file is UTF-8 and holds the body in one piece."""
     try:
         text = original.decode()

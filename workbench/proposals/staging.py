@@ -1,7 +1,7 @@
 """Reads the proposals as they are on disk now. Nothing here runs a gate or changes a proposal."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,13 +11,14 @@ from workbench.catalog.folder import FileStamps, read_folder
 from workbench.catalog.skill import spec_of
 from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import SkillError, ToolSpec
-from workbench.errors import InputError
+from workbench.errors import InputError, RefusedError
 from workbench.gates.report import Report
 from workbench.ledger.entry import Entry
 from workbench.ledger.ledger import Ledger
 from workbench.ledger.repository import GitError
 from workbench.proposals.changes import FileChange, compare
-from workbench.proposals.proposal import BY_HAND, Origin, Proposal
+from workbench.proposals.proposal import BY_HAND, Origin, Proposal, RevisedProposal
+from workbench.proposals.rules import matches_digest
 from workbench.proposals.store import ProposalStore
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace
@@ -64,6 +65,10 @@ class Staging:
 
     def diff(self, proposal: Proposal) -> str:
         return "".join(change.patch() for change in self.changes(proposal))
+
+    def as_revised(self, proposal: Proposal, remedy: str = "", cause: str = "") -> RevisedProposal:
+        files = tuple(each.path for each in self.changes(proposal) if each.status != "unchanged")
+        return RevisedProposal(**vars(proposal), files=files, remedy=remedy, cause=cause)
 
     def staged_spec(self, name: str) -> ToolSpec | None:
         if (folder := self.store.folder(name)) is None:
@@ -137,6 +142,18 @@ class Staging:
             folder = self.workspace.tools / spellings[key] if key in spellings else None
         digest = self._cache.read(folder, parse=False).digest if folder else None
         return self._ledger.changing().get(key, digest or None)
+
+    @contextmanager
+    def locked_at(self, name: str, digest: str | None) -> Iterator[None]:
+        """Holds the ledger's lock, if `digest` is the live version. "" expects none, None any."""
+        with self._ledger.locked():
+            if digest is not None:
+                live = self.live_digest(name) or ""
+                if not (matches_digest(live, digest) if digest else not live):
+                    raise RefusedError(
+                        f"The live {name} changed after you looked. Look at it again."
+                    )
+            yield
 
     def last_approved(self, name: str, digest: str) -> str | None:
         """The version that an edit of a live tool is compared with, unless it is `digest`."""

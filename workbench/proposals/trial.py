@@ -27,9 +27,8 @@ from workbench.sandbox.program import Program
 from workbench.workspace import disk
 from workbench.workspace.templates import Templates
 
-LARGEST_KEPT = 64 * 1024
+MAX_TEST_INPUT_BYTES = 64 * 1024
 """A kept test holds the work files that its arguments name, up to this many bytes."""
-_BLANKS = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
 
 @dataclass(frozen=True)
@@ -49,13 +48,6 @@ class Trial:
         return self.proposal.spec is not None and self.proposal.spec.type == "python"
 
 
-def blank_arguments(schema: Mapping[str, Json]) -> dict[str, Json]:
-    """An empty value for each required parameter, to be filled in."""
-    known = schema.get("properties", {})
-    kinds = {name: known.get(name, {}).get("type") for name in schema.get("required", ())}
-    return {name: _BLANKS.get(str(kind), "") for name, kind in kinds.items()}
-
-
 class Trials:
     def __init__(
         self, services: GateServices, intake: Intake, ledger: Ledger, templates: Templates
@@ -63,23 +55,23 @@ class Trials:
         self._services, self._intake = services, intake
         self._ledger, self._templates = ledger, templates
 
-    def work_files(self, most: int) -> list[str]:
+    def work_files(self, limit: int) -> list[str]:
         """Some of the files that a trial would see."""
         root = self._services.workspace.files
         paths = (Path(top, name) for top, _, names in os.walk(root) for name in sorted(names))
-        return [path.relative_to(root).as_posix() for path in islice(paths, most)]
+        return [path.relative_to(root).as_posix() for path in islice(paths, limit)]
 
     def run(self, proposal: Proposal, given: Mapping[str, Json]) -> Trial:
         """Calls that very digest. The call is not recorded and the work files are not touched."""
-        subject = self._subject(proposal)
-        spec = subject.new.spec
+        context = self._gate_context(proposal)
+        spec = context.new.spec
         if spec is None:
-            raise InputError(f"{proposal.name} cannot be read as a tool: {subject.new.problem}")
+            raise InputError(f"{proposal.name} cannot be read as a tool: {context.new.problem}")
         try:
             args = check_arguments(spec.name, spec.parameters, given)
         except StepError as error:
             raise InputError(str(error)) from None
-        program = self._program(subject) if subject.new.is_code else None
+        program = self._program(context) if context.new.is_code else None
         work = WorkFiles(self._services.workspace.files, (), whole=True)
         if spec.permissions.files != "none" or spec.permissions.tools or spec.type == "plan":
             work = WorkFiles.choose(work.root, args)
@@ -88,9 +80,9 @@ class Trials:
             before, inputs = fingerprints(files), dict(_named_files(files, args))
             began = time.perf_counter()
             if program and spec.permissions.network and not spec.permissions.tools:
-                outcome = self._online(program, args, files)
+                outcome = self._call_with_network(program, args, files)
             else:
-                outcome = OfflineCalls(subject, work, files).outcome(subject.new, args)
+                outcome = OfflineCalls(context, work, files).outcome(context.new, args)
             seconds = time.perf_counter() - began
             changed = sorted({file for file, _ in before.items() ^ fingerprints(files).items()})
         failure = outcome.error and outcome.error.replace("Replay does not", "A trial does not")
@@ -99,22 +91,22 @@ class Trials:
     def keep(self, trial: Trial, progress: OnProgress | None = None) -> Proposal:
         """Adds a test that expects what the trial gave, and gates the proposal again."""
         proposal, services = trial.proposal, self._services
-        if sum(map(len, trial.inputs.values())) > LARGEST_KEPT:
+        if sum(map(len, trial.inputs.values())) > MAX_TEST_INPUT_BYTES:
             raise InputError(
                 f"A test would have to hold {', '.join(trial.inputs)}, and that is over "
-                f"{LARGEST_KEPT // 1024} KB. Try the tool on a smaller file."
+                f"{MAX_TEST_INPUT_BYTES // 1024} KB. Try the tool on a smaller file."
             )
         files = services.snapshots.files(proposal.digest)
         name = next(it for n in count(1) if (it := f"test_tried_{n}.py") not in files)
-        program = self._program(self._subject(proposal))
-        test = self._test(trial, program.folder).encode()
+        program = self._program(self._gate_context(proposal))
+        test = self._render_test(trial, program.folder).encode()
         # A test calls the function itself, without the sandbox's `ctx` and conversions.
         with variant(services, program, files | {name: test}) as with_test:
             run = run_tests(services, with_test)
         if not any(case.startswith(name) for case in passing(run)):
-            said = next((case.message for case in run.cases if case.file == name), run.problem)
+            cause = next((case.message for case in run.cases if case.file == name), run.problem)
             raise InputError(
-                f"The call does not give the same result as a test, so it was not kept: {said}\n"
+                f"The call does not give the same result as a test, so it was not kept: {cause}\n"
                 "Write that test by hand."
             )
         with self._ledger.locked():
@@ -122,16 +114,18 @@ class Trials:
             disk.atomic_write(now.folder / name, test, services.workspace.state_folder("ledger"))
         return self._intake.gate(proposal.name, progress)
 
-    def _subject(self, proposal: Proposal) -> GateContext:
+    def _gate_context(self, proposal: Proposal) -> GateContext:
         version = ToolVersion.read(self._services.snapshots, proposal.name, proposal.digest)
         return GateContext(self._services, version, None, tuple, None)
 
-    def _program(self, subject: GateContext) -> Program:
-        if not isinstance(program := runnable(subject), Program):
-            raise InputError(f"{subject.new.name} cannot run yet: {program.summary}.")
+    def _program(self, context: GateContext) -> Program:
+        if not isinstance(program := runnable(context), Program):
+            raise InputError(f"{context.new.name} cannot run yet: {program.summary}.")
         return program
 
-    def _online(self, program: Program, args: dict[str, Json], files: Path) -> CallOutcome:
+    def _call_with_network(
+        self, program: Program, args: dict[str, Json], files: Path
+    ) -> CallOutcome:
         """As in its tests, code that is not yet approved gets the network but no secrets."""
         rights = program.permissions.model_copy(update={"env": ()})
         try:
@@ -142,7 +136,7 @@ class Trials:
             return CallOutcome(error=str(error))
         return CallOutcome(value)
 
-    def _test(self, trial: Trial, folder: Path) -> str:
+    def _render_test(self, trial: Trial, folder: Path) -> str:
         functions = tool_functions(parse(folder, "tool.py"))
         raised = re.search(r"failed: ([\w.]+)", trial.error or "")
         if trial.error is not None and not raised:
@@ -168,7 +162,7 @@ def _named_files(root: Path, value: Json) -> Iterator[tuple[str, bytes]]:
             return
         for file in filter(Path.is_file, (named, *sorted(named.rglob("*")))):
             with file.open("rb") as stream:
-                yield file.relative_to(root).as_posix(), stream.read(LARGEST_KEPT + 1)
+                yield file.relative_to(root).as_posix(), stream.read(MAX_TEST_INPUT_BYTES + 1)
 
 
 def _byte_lines(data: bytes) -> list[str]:

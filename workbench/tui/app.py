@@ -1,4 +1,4 @@
-"""The review UI's frame: four panes under a bar, kept up to date."""
+"""The review UI: four panes under a tab bar, and the function that runs it."""
 
 import logging
 from collections.abc import Iterable
@@ -14,8 +14,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
 from workbench.api import Workbench
-from workbench.dashboard import WorkspaceState
-from workbench.runs.records import Run
+from workbench.results import Run, WorkspaceState
 from workbench.tui import themes
 from workbench.tui.dialogs import Dialog, HelpDialog
 from workbench.tui.history import HistoryPane
@@ -52,7 +51,7 @@ class ReviewApp(App[None]):
         """With `until`, the app ends once that proposal is decided, and leaves its runs parked."""
         super().__init__()
         self.app_state = app_state = AppState(self, workbench)
-        self.runs = RunsPane(app_state, spared=until)
+        self.runs = RunsPane(app_state, skip_tool=until)
         self.panes: list[Pane[Any]] = [
             QueuePane(app_state),
             ToolsPane(app_state),
@@ -61,7 +60,7 @@ class ReviewApp(App[None]):
         ]
         self.pane = self.panes[0]
         self._until, self._bar = until, TabBar()
-        self._theme_file = workbench.parts.workspace.state / "cache" / "review.json"
+        self._theme_file = workbench.dashboard.preferences_file
         for theme in (themes.DARK, themes.LIGHT):
             self.register_theme(theme)
         self.theme = themes.load_choice(self._theme_file, self.available_themes)
@@ -72,7 +71,7 @@ class ReviewApp(App[None]):
     def compose(self) -> ComposeResult:
         with Horizontal(id="bar"):
             yield self._bar
-            yield Static(plain(self.app_state.workbench.parts.workspace.root.name), id="place")
+            yield Static(plain(self.app_state.workbench.root.name), id="place")
         yield from self.panes
         hint = Content()
         if self._until:
@@ -154,7 +153,7 @@ class ReviewApp(App[None]):
 
 
 class _ToastHandler(logging.Handler):
-    """A warning that was printed would be lost behind the UI."""
+    """Shows log warnings as toasts, since the UI hides standard error."""
 
     def __init__(self, app: ReviewApp) -> None:
         super().__init__(logging.WARNING)
@@ -165,9 +164,9 @@ class _ToastHandler(logging.Handler):
 
 
 def run_ui(workbench: Workbench, *, until: str | None = None) -> list[Run]:
-    """Returns the runs that were under way at the end. The workbench can run no more after it."""
+    """Returns the runs that were left unfinished. Afterwards the workbench can only be read."""
     app = ReviewApp(workbench, until=until)
-    workbench.parts.notify = app.app_state.notify
+    workbench.dashboard.redirect_notices(app.app_state.notify)
     logger, notices = logging.getLogger("workbench"), _ToastHandler(app)
     logger.addHandler(notices)
     try:
@@ -182,6 +181,7 @@ def run_ui(workbench: Workbench, *, until: str | None = None) -> list[Run]:
 
 def shut_down(app: ReviewApp) -> list[Run]:
     workbench, followed = app.app_state.workbench, app.runs.active_runs()
-    workbench.parts.runner.close()
+    app.app_state.jobs.finish_commits()
+    workbench.dashboard.stop_runs()
     app.app_state.jobs.close()
     return [run for run in map(workbench.get_run, followed) if not run.finished]

@@ -3,37 +3,30 @@
 from collections.abc import Callable
 from functools import cache, partial
 
-from workbench.catalog.spec import ToolSpec
-from workbench.errors import RefusedError
-from workbench.proposals.proposal import Proposal
-from workbench.proposals.review import PendingCommit
+from workbench.results import PreparedDecision, Proposal, ToolSpec
 from workbench.tui.dialogs import ConfirmDialog
-from workbench.tui.jobs import OnProgress
 from workbench.tui.state import AppState
 from workbench.tui.text.lines import BLANK, Line, prose
 from workbench.tui.text.styles import FAINT, WARN, concat
 
 
 def promote(app_state: AppState, proposal: Proposal, waive: str | None = None) -> None:
-    review, name = app_state.workbench.parts.review, proposal.name
-    prepare = partial(review.prepare_promotion, name, proposal.digest, waive)
-    _confirm_commit(app_state, name, ("Promote", "Promoting", "Promoted"), prepare)
+    prepare = partial(app_state.workbench.dashboard.prepare_promotion, proposal, waive)
+    _confirm_commit(app_state, proposal.name, ("Promote", "Promoting", "Promoted"), prepare)
 
 
 def adopt(app_state: AppState, name: str, digest: str) -> None:
-    prepare = partial(app_state.workbench.parts.review.prepare_adoption, name, digest)
+    prepare = partial(app_state.workbench.dashboard.prepare_adoption, name, digest)
     _confirm_commit(app_state, name, ("Accept", "Accepting", "Accepted"), prepare)
 
 
 def roll_back(app_state: AppState, name: str, live: str | None, to: str | None = None) -> None:
     """`live` is the version that the reviewer saw as live, and `to` is a digest to restore."""
-    parts = app_state.workbench.parts
 
     def describe() -> list[Line]:
-        standing = parts.ledger.current_decision(name)
         if to:
             effect = f"Version {to[:12]} of {name} becomes the live one again."
-        elif standing and not standing.by_person and standing.digest == live:
+        elif app_state.workbench.dashboard.is_live_by_policy(name, live):
             effect = f"Policy's promotion is undone, and {name} leaves the catalog."
         else:
             effect = f"The last approved version of {name} before this one becomes live again."
@@ -42,23 +35,13 @@ def roll_back(app_state: AppState, name: str, live: str | None, to: str | None =
             prose("This is a new commit, and History keeps every version.", FAINT),
         ]
 
-    def decide(_: OnProgress) -> str:
-        with parts.ledger.locked():
-            _require_live(app_state, name, live)
-            return parts.ledger.rollback(name, to)
-
+    decide = partial(app_state.workbench.rollback, name, to=to, digest=live or "")
     _confirm(app_state, name, ("Roll back", "Rolling back", "Rolled back"), describe, decide)
 
 
 def retire(app_state: AppState, name: str, live: str | None) -> None:
-    ledger = app_state.workbench.parts.ledger
     lines = [prose(f"{name} leaves the catalog."), prose("History can bring it back.", FAINT)]
-
-    def decide(_: OnProgress) -> str:
-        with ledger.locked():
-            _require_live(app_state, name, live)
-            return ledger.retire(name)
-
+    decide = partial(app_state.workbench.retire, name, digest=live or "")
     _confirm(app_state, name, ("Retire", "Retiring", "Retired"), lambda: lines, decide)
 
 
@@ -69,9 +52,9 @@ def approve(app_state: AppState, spec: ToolSpec, confirmed: Callable[[], object]
             lines.append(prose("Install these packages in an environment of the tool's own:"))
             lines += [prose(f"• {package}", f"bold {WARN}", 2) for package in spec.dependencies]
             lines += [prose("Check the spelling: a model can invent a name.", FAINT), BLANK]
-        if not (support := app_state.workbench.parts.sandbox.support()).confined:
+        if (why := app_state.workbench.why_unconfined()) is not None:
             risk = "Run this version with all of your rights: it cannot be confined here."
-            lines += [prose(risk, f"bold {WARN}"), prose(support.detail, FAINT), BLANK]
+            lines += [prose(risk, f"bold {WARN}"), prose(why, FAINT), BLANK]
         return [*lines, prose("This does not promote the tool.")]
 
     app_state.app.push_screen(
@@ -83,12 +66,12 @@ def _confirm_commit(
     app_state: AppState,
     name: str,
     verbs: tuple[str, str, str],
-    prepare: Callable[[], PendingCommit],
+    prepare: Callable[[], PreparedDecision],
 ) -> None:
     """The dialog shows the commit's message, and `y` makes that commit."""
     once = cache(prepare)
     _confirm(
-        app_state, name, verbs, lambda: _message_lines(once().message), lambda _: once().commit()
+        app_state, name, verbs, lambda: _message_lines(once().message), lambda: once().commit()
     )
 
 
@@ -97,7 +80,7 @@ def _confirm(
     name: str,
     verbs: tuple[str, str, str],
     describe: Callable[[], list[Line]],
-    decide: Callable[[OnProgress], str],
+    decide: Callable[[], str],
 ) -> None:
     do, doing, did = verbs
     if app_state.is_free(name):
@@ -105,12 +88,6 @@ def _confirm(
             f"{do} {name}?", do, describe, lambda: app_state.commit(name, doing, did, decide)
         )
         app_state.app.push_screen(dialog)
-
-
-def _require_live(app_state: AppState, name: str, digest: str | None) -> None:
-    tool = app_state.workbench.parts.catalog.get(name)
-    if (tool.digest if tool else None) != (digest or None):
-        raise RefusedError(f"The live {name} changed after you looked. Look at it again.")
 
 
 def _message_lines(message: str) -> list[Line]:

@@ -1,4 +1,4 @@
-"""The frame that every dialog has: a title, a body, and buttons that name their keys."""
+"""The dialogs. Each has a title, a body, and buttons that name their keys."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -64,6 +64,8 @@ class Dialog(ModalScreen[T | None]):
 
 
 class ChoiceDialog(Dialog[bool]):
+    """Asks which of a few things to do."""
+
     def __init__(self, title: str, question: str, options: Mapping[str, Callable[[], object]]):
         super().__init__(title)
         self._question, self._options = question, options
@@ -85,6 +87,8 @@ class ChoiceDialog(Dialog[bool]):
 
 
 class PromptDialog(Dialog[str]):
+    """Asks for one line of text."""
+
     def __init__(self, title: str, verb: str, question: str, given: Callable[[str], object]):
         super().__init__(title)
         self._verb, self._question, self._given = verb, question, given
@@ -108,6 +112,8 @@ class PromptDialog(Dialog[str]):
 
 
 class ConfirmDialog(Dialog[bool]):
+    """Shows what is about to happen, and waits for `y`."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "confirm", show=False),
         Binding("n,q", "cancel", show=False),

@@ -1,4 +1,4 @@
-"""History: every decision in the ledger, with its diff, and the way back."""
+"""History: every decision in the ledger, with its diff, and rollback."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from planner.names import canonical
-from workbench.dashboard import WorkspaceState
-from workbench.ledger.entry import Entry
+from workbench.results import Entry, WorkspaceState
 from workbench.tui import decisions
 from workbench.tui.text import styles
 from workbench.tui.text.code import patch_lines
@@ -65,7 +64,7 @@ class HistoryPane(Pane[HistoryItem]):
         )
 
     def lines(self, item: HistoryItem, view: str) -> Sequence[Line]:
-        patch = patch_lines(self.parts.ledger.diff(item.entry.commit))
+        patch = patch_lines(self.workbench.commit_diff(item.entry.commit))
         return [*_facts(item), BLANK, *(patch or [prose("The commit changes no file.", FAINT)])]
 
     def empty(self) -> Sequence[Line]:
@@ -78,7 +77,7 @@ class HistoryPane(Pane[HistoryItem]):
     def advice(self, item: HistoryItem) -> str:
         return "This commit approves no version. Choose the promotion that you want back."
 
-    def offers(self, action: str, item: HistoryItem) -> bool:
+    def applies_to(self, action: str, item: HistoryItem) -> bool:
         return item.entry.approves and item.is_live == (action == "roll_back")
 
     def action_roll_back(self) -> None:

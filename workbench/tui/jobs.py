@@ -20,7 +20,7 @@ _GRACE_SECONDS = 1.0
 
 
 class JobAbandoned(BaseException):
-    """The UI has closed. Gates that were cut short must not store what they saw."""
+    """The UI has closed. Raised from a progress callback, so that no partial report is stored."""
 
 
 def start_thread(work: Callable[[], T], future: "Future[T]") -> "asyncio.Future[T]":
@@ -74,14 +74,17 @@ class Jobs:
         job = self.running[subject] = Job(label, commits)
 
         def progress(text: str) -> None:
-            if self.closed.is_set() and not commits:
+            if self.closed.is_set():
                 raise JobAbandoned
             job.progress = text
 
         return start_thread(lambda: work(progress), job.future)
 
-    def close(self) -> None:
-        """A decision that was confirmed is finished. Other work gets a moment to stop."""
-        self.closed.set()
+    def finish_commits(self) -> None:
+        """A decision that was confirmed is never abandoned."""
         wait([job.future for job in self.running.values() if job.commits])
+
+    def close(self) -> None:
+        """Tells the jobs to stop, and gives them a moment to do so."""
+        self.closed.set()
         wait([job.future for job in self.running.values()], _GRACE_SECONDS)

@@ -1,4 +1,4 @@
-"""The command palette: every action that applies now, and a way to any proposal or tool."""
+"""The command palette: every action that applies now, and a jump to any proposal or tool."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

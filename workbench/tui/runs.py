@@ -1,9 +1,9 @@
-"""Runs: starts goals, follows them, and carries parked ones on."""
+"""Runs: starts goals, follows them, and resumes parked ones."""
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any, ClassVar
@@ -12,10 +12,8 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from planner.names import canonical
-from workbench.dashboard import WorkspaceState
 from workbench.errors import LeaseTakenError
-from workbench.runs.events import Event
-from workbench.runs.records import Run, StepRecord
+from workbench.results import Event, Run, StepRecord, WorkspaceState
 from workbench.tui.dialogs import ChoiceDialog, ConfirmDialog, PromptDialog
 from workbench.tui.jobs import OnProgress
 from workbench.tui.state import AppState, ShowItem
@@ -90,7 +88,7 @@ class RunItem:
     run: Run
     ready: bool
     tick: int
-    """Changes at each reading while the run works, so that its new steps are drawn."""
+    """Changes at each poll while the run works, so that its new steps are drawn."""
 
 
 class RunsPane(Pane[RunItem]):
@@ -102,11 +100,10 @@ class RunsPane(Pane[RunItem]):
         Binding("x", "cancel", "Cancel", tooltip="End a run that has not finished"),
     ]
 
-    def __init__(self, app_state: AppState, *, spared: str | None = None) -> None:
-        """Runs that wait for the tool `spared` are left for the caller to resume."""
+    def __init__(self, app_state: AppState, *, skip_tool: str | None = None) -> None:
+        """Runs that wait for `skip_tool` are left for the caller to resume."""
         super().__init__(app_state)
-        self._spared, self._tick = spared, count(1)
-        self._tried: set[tuple[str, float]] | None = None
+        self._skip_tool, self._tick = skip_tool, count(1)
 
     def items_of(self, state: WorkspaceState) -> dict[str, RunItem]:
         tick = next(self._tick)
@@ -128,7 +125,7 @@ class RunsPane(Pane[RunItem]):
         return concat((f"Run {item.run.id}", "bold"))
 
     def lines(self, item: RunItem, view: str) -> Sequence[Line]:
-        return run_page(item.run, self.parts.journal.records(item.run.id), ready=item.ready)
+        return run_page(item.run, self.dashboard.steps(item.run), ready=item.ready)
 
     def empty(self) -> Sequence[Line]:
         hint = concat("Press ", ("n", KEY), " to type a goal and watch it run.")
@@ -140,7 +137,7 @@ class RunsPane(Pane[RunItem]):
     def advice(self, item: RunItem) -> str:
         return f"This run is {item.run.status}."
 
-    def offers(self, action: str, item: RunItem) -> bool:
+    def applies_to(self, action: str, item: RunItem) -> bool:
         return not item.run.finished if action == "cancel" else item.run.waiting is not None
 
     def active_runs(self) -> list[str]:
@@ -149,25 +146,14 @@ class RunsPane(Pane[RunItem]):
         ]
 
     def resume_decided(self, state: WorkspaceState) -> None:
-        """Resumes each run whose tool is decided on while the UI is open.
-
-        One that was ready before is left alone, so that opening the UI never spends anything.
-        """
-        ready = [run for run in state.runs if run.id in state.ready]
-        if self._tried is None:
-            self._tried = {(run.id, run.updated) for run in ready}
-        for run in ready:
-            spared = run.request.background or (run.waiting and run.waiting.subject == self._spared)
-            if not (spared or (run.id, run.updated) in self._tried or run.id in self.active_runs()):
-                self._tried.add((run.id, run.updated))
-                self._resume(run.id)
+        """Resumes each run whose tool is decided on while the UI is open."""
+        for run_id in self.dashboard.take_resumable(state, self.active_runs(), self._skip_tool):
+            self._resume(run_id)
 
     def action_goal(self) -> None:
         def start(goal: str) -> None:
-            request = replace(self.app_state.workbench.defaults, goal=goal)
-            self.app_state.start(
-                "goal/", "Starting", lambda _: self.parts.runner.create(request), follow
-            )
+            create = self.dashboard.create_run
+            self.app_state.start("goal/", "Starting", lambda _: create(goal), follow)
 
         def follow(run_id: str) -> None:
             self._resume(run_id)
@@ -180,7 +166,7 @@ class RunsPane(Pane[RunItem]):
         self._continue(self.item.run, ready=self.item.ready)
 
     def action_cancel(self) -> None:
-        run, workbench = self.item.run, self.app_state.workbench
+        run, workbench = self.item.run, self.workbench
         cancel = partial(
             self.app_state.start,
             f"cancel/{run.id}",
@@ -195,7 +181,7 @@ class RunsPane(Pane[RunItem]):
 
     def _continue(self, run: Run, *, ready: bool = False) -> None:
         waiting = run.waiting
-        assert waiting, "only a waiting run is carried on"
+        assert waiting, "only a waiting run is continued"
         resume, subject = partial(self._resume, run.id), waiting.subject
         if waiting.reason == "answer":
             self.app.push_screen(
@@ -222,10 +208,10 @@ class RunsPane(Pane[RunItem]):
 
     def _resume(self, run_id: str, **decision: Any) -> None:
         def work(progress: OnProgress) -> Run | None:
-            # Another process, such as `workbench run --wait`, may be carrying it on.
+            # Another process, such as `workbench run --wait`, may have resumed it.
             with suppress(LeaseTakenError):
                 follow = partial(_follow, progress)
-                return self.app_state.workbench.resume(run_id, progress=follow, **decision)
+                return self.workbench.resume(run_id, progress=follow, **decision)
             return None
 
         self.app_state.start(_JOB + run_id, f"Run {run_id}", work, self._announce)

@@ -11,14 +11,14 @@ from textual.message import Message
 from textual.notifications import SeverityLevel
 
 from workbench.api import Workbench
-from workbench.dashboard import WorkspaceState, read_state
+from workbench.results import WorkspaceState
 from workbench.tui.jobs import Jobs, OnProgress, describe_error, in_thread
 from workbench.workspace.display import literal
 
 T = TypeVar("T")
 POLL_SECONDS = 0.5
 _PAUSE_FACTOR = 10
-"""Reading a large queue may take a tenth of the time at most."""
+"""Polling a large queue takes at most a tenth of the time."""
 _MAX_PAUSE_SECONDS = 3.0
 
 
@@ -38,7 +38,7 @@ class AppState:
         self.listeners: list[Callable[[WorkspaceState], None]] = []
         self._reading = asyncio.Lock()
         self.problem = ""
-        """Why the state cannot be read, for as long as that lasts."""
+        """Why the last poll failed, or empty if it worked."""
         self._offered: tuple[object, ...] = ()
 
     def notify(self, text: str, severity: SeverityLevel = "information") -> None:
@@ -71,23 +71,26 @@ class AppState:
             result = self.jobs.start(subject, label, work, commits=commits)
             self.app.run_worker(self._finish(subject, result, then))
 
-    def commit(self, tool: str, doing: str, did: str, decide: Callable[[OnProgress], str]) -> None:
-        """Carries out a decision of the ledger."""
-        said = partial("{} {} in commit {:.7}.".format, did, tool)
-        self.start(tool, f"{doing} {tool}", decide, lambda it: self.notify(said(it)), commits=True)
+    def commit(self, tool: str, doing: str, did: str, decide: Callable[[], str]) -> None:
+        """Runs a decision, and announces its commit."""
+
+        def announce(commit: str) -> None:
+            self.notify(f"{did} {tool} in commit {commit[:7]}.")
+
+        self.start(tool, f"{doing} {tool}", lambda _: decide(), announce, commits=True)
 
     async def poll(self) -> None:
         clock = asyncio.get_running_loop().time
         while True:
             began = clock()
             await self.reload()
-            rest = min(max(POLL_SECONDS, (clock() - began) * _PAUSE_FACTOR), _MAX_PAUSE_SECONDS)
-            await asyncio.sleep(rest)
+            pause = min(max(POLL_SECONDS, (clock() - began) * _PAUSE_FACTOR), _MAX_PAUSE_SECONDS)
+            await asyncio.sleep(pause)
 
     async def reload(self) -> None:
         async with self._reading:
             try:
-                self.workspace = await in_thread(lambda: read_state(self.workbench.parts))
+                self.workspace = await in_thread(self.workbench.dashboard.state)
             except Exception as error:
                 if (problem := describe_error(error)) != self.problem:
                     self.notify(problem, "error")

@@ -10,10 +10,8 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from planner.names import canonical
-from workbench.catalog.spec import Tool
-from workbench.dashboard import WorkspaceState
-from workbench.proposals.changes import compare
-from workbench.runs.calls import ToolUsage
+from workbench.api import Workbench
+from workbench.results import Tool, ToolUsage, WorkspaceState
 from workbench.tui import decisions
 from workbench.tui.queue.files import in_reading_order, skill_page
 from workbench.tui.text import styles
@@ -24,7 +22,6 @@ from workbench.tui.text.spec import grants, parameter_lines
 from workbench.tui.text.styles import BAD, FAINT, WARN, badge, concat, duration, join, plain
 from workbench.tui.widgets.pane import Pane
 from workbench.tui.widgets.views import Cells
-from workbench.wiring.parts import Parts
 from workbench.workspace.display import one_line, pluralize
 
 _SHOWN_CALLS = 20
@@ -41,25 +38,21 @@ class ToolItem:
         return "unreviewed" if unreviewed and not self.tool.reviewed else self.tool.state
 
 
-def tool_page(parts: Parts, item: ToolItem, view: str) -> list[Line]:
+def tool_page(workbench: Workbench, item: ToolItem, view: str) -> list[Line]:
     tool = item.tool
-    digest = tool.digest if tool.source == "workspace" else None
     if view == "Overview":
-        return [*_facts(parts, item), BLANK, *_calls(parts, tool)]
-    if digest and not parts.snapshots.has(digest):
-        parts.catalog.snapshot(tool)
+        return [*_facts(workbench, item), BLANK, *_calls(workbench, tool)]
+    files = in_reading_order(workbench.dashboard.tool_files(tool))
     if view == "Skill.md":
-        if digest or not tool.spec:
-            return skill_page(parts, digest)
+        if files or not tool.spec:
+            return skill_page(files)
         return render_markdown(f"{tool.description}\n\n{tool.spec.body}")
-    if not digest:
+    if not files:
         return [prose(tool.problem or "Its code is not part of this workspace.", FAINT)]
-    files = parts.snapshots.files(digest)
-    changes = in_reading_order(compare(files, files))
-    return [line for change in changes for line in (*file_lines(change, whole=True), BLANK)]
+    return [line for file in files for line in (*file_lines(file, whole=True), BLANK)]
 
 
-def _facts(parts: Parts, item: ToolItem) -> Iterator[Line]:
+def _facts(workbench: Workbench, item: ToolItem) -> Iterator[Line]:
     tool, usage = item.tool, item.usage
     if tool.problem:
         yield fact("Problem", tool.problem, BAD if tool.state == "broken" else WARN)
@@ -72,7 +65,7 @@ def _facts(parts: Parts, item: ToolItem) -> Iterator[Line]:
             yield fact("May touch", grants(tool.spec.grants()))
         if tool.spec and tool.spec.dependencies:
             yield fact("Packages", ", ".join(tool.spec.dependencies))
-        entry = parts.ledger.approval_of(tool.name, tool.digest) if tool.digest else None
+        entry = workbench.approval_of(tool.name, tool.digest) if tool.digest else None
         if entry and entry.by_person:
             yield fact("Reviewed", f"by {entry.reviewer} in commit {entry.commit[:7]}")
         else:
@@ -88,8 +81,8 @@ def _facts(parts: Parts, item: ToolItem) -> Iterator[Line]:
     yield fact("Usage", join(figures))
 
 
-def _calls(parts: Parts, tool: Tool) -> Iterator[Line]:
-    if calls := parts.calls.recent(tool.name, limit=_SHOWN_CALLS):
+def _calls(workbench: Workbench, tool: Tool) -> Iterator[Line]:
+    if calls := workbench.dashboard.recent_calls(tool.name, _SHOWN_CALLS):
         yield heading("Recent calls")
     for call in calls:
         args = one_line(json.dumps(call.args, ensure_ascii=False), 200)
@@ -138,17 +131,17 @@ class ToolsPane(Pane[ToolItem]):
         return concat((tool.name, "bold"), (f" · {what}{version}", FAINT))
 
     def lines(self, item: ToolItem, view: str) -> Sequence[Line]:
-        return tool_page(self.parts, item, view)
+        return tool_page(self.workbench, item, view)
 
     def empty(self) -> Sequence[Line]:
         return [prose("There are no tools. Start one with: workbench new NAME")]
 
-    def offers(self, action: str, item: ToolItem) -> bool:
+    def applies_to(self, action: str, item: ToolItem) -> bool:
         tool = item.tool
         if tool.source != "workspace":
             return False
         if action == "approve":
-            return self._awaits_approval(item)
+            return self.dashboard.needs_approval(tool)
         return action != "accept" or (not tool.reviewed and tool.spec is not None)
 
     def action_accept(self) -> None:
@@ -157,13 +150,13 @@ class ToolsPane(Pane[ToolItem]):
     def action_approve(self) -> None:
         tool = self.item.tool
         assert tool.spec, "only a readable tool awaits approval"
-        work = partial(self.parts.review.approve, tool.name, tool.digest)
+        approve = partial(self.workbench.approve, tool.name, digest=tool.digest)
         said = f"Approved. {tool.name} can run now."
         start = partial(
             self.app_state.start,
             tool.name,
             "Approving",
-            work,
+            lambda _: approve(),
             lambda _: self.app_state.notify(said),
         )
         decisions.approve(self.app_state, tool.spec, start)
@@ -173,11 +166,3 @@ class ToolsPane(Pane[ToolItem]):
 
     def action_retire(self) -> None:
         decisions.retire(self.app_state, self.item.tool.name, self.item.tool.digest)
-
-    def _awaits_approval(self, item: ToolItem) -> bool:
-        tool, agreements = item.tool, self.parts.agreements
-        if tool.spec is None or tool.digest is None or tool.type != "python":
-            return False
-        trusted = tool.reviewed or agreements.may_run_unconfined(tool.digest)
-        may_run = trusted or self.parts.sandbox.support().confined
-        return not may_run or bool(agreements.awaited(tool.spec.dependencies))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from workbench.gates.runner import GateRunner
     from workbench.ledger.ledger import Ledger
     from workbench.proposals.intake import Intake
-    from workbench.proposals.review import Review
+    from workbench.proposals.review import ProposalReview
     from workbench.proposals.staging import Staging
     from workbench.proposals.trial import Trials
 
@@ -96,10 +96,10 @@ class ToolParts(Foundations):
         )
 
     @part
-    def review(self) -> "Review":
-        from workbench.proposals.review import Review
+    def review(self) -> "ProposalReview":
+        from workbench.proposals.review import ProposalReview
 
-        return Review(
+        return ProposalReview(
             self.intake, self.ledger, self.agreements, lambda: self.sandbox.support().confined
         )
 

@@ -1,22 +1,18 @@
-"""A proposal's files. Whatever lies in its folder is at least named here."""
+"""A proposal's files. Every file in its folder is at least named."""
 
 import os
 from pathlib import Path
 
 from textual.content import Content
 
-from workbench.catalog.folder import left_out
-from workbench.dashboard import QueueItem
-from workbench.proposals.changes import FileChange
-from workbench.proposals.proposal import Proposal
-from workbench.tui.text.code import GateFinding, file_lines, finding_lines, text_of
+from workbench.results import Dashboard, FileChange, Proposal, QueueItem
+from workbench.tui.text.code import GateFinding, file_lines, finding_lines
 from workbench.tui.text.lines import BLANK, Line, heading, prose
 from workbench.tui.text.markdown import render_markdown
 from workbench.tui.text.styles import BAD, FAINT, WARN, concat, join, plain
-from workbench.wiring.parts import Parts
 
 _FIRST = ("tool.py", "plan.json", "skill.md", "test_tool.py")
-_NAMED = 12
+_MAX_NAMES = 12
 
 
 def findings_of(item: QueueItem) -> list[GateFinding]:
@@ -31,11 +27,11 @@ def in_reading_order(changes: list[FileChange]) -> list[FileChange]:
     return sorted(changes, key=rank)
 
 
-def file_names(parts: Parts, proposal: Proposal) -> Content:
-    """Said at the top, so that no file can hide behind a long one."""
-    changes = in_reading_order(parts.staging.changes(proposal))
-    names = [_named(change, new_tool=not proposal.base) for change in changes[:_NAMED]]
-    more, ignored = len(changes) - len(names), len(left_out(proposal.folder))
+def file_names(dashboard: Dashboard, proposal: Proposal) -> Content:
+    """Shown at the top, so that a file after a long one is not missed."""
+    changes = in_reading_order(dashboard.changes(proposal))
+    names = [_file_label(change, new_tool=not proposal.base) for change in changes[:_MAX_NAMES]]
+    more, ignored = len(changes) - len(names), len(dashboard.ignored_files(proposal))
     rest = [
         plain(f"{more:,} more" * bool(more), WARN),
         plain(f"{ignored} left out" * bool(ignored), WARN),
@@ -43,8 +39,8 @@ def file_names(parts: Parts, proposal: Proposal) -> Content:
     return join(names + rest)
 
 
-def _named(change: FileChange, *, new_tool: bool) -> Content:
-    binary = change.new and text_of(change.new) is None
+def _file_label(change: FileChange, *, new_tool: bool) -> Content:
+    binary = change.new_text is None
     quiet = change.status == "unchanged"
     status = "" if new_tool or quiet else f" ({change.status})"
     return concat(
@@ -52,12 +48,12 @@ def _named(change: FileChange, *, new_tool: bool) -> Content:
     )
 
 
-def files_page(parts: Parts, item: QueueItem, *, whole: bool) -> list[Line]:
+def files_page(dashboard: Dashboard, item: QueueItem, *, whole: bool) -> list[Line]:
     """Every file in full, or else what differs from the live version."""
     proposal, found = item.proposal, findings_of(item)
     if not proposal.digest:
         return [*finding_lines(found, 0), BLANK, *_unreadable(proposal.folder)]
-    changes = in_reading_order(parts.staging.changes(proposal))
+    changes = in_reading_order(dashboard.changes(proposal))
     paths = {change.path for change in changes}
     lines = list(finding_lines([each for each in found if each[1].file not in paths], 0))
     lines += [BLANK] * bool(lines)
@@ -65,15 +61,14 @@ def files_page(parts: Parts, item: QueueItem, *, whole: bool) -> list[Line]:
         own = [each for each in found if each[1].file == change.path]
         if whole or own or change.status != "unchanged":
             lines += [*file_lines(change, own, whole=whole), BLANK]
-    if ignored := left_out(proposal.folder):
+    if ignored := dashboard.ignored_files(proposal):
         lines.append(heading("Left out", "in the folder, but never run or committed"))
         lines += [prose(name, WARN) for name in ignored]
     return lines
 
 
-def skill_page(parts: Parts, digest: str | None) -> list[Line]:
-    files = parts.snapshots.files(digest) if digest else {}
-    texts = [text_of(data) for name, data in files.items() if name.lower() == "skill.md"]
+def skill_page(files: list[FileChange]) -> list[Line]:
+    texts = [file.new_text for file in files if file.path.lower() == "skill.md"]
     lines = [line for text in texts if text for line in render_markdown(text)]
     return lines or [prose("There is no readable Skill.md.", WARN)]
 

@@ -1,20 +1,16 @@
 """A proposal's first view: why it exists, what it may touch, whether it works, what it changes."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from textual.content import Content
 
-from workbench.dashboard import QueueItem
-from workbench.errors import InputError
-from workbench.proposals.proposal import Proposal
+from workbench.results import Dashboard, Proposal, QueueItem
 from workbench.tui.queue.files import file_names, files_page, findings_of
 from workbench.tui.text import styles
 from workbench.tui.text.code import finding_lines
 from workbench.tui.text.lines import BLANK, LABEL_WIDTH, Line, fact, facts
 from workbench.tui.text.spec import grants
 from workbench.tui.text.styles import ALARM, FAINT, WARN, badge, concat, join, keys, plain
-from workbench.wiring.parts import Parts
 from workbench.workspace.display import one_line
 
 _ORIGINS = {
@@ -38,9 +34,9 @@ _SHOWN_REASON = 190
 _INDENT = Content(" " * LABEL_WIDTH)
 
 
-def overview_page(parts: Parts, item: QueueItem) -> list[Line]:
-    """The three answers come first and stay short, so that they fit on a small screen."""
-    proposal, reason = item.proposal, _reason(parts, item)
+def overview_page(dashboard: Dashboard, item: QueueItem) -> list[Line]:
+    """Reason, permissions and gates come first and stay short, to fit on a small screen."""
+    proposal, reason = item.proposal, dashboard.reason(item)
     brief = one_line(reason, _SHOWN_REASON)
     # An instruction's requirements are its body, which is shown below.
     instruction = proposal.spec and proposal.spec.type == "instruction"
@@ -51,14 +47,14 @@ def overview_page(parts: Parts, item: QueueItem) -> list[Line]:
     }
     return [
         fact("Why", brief or plain("No goal was recorded.", FAINT)),
-        *_reach(parts, proposal),
-        *_works(item),
+        *_permissions(dashboard, proposal),
+        *_gate_summary(item),
         fact("From", _source(item)),
         *facts("Waiting", _waiting(item)),
-        *([fact("Files", file_names(parts, proposal))] if proposal.digest else []),
+        *([fact("Files", file_names(dashboard, proposal))] if proposal.digest else []),
         *(fact(label, text.strip()) for label, text in longer.items() if text),
         BLANK,
-        *files_page(parts, item, whole=False),
+        *files_page(dashboard, item, whole=False),
     ]
 
 
@@ -67,24 +63,14 @@ def advice(item: QueueItem) -> str:
     return f"{verdict}. Press {', or '.join(f'{key} to {does}' for key, does in hints)}."
 
 
-def _reason(parts: Parts, item: QueueItem) -> str:
-    origin = item.proposal.origin
-    reason = origin.reason or next((run.goal for run in item.waiting if run.goal), "")
-    if not reason and origin.run:
-        with suppress(InputError):
-            reason = parts.journal.get(origin.run, steps=False).goal
-    return reason
-
-
-def _reach(parts: Parts, proposal: Proposal) -> Iterator[Line]:
+def _permissions(dashboard: Dashboard, proposal: Proposal) -> Iterator[Line]:
     spec, report = proposal.spec, proposal.report
     if spec is None:
         yield fact("May touch", "Unknown: its Skill.md cannot be read.", WARN)
         return
     granted = spec.permissions.grants()
-    # A report speaks for the version that was live when it was made, so this is worked out anew.
-    live = parts.catalog.get(proposal.name) if proposal.base else None
-    old = live.spec if live and live.digest == proposal.base else None
+    # The report may be stale, so the comparison with the live version is made again.
+    old = dashboard.base_spec(proposal)
     widened = spec.permissions.widened_from(old.permissions) if old else granted
     change = "wider than the live version" if widened else "no wider than the live version"
     note = plain(change, WARN if widened else FAINT) if old and granted else Content()
@@ -103,27 +89,29 @@ def _reach(parts: Parts, proposal: Proposal) -> Iterator[Line]:
     )
 
 
-def _works(item: QueueItem) -> Iterator[Line]:
+def _gate_summary(item: QueueItem) -> Iterator[Line]:
     report, (verdict, hints) = item.proposal.report, _VERDICTS[item.state]
     text, style = badge(item.state, verdict)
     yield fact("Works", concat((text, f"bold {style}"), "   ", keys(*hints)))
     gates = report.gates if report else ()
     results = item.promoted.gate_results() if item.promoted else {g.name: g.status for g in gates}
-    told = [
+    notable = [
         gate
         for gate in gates
         if gate.status not in ("passed", "skipped")
         or (gate.name in ("pytest", "replay") and gate.status == "passed")
     ]
     budget = _SHOWN_FINDINGS
-    for gate in sorted(told, key=lambda gate: (gate.status == "passed", gate.status != "failed")):
+    for gate in sorted(
+        notable, key=lambda gate: (gate.status == "passed", gate.status != "failed")
+    ):
         yield Line(concat(badge(gate.status, gate.name), f"  {gate.summary}"), _INDENT)
         found = [(gate.name, finding) for finding in gate.findings[:budget]]
         yield from finding_lines(found, LABEL_WIDTH + 2, brief=True)
         budget -= len(found)
     if (more := len(findings_of(item)) - _SHOWN_FINDINGS) > 0:
         yield Line(plain(f"  … and {more:,} more findings, at their lines below", FAINT), _INDENT)
-    rest = results.keys() - {gate.name for gate in told}
+    rest = results.keys() - {gate.name for gate in notable}
     if quiet := [name for name, status in results.items() if status == "passed" and name in rest]:
         yield Line(plain(", ".join(quiet), FAINT), concat(_INDENT, badge("passed", "")))
 

@@ -14,14 +14,10 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from workbench.builtins import forging
-from workbench.dashboard import QueueItem, WorkspaceState
 from workbench.errors import InputError
-from workbench.proposals.proposal import Proposal
-from workbench.proposals.trial import Trial
+from workbench.results import Proposal, QueueItem, Trial, WorkspaceState
 from workbench.tui import decisions
 from workbench.tui.dialogs import ChoiceDialog, PromptDialog
-from workbench.tui.jobs import OnProgress
 from workbench.tui.queue.evidence import gate_named, replay_page, tests_page
 from workbench.tui.queue.files import files_page, findings_of, in_reading_order, skill_page
 from workbench.tui.queue.overview import advice, overview_page
@@ -127,9 +123,9 @@ class QueuePane(Pane[QueueItem]):
 
     def lines(self, item: QueueItem, view: str) -> Sequence[Line]:
         pages: dict[str, Callable[[], list[Line]]] = {
-            "Overview": lambda: overview_page(self.parts, item),
-            "Files": lambda: files_page(self.parts, item, whole=True),
-            "Skill.md": lambda: skill_page(self.parts, item.proposal.digest),
+            "Overview": lambda: overview_page(self.dashboard, item),
+            "Files": lambda: files_page(self.dashboard, item, whole=True),
+            "Skill.md": lambda: skill_page(self.dashboard.changes(item.proposal)),
             "Tests": lambda: tests_page(item),
             "Replay": lambda: replay_page(item),
         }
@@ -152,11 +148,11 @@ class QueuePane(Pane[QueueItem]):
     def advice(self, item: QueueItem) -> str:
         return advice(item)
 
-    def replaced(self, before: QueueItem, after: QueueItem) -> None:
+    def item_changed(self, before: QueueItem, after: QueueItem) -> None:
         if before.proposal.digest != after.proposal.digest and not self._expects(after):
             self.app_state.notify(f"{after.proposal.name} has changed. Read it again.", "warning")
 
-    def offers(self, action: str, item: QueueItem) -> bool:
+    def applies_to(self, action: str, item: QueueItem) -> bool:
         proposal = item.proposal
         if action == "approve":
             gates = proposal.report.gates if proposal.report else ()
@@ -179,7 +175,7 @@ class QueuePane(Pane[QueueItem]):
     def action_approve(self) -> None:
         proposal = self.item.proposal
         assert proposal.spec, "only a readable tool waits"
-        work = partial(self.parts.review.approve, proposal.name, proposal.digest)
+        work = partial(self.workbench.approve, proposal.name, digest=proposal.digest)
         decisions.approve(
             self.app_state, proposal.spec, lambda: self._change(proposal, "Installing", work)
         )
@@ -196,8 +192,8 @@ class QueuePane(Pane[QueueItem]):
         name, digest = self.item.proposal.name, self.item.proposal.digest
 
         def reject(reason: str) -> None:
-            decide = partial(self.parts.review.reject, name, reason, digest=digest)
-            self.app_state.commit(name, "Rejecting", "Rejected", lambda _: decide())
+            decide = partial(self.workbench.reject, name, reason, digest=digest)
+            self.app_state.commit(name, "Rejecting", "Rejected", decide)
 
         question = "Why? The commit records your reason, and any waiting run is told it."
         self.app.push_screen(PromptDialog(f"Reject {name}", "Reject", question, reject))
@@ -211,36 +207,28 @@ class QueuePane(Pane[QueueItem]):
     def action_send_back(self) -> None:
         proposal = self.item.proposal
 
-        def revise(note: str, progress: OnProgress) -> Proposal:
-            return forging.revise(
-                *(self.parts, proposal.name, note),
-                digest=proposal.digest,
-                model=self.app_state.workbench.defaults.model,
-                progress=progress,
-                stop=self.app_state.jobs.closed,
-            )
-
         def send(note: str) -> None:
-            self._change(proposal, "Revising", partial(revise, note))
+            revise = partial(self.workbench.revise, proposal.name, note, digest=proposal.digest)
+            self._change(proposal, "Revising", partial(revise, stop=self.app_state.jobs.closed))
 
         question = "What should change? The model revises the draft, and the gates run again."
         self.app.push_screen(PromptDialog(f"Send {proposal.name} back", "Send", question, send))
 
     def action_try(self) -> None:
-        proposal, trials = self.item.proposal, self.app_state.workbench.parts.trials
+        proposal = self.item.proposal
 
         def keep(trial: Trial) -> None:
-            self._change(proposal, "Adding a test to", partial(trials.keep, trial))
+            self._change(proposal, "Adding a test to", partial(self.dashboard.keep_as_test, trial))
 
-        self.app.push_screen(TrialDialog(proposal, trials, keep))
+        self.app.push_screen(TrialDialog(proposal, self.workbench, keep))
 
     def action_edit(self) -> None:
         proposal, found = self.item.proposal, [finding for _, finding in findings_of(self.item)]
         if not proposal.digest:
-            self.app_state.notify(f"Mend the folder first: {proposal.folder}", "warning")
+            self.app_state.notify(f"Fix the folder first: {proposal.folder}", "warning")
             return
         lines = {finding.file: finding.line for finding in reversed(found)}
-        changes = in_reading_order(self.parts.staging.changes(proposal))
+        changes = in_reading_order(self.dashboard.changes(proposal))
         files = [change.path for change in changes if change.new is not None]
         files += [file for file in lines if file in _MAY_BE_MISSING and file not in files]
         options = {file: partial(self._edit, proposal, file, lines.get(file)) for file in files}
@@ -258,17 +246,16 @@ class QueuePane(Pane[QueueItem]):
             self._gate(proposal)
 
     def _gate(self, proposal: Proposal) -> None:
-        self._change(proposal, "Gating", partial(self.parts.intake.gate, proposal.name))
+        self._change(proposal, "Gating", partial(self.workbench.gate, proposal.name))
 
-    def _change(
-        self, proposal: Proposal, doing: str, work: Callable[[OnProgress], Proposal]
-    ) -> None:
+    def _change(self, proposal: Proposal, doing: str, work: Callable[..., Proposal]) -> None:
         def gated(after: Proposal) -> None:
             self._own_digest = after.digest
             said = f"{after.name}: {advice(QueueItem(after))}"
             self.app_state.notify(said, "information" if after.passed else "warning")
 
-        self.app_state.start(proposal.name, f"{doing} {proposal.name}", work, gated)
+        label = f"{doing} {proposal.name}"
+        self.app_state.start(proposal.name, label, lambda report: work(progress=report), gated)
 
     def _expects(self, item: QueueItem) -> bool:
         """Whether the change is one that the reviewer asked for."""

@@ -1,25 +1,25 @@
 """The dialog in which a proposal is called with arguments of one's own."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
-from workbench.errors import InputError
-from workbench.proposals.proposal import Proposal
-from workbench.proposals.trial import Trial, Trials, blank_arguments
+from planner.protocols import Json
+from workbench.api import Workbench
+from workbench.results import Proposal, Trial
 from workbench.tui.dialogs import Dialog
 from workbench.tui.jobs import describe_error, in_thread
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
 from workbench.tui.text.spec import parameter_lines
 from workbench.tui.text.styles import BAD, FAINT, badge, concat, duration, plain, pretty
 from workbench.tui.widgets.views import Page
-from workbench.workspace.loading.json import load_json
 
 _SHOWN_FILES = 20
+_BLANKS = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
 
 class TrialDialog(Dialog[None]):
@@ -31,11 +31,13 @@ class TrialDialog(Dialog[None]):
         Binding("up", "scroll_result(-1)", show=False, priority=True),
     ]
 
-    def __init__(self, proposal: Proposal, trials: Trials, keep: Callable[[Trial], object]) -> None:
+    def __init__(
+        self, proposal: Proposal, workbench: Workbench, keep: Callable[[Trial], object]
+    ) -> None:
         super().__init__(f"Try {proposal.name}")
-        self._proposal, self._trials, self._keep = proposal, trials, keep
+        self._proposal, self._workbench, self._keep = proposal, workbench, keep
         schema = proposal.spec.parameters if proposal.spec else {}
-        self._input = Input(json.dumps(blank_arguments(schema)), select_on_focus=False)
+        self._input = Input(json.dumps(_blank_arguments(schema)), select_on_focus=False)
         self._guide = parameter_lines(schema)
         self._page = Page(self._guide)
         self._trial: Trial | None = None
@@ -68,7 +70,7 @@ class TrialDialog(Dialog[None]):
             self._keep(self._trial)
 
     async def _introduce(self) -> None:
-        names = await in_thread(lambda: self._trials.work_files(_SHOWN_FILES))
+        names = await in_thread(lambda: self._workbench.dashboard.work_files(_SHOWN_FILES))
         note = "It runs in the sandbox, on a scratch copy of the work files."
         self._guide = [*self._guide, fact("Work files", ", ".join(names) or "none", FAINT)]
         await self._page.show([*self._guide, BLANK, prose(note, FAINT)])
@@ -77,14 +79,22 @@ class TrialDialog(Dialog[None]):
         self._trial, self.query_one("#keep").disabled = None, True
         await self._page.show([prose("Running…", FAINT)])
         try:
-            if not isinstance(args := load_json(typed, "The arguments"), dict):
-                raise InputError('The arguments must be a JSON object, such as {"path": "a.csv"}.')
-            trial = await in_thread(lambda: self._trials.run(self._proposal, args))
+            args = Workbench.parse_arguments(typed, "The arguments")
+            trial = await in_thread(
+                lambda: self._workbench.dashboard.run_trial(self._proposal, args)
+            )
         except Exception as error:
             await self._page.show([prose(describe_error(error), BAD), BLANK, *self._guide])
             return
         self._trial, self.query_one("#keep").disabled = trial, not trial.keepable
         await self._page.show([*_outcome(trial), BLANK, *self._guide])
+
+
+def _blank_arguments(schema: Mapping[str, Json]) -> dict[str, Json]:
+    """An empty value for each required parameter, to be filled in."""
+    known = schema.get("properties", {})
+    kinds = {name: known.get(name, {}).get("type") for name in schema.get("required", ())}
+    return {name: _BLANKS.get(str(kind), "") for name, kind in kinds.items()}
 
 
 def _outcome(trial: Trial) -> list[Line]:

@@ -9,13 +9,10 @@ from pathlib import PurePosixPath
 from textual.content import Content
 from textual.highlight import HighlightTheme, highlight
 
-from workbench.errors import InputError
-from workbench.gates.report import Finding
-from workbench.proposals.changes import FileChange
+from workbench.results import FileChange, Finding
 from workbench.tui.text.lines import Line, heading, prose
 from workbench.tui.text.styles import ALARM, BAD, FAINT, GOOD, WARN, badge, concat, plain
 from workbench.workspace.display import one_line
-from workbench.workspace.loading.text import decode
 
 CONTEXT = 3
 LONGEST_EXCERPT = 1000
@@ -49,24 +46,16 @@ def highlight_lines(text: str, language: str | None) -> list[Content]:
     return [Content(line) for line in lines]
 
 
-def text_of(data: bytes) -> str | None:
-    """None for a binary file. UTF-8 is taken as it is, so that a stray control character shows."""
-    if b"\0" not in data:
-        return data.decode(errors="backslashreplace")
-    try:
-        return decode(data, "", len(data))
-    except InputError:
-        return None
-
-
 def file_lines(change: FileChange, found: Sequence[GateFinding] = (), *, whole: bool) -> list[Line]:
     """One file under its name: all of it, or only what changed and what has a finding."""
-    old, new = (_numbered(change.path, data) for data in (change.old, change.new))
+    old_text, new_text = change.old_text, change.new_text
+    old = _source_lines(change.path, change.old, old_text)
+    new = _source_lines(change.path, change.new, new_text)
     notes: dict[int | None, list[GateFinding]] = defaultdict(list)
     for gate, finding in found:
         notes[finding.line if 0 < (finding.line or 0) <= len(new) else None].append((gate, finding))
-    # A new file reads better as source than as a wall of green.
-    rows = list(_compared(new if change.old is None else old, new))
+    # A new file is shown as plain source, not with every line marked as added.
+    rows = list(_diff_rows(new if change.old is None else old, new))
     signs = [sign for sign, _, _ in rows]
     wanted = {
         near
@@ -75,7 +64,7 @@ def file_lines(change: FileChange, found: Sequence[GateFinding] = (), *, whole: 
         for near in range(index - CONTEXT, index + CONTEXT + 1)
     }
     lines = [heading(change.path, _summary(change, signs)), *finding_lines(notes[None], 2)]
-    if any(data and text_of(data) is None for data in (change.old, change.new)):
+    if old_text is None or new_text is None:
         lines.append(prose("A binary file. Only the readable text in it can be shown.", WARN))
     width, skipped = len(str(max(len(old), len(new)))), 0
     for index, (sign, number, text) in enumerate(rows):
@@ -135,15 +124,15 @@ def patch_lines(patch: str) -> list[Line]:
     return lines
 
 
-def _numbered(path: str, data: bytes | None) -> list[Content]:
+def _source_lines(path: str, data: bytes | None, text: str | None) -> list[Content]:
     if not data:
         return []
-    if (text := text_of(data)) is None:
+    if text is None:
         return [plain(run.decode()) for run in re.findall(rb"[ -~]{4,}", data)]
     return highlight_lines(text, _LANGUAGES.get(PurePosixPath(path).suffix.lower()))
 
 
-def _compared(old: list[Content], new: list[Content]) -> Iterator[tuple[str, int | None, Content]]:
+def _diff_rows(old: list[Content], new: list[Content]) -> Iterator[tuple[str, int | None, Content]]:
     """Each row's sign, its number in the new version, and its text."""
     before, after = ([line.plain for line in lines] for lines in (old, new))
     edits: Sequence[tuple[str, int, int, int, int]]

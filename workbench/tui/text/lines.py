@@ -17,7 +17,7 @@ class Line:
     text: Content = field(default_factory=Content)
     """It may hold line breaks."""
     gutter: Content = field(default_factory=Content)
-    """Stands before the first row; the rows after it are indented as far."""
+    """A prefix for the first row. Wrapped rows are indented by its width."""
     shade: str = ""
     """A style for the whole row."""
     code: bool = False

@@ -1,4 +1,4 @@
-"""How a tool's parameters and permissions read."""
+"""Shows a tool's parameters and permissions."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -31,7 +31,7 @@ def _parameter(name: str, schema: Mapping[str, Json], required: bool) -> Content
 
 
 def grants(granted: list[str], widened: Collection[str] = ()) -> Content:
-    """Each right that a tool has. One that is new stands out."""
+    """Each permission that a tool has, with the new ones highlighted."""
     if not granted:
         return plain("nothing: no files, network, variables, tools or model", GOOD)
     chips = [plain(f" ▲ {it} ", ALARM) if it in widened else plain(it) for it in granted]

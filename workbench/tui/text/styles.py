@@ -28,7 +28,7 @@ _STATES = {
 
 
 def plain(text: object, style: str = "") -> Content:
-    """The one way in for outside text."""
+    """Untrusted text, never read as markup or escape codes."""
     shown = literal(text).expandtabs(4)
     return Content.styled(shown, style) if style else Content(shown)
 

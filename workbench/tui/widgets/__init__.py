@@ -1,1 +1,1 @@
-"""The widgets that every pane is made of."""
+"""The base class of the panes, and the widgets that it is made of."""

@@ -1,4 +1,4 @@
-"""One row of tabs that can be clicked."""
+"""The one-line widgets: clickable tabs, and the status line."""
 
 import time
 from collections.abc import Sequence
@@ -47,6 +47,8 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class StatusBar(Widget):
+    """Shows a polling error, else the running jobs, else a fixed hint."""
+
     def __init__(self, app_state: AppState, hint: Content) -> None:
         super().__init__()
         self._app_state, self._jobs, self._hint = app_state, app_state.jobs, hint

@@ -12,7 +12,7 @@ from textual.containers import Container, Vertical
 from textual.content import Content
 from textual.widgets import Input
 
-from workbench.dashboard import WorkspaceState
+from workbench.results import WorkspaceState
 from workbench.tui.jobs import describe_error, in_thread
 from workbench.tui.state import AppState
 from workbench.tui.text import styles
@@ -40,7 +40,7 @@ class PageSource(Generic[T]):
 
 
 class Pane(Container, Generic[T]):
-    """A subclass says what its items are and how they read, and adds its own actions."""
+    """A subclass says what its items are and how they are shown, and adds its own actions."""
 
     TITLE: ClassVar[str]
     HEADERS: ClassVar[tuple[str, ...]]
@@ -58,7 +58,8 @@ class Pane(Container, Generic[T]):
 
     def __init__(self, app_state: AppState) -> None:
         super().__init__(id=self.TITLE.lower())
-        self.app_state, self.parts = app_state, app_state.workbench.parts
+        self.app_state, self.workbench = app_state, app_state.workbench
+        self.dashboard = self.workbench.dashboard
         self.rows, self.page = Rows(self.HEADERS, self.FLEXIBLE), Page([prose("Loading…")])
         self.filter = Input(placeholder="Filter", compact=True, classes="filter")
         self._tabs = TabBar()
@@ -95,14 +96,14 @@ class Pane(Container, Generic[T]):
     def view_label(self, item: T, view: str) -> Content:
         return styles.plain(view)
 
-    def replaced(self, before: T, after: T) -> None:
-        """The item on screen has changed under the reader."""
+    def item_changed(self, before: T, after: T) -> None:
+        """Called when the item on screen has changed."""
 
     def advice(self, item: T) -> str:
         """What to say when a key does not apply to the item."""
         return "That key does not apply here. Press ? for help."
 
-    def offers(self, action: str, item: T) -> bool:
+    def applies_to(self, action: str, item: T) -> bool:
         """Whether one of the subclass's actions applies to the item."""
         return True
 
@@ -133,29 +134,29 @@ class Pane(Container, Generic[T]):
         items, minute = self.items_of(state), int(styles.now() // 60)
         if list(items.items()) != list(self.items.items()) or minute != self._minute:
             self.items, self._minute = items, minute
-            self._fill()
+            self._refresh_list()
 
     def select(self, key: str) -> None:
         self.filter.value = ""
-        self._fill()
+        self._refresh_list()
         self.rows.select(key)
 
     def take_focus(self) -> None:
         listed = self.items and not self.has_class("-zoomed")
         self.screen.set_focus(self.rows if listed else self.page)
-        self._hint()
+        self._update_hints()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "back":
-            return self.has_class("-zoomed") or self.filter.display or self._reading
+            return self.has_class("-zoomed") or self.filter.display or self._page_focused
         if action == "filter":
             return bool(self.items)
         if hasattr(Pane, f"action_{action}"):
             return True
-        return self.shown is not None and self.offers(action, self.shown)
+        return self.shown is not None and self.applies_to(action, self.shown)
 
     async def prepare_for(self, key: str) -> None:
-        """Holds an action's key back until the page that it would act on is on screen."""
+        """Delays an action's key until the page that it would act on is on screen."""
         if bindings := [each for each in self.actions() if each.key == key]:
             self._draw()
             with suppress(TimeoutError):
@@ -182,13 +183,13 @@ class Pane(Container, Generic[T]):
         self.take_focus()
 
     def action_back(self) -> None:
-        if not (self.has_class("-zoomed") or self._reading):
+        if not (self.has_class("-zoomed") or self._page_focused):
             self.filter.value, self.filter.display = "", False
         self.remove_class("-zoomed")
         self.take_focus()
 
     def on_input_changed(self) -> None:
-        self._fill()
+        self._refresh_list()
 
     def on_input_submitted(self) -> None:
         self.filter.display = bool(self.filter.value)
@@ -205,10 +206,10 @@ class Pane(Container, Generic[T]):
         self.action_turn(event.index - self._view)
 
     @property
-    def _reading(self) -> bool:
+    def _page_focused(self) -> bool:
         return self.page.has_focus and bool(self.items)
 
-    def _fill(self) -> None:
+    def _refresh_list(self) -> None:
         words = self.filter.value.casefold().split()
         rows = {key: self.cells(item) for key, item in self.items.items()}
         if words:
@@ -234,27 +235,27 @@ class Pane(Container, Generic[T]):
 
     async def _redraw(self) -> None:
         """Draws one page at a time, so that a held-down key skips the pages in between."""
-        while (wanted := self._wanted()) != self._drawn:
-            was, making = self._drawn, asyncio.ensure_future(self._render_lines(wanted))
+        while (wanted := self._wanted_source()) != self._drawn:
+            was, rendering = self._drawn, asyncio.ensure_future(self._render_lines(wanted))
             same = was is not None and was.key == wanted.key
-            while not (await asyncio.wait([making], timeout=_LOADING_AFTER_SECONDS))[0]:
-                if self._wanted().place != wanted.place:
+            while not (await asyncio.wait([rendering], timeout=_LOADING_AFTER_SECONDS))[0]:
+                if self._wanted_source().place != wanted.place:
                     break
                 if self._drawn and self._drawn.place != wanted.place:
                     await self._clear(wanted)
-            if not making.done():
-                making.cancel()
+            if not rendering.done():
+                rendering.cancel()
                 continue
-            stays = self._drawn is not None and self._drawn.place == wanted.place
-            await self.page.show(making.result(), keep_place=stays)
+            keep_place = self._drawn is not None and self._drawn.place == wanted.place
+            await self.page.show(rendering.result(), keep_place=keep_place)
             self._drawn = wanted
-            self._label(wanted.item)
+            self._update_titles(wanted.item)
             if same and was and was.item is not None and wanted.item is not None:
-                self.replaced(was.item, wanted.item)
-            self.app_state.update_footer(tuple(self._offered()))
+                self.item_changed(was.item, wanted.item)
+            self.app_state.update_footer(tuple(self._enabled_actions()))
         self._drawn_event.set()
 
-    def _wanted(self) -> PageSource[T]:
+    def _wanted_source(self) -> PageSource[T]:
         if (key := self.rows.key) != self._viewed:
             self._viewed, self._view = key, 0
         if key is None:
@@ -262,12 +263,12 @@ class Pane(Container, Generic[T]):
         return PageSource(key, self._view, self.items.get(key), self._minute)
 
     async def _clear(self, wanted: PageSource[T]) -> None:
-        """One item's page must not stand beside another's row for long."""
+        """Replaces the previous item's page while a slow one loads."""
         self._drawn = None
-        self._label(wanted.item)
+        self._update_titles(wanted.item)
         await self.page.show([prose("Loading…", styles.FAINT)])
 
-    def _offered(self) -> list[object]:
+    def _enabled_actions(self) -> list[object]:
         actions = (binding.action for _, binding in self._bindings)
         return [self.id, *(self.check_action(action.partition("(")[0], ()) for action in actions)]
 
@@ -283,14 +284,14 @@ class Pane(Container, Generic[T]):
         except Exception as error:
             return [prose(describe_error(error), styles.BAD)]
 
-    def _label(self, item: T | None) -> None:
+    def _update_titles(self, item: T | None) -> None:
         self._detail.border_title = styles.plain(self.TITLE) if item is None else self.title(item)
         self._tabs.display = item is not None and bool(self.VIEWS)
         if item is not None and self.VIEWS:
             self._tabs.show([self.view_label(item, view) for view in self.VIEWS], self._view)
-        self._hint()
+        self._update_hints()
 
-    def _hint(self) -> None:
+    def _update_hints(self) -> None:
         size = ("esc", "back") if self.has_class("-zoomed") else ("enter", "zoom")
         hints = styles.keys(*[("←→", "view")] * bool(self.VIEWS), ("space", "scroll"), size)
         self._detail.border_subtitle = hints.stylize_before(styles.FAINT) if self.items else None

@@ -1,4 +1,4 @@
-"""Shows the lines of one page, folded to the widget's width."""
+"""The scrolling views: a page of wrapped lines, and a list in columns."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -20,6 +20,8 @@ from workbench.tui.text.styles import FAINT, plain
 
 
 class VirtualView(ScrollView, can_focus=True):
+    """Paints only the visible rows, however many there are."""
+
     def paint(self, row: Content, shade: str = "") -> Strip:
         parse = self.app.stylesheet.parse_style
         base = self.visual_style + (parse(shade) if shade else Style.null())
@@ -88,6 +90,8 @@ _MIN_FLEXIBLE_WIDTH = 16
 
 
 class Rows(VirtualView, inherit_bindings=False):
+    """The cursor stays on its item while the list changes."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)", show=False),
         Binding("up,k", "move(-1)", show=False),

@@ -1,0 +1,1 @@
+"""What `Workbench` does for one front end or command by combining several parts."""

@@ -1,0 +1,95 @@
+"""Finds out what this machine and workspace offer, without calling a model."""
+
+import importlib.util
+import platform
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from workbench.errors import InputError, WorkbenchError
+from workbench.wiring.parts import Parts
+from workbench.workspace.paths import Workspace
+
+OpenParts = Callable[[Path], AbstractContextManager[Parts]]
+
+EXTRAS = {
+    "local": ("xllamacpp", "the embedded model"),
+    "search": ("fastembed", "search by meaning"),
+    "web": ("trafilatura", "reading web pages"),
+    "knowledge": ("faiss", "PDF files and a vector index"),
+    "qdrant": ("qdrant_client", "a Qdrant index"),
+    "postgres": ("psycopg", "PostgreSQL"),
+    "telegram": ("telegram", "Telegram"),
+}
+
+
+@dataclass(frozen=True)
+class DoctorCheck:
+    name: str
+    status: Literal["ok", "warning", "failed", "absent"]
+    detail: str
+
+
+def diagnose(start: Path, open_parts: OpenParts) -> list[DoctorCheck]:
+    checks = [DoctorCheck("python", "ok", platform.python_version()), _git()]
+    try:
+        root = Workspace.find(start).root
+    except InputError as error:
+        checks.append(DoctorCheck("workspace", "warning", str(error)))
+        with tempfile.TemporaryDirectory() as empty:
+            (Path(empty) / ".workbench").mkdir()
+            checks += _machine(Path(empty), open_parts)
+    else:
+        checks += [*_workspace(root, open_parts), *_machine(root, open_parts)]
+    return [*checks, *_extras()]
+
+
+def _git() -> DoctorCheck:
+    if not (git := shutil.which("git")):
+        return DoctorCheck(
+            "git", "failed", "git is not on PATH. Install it: every decision is a commit."
+        )
+    version = subprocess.run([git, "--version"], capture_output=True, text=True, check=False)
+    return DoctorCheck("git", "ok", version.stdout.strip())
+
+
+def _workspace(root: Path, open_parts: OpenParts) -> Iterator[DoctorCheck]:
+    try:
+        with open_parts(root) as parts:
+            tools = [tool for tool in parts.catalog.tools() if tool.source != "builtin"]
+            waiting = len(parts.runner.runs("waiting"))
+            staged = len(parts.staging.proposals())
+            counts = f"{len(tools)} tools, {staged} staged, {waiting} runs waiting"
+    except WorkbenchError as error:
+        yield DoctorCheck("workspace", "failed", str(error))
+        return
+    yield DoctorCheck("workspace", "ok", f"{root}: {counts}")
+    for tool in tools:
+        if tool.problem:
+            yield DoctorCheck(f"tool {tool.name}", "warning", f"{tool.state}: {tool.problem}")
+
+
+def _machine(root: Path, open_parts: OpenParts) -> Iterator[DoctorCheck]:
+    try:
+        with open_parts(root) as parts:
+            support = parts.sandbox.support()
+            yield DoctorCheck("sandbox", "ok" if support.confined else "warning", support.detail)
+            for name, ok, detail in parts.gateway.diagnose():
+                yield DoctorCheck(name, "ok" if ok else "warning", detail)
+    except WorkbenchError as error:
+        yield DoctorCheck("sandbox and model", "failed", f"Not checked. {error}")
+
+
+def _extras() -> Iterator[DoctorCheck]:
+    for extra, (module, purpose) in EXTRAS.items():
+        if importlib.util.find_spec(module):
+            yield DoctorCheck(f"extra {extra}", "ok", purpose)
+        else:
+            yield DoctorCheck(
+                f"extra {extra}", "absent", f'For {purpose}: pip install ".[{extra}]"'
+            )

@@ -1,0 +1,49 @@
+"""The types that `Workbench` returns, for the front ends to import. Internal."""
+
+from workbench.builtins.knowledge.ingest import IngestedFile
+from workbench.catalog.spec import Tool, ToolSpec
+from workbench.gates.report import Finding, GateResult, ReplayedCall, Report
+from workbench.ledger.entry import Entry
+from workbench.ledger.kept import KeptVersion
+from workbench.ledger.verify import Verification
+from workbench.operations.dashboard import Dashboard, QueueItem, WorkspaceState
+from workbench.proposals.changes import FileChange
+from workbench.proposals.check import CheckResult
+from workbench.proposals.importer import ImportResult
+from workbench.proposals.proposal import Proposal, RevisedProposal
+from workbench.proposals.review import PreparedDecision
+from workbench.proposals.trial import Trial
+from workbench.quickstart import Quickstart
+from workbench.runs.calls import CallRecord, ToolUsage
+from workbench.runs.events import Event, Progress
+from workbench.runs.records import Run, StepRecord
+
+__all__ = [
+    "CallRecord",
+    "CheckResult",
+    "Dashboard",
+    "Entry",
+    "Event",
+    "FileChange",
+    "Finding",
+    "GateResult",
+    "ImportResult",
+    "IngestedFile",
+    "KeptVersion",
+    "PreparedDecision",
+    "Progress",
+    "Proposal",
+    "QueueItem",
+    "Quickstart",
+    "ReplayedCall",
+    "Report",
+    "RevisedProposal",
+    "Run",
+    "StepRecord",
+    "Tool",
+    "ToolSpec",
+    "ToolUsage",
+    "Trial",
+    "Verification",
+    "WorkspaceState",
+]

@@ -288,7 +288,7 @@ def test_diagnosis_and_routing_import_nothing_heavy():
 import os, sys
 from workbench.models.gateway import Gateway, ModelSettings
 gateway = Gateway(ModelSettings(), lambda: os.environ)
-assert gateway.diagnose() and gateway.names() and not gateway.guided()
+assert gateway.diagnose() and gateway.names()
 print(*{"litellm", "numpy", "xllamacpp", "huggingface_hub", "fastembed"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

@@ -117,7 +117,10 @@ def test_the_agent_cannot_have_a_model_of_its_choosing_downloaded(gateway):
 
 def test_an_alias_turns_guidance_on(gateway):
     subject = gateway(models={"weak": {"model": "qwen3:0.6b", "guided": True}})
-    assert (subject.guided(ModelOptions("weak")), subject.guided(ModelOptions("qwen3:0.6b"))) == (
+    assert (
+        subject.info(ModelOptions("weak")).small,
+        subject.info(ModelOptions("qwen3:0.6b")).small,
+    ) == (
         True,
         False,
     )

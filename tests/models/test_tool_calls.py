@@ -46,6 +46,7 @@ def test_info_comes_from_the_settings_then_the_table(gateway):
     subject = gateway(models={"own": own, "forced": {"model": "x/y", "tool_calls": "native"}})
     assert subject.info(ModelOptions("openai/scripted")) == ModelInfo("json", 32_000)
     assert subject.info(ModelOptions("openai/gpt-4o-mini")) == ModelInfo("native", 128_000)
+    assert subject.info(ModelOptions("openrouter/openai/gpt-5.4")).tool_calls == "native"
     assert subject.info(ModelOptions("own")) == ModelInfo("json", 900, small=True)
     assert subject.info(ModelOptions("forced")).tool_calls == "native"
 
@@ -81,13 +82,13 @@ def test_results_lead_the_text_and_images_of_their_message(gateway, model):
     assert "cache_control" not in str(model.requests)
 
 
-def test_missing_and_repeated_ids_are_replaced(gateway, model):
+def test_missing_and_repeated_ids_are_replaced(gateway, model, streaming):
     function = {"name": "read", "arguments": "{}"}
     calls = [
         {"id": each, "type": "function", "function": function} for each in ("", "old", "a", "a")
     ]
     model.script(RawMessage(tool_calls=calls))
-    ids = {call.id for call in gateway().complete(history("old")).tool_calls}
+    ids = {call.id for call in gateway().complete(history("old"), **streaming).tool_calls}
     assert len(ids - {"", "old"}) == 4
 
 
@@ -243,6 +244,12 @@ def test_finished_reasoning_stands_in_for_a_missing_text(
     model.script(RawMessage(None, finish_reason, reasoning_content="Paris"))
     reply = gateway().complete(GOAL, **streaming)
     assert (reply.text, reply.truncated) == (text, finish_reason == "length")
+
+
+@pytest.mark.parametrize("reason", ["error", "insufficient_system_resource"])
+def test_a_reply_that_the_provider_abandoned_is_asked_for_again(gateway, model, streaming, reason):
+    model.script(RawMessage("Par", reason), "Paris")
+    assert gateway().complete(GOAL, **streaming).text == "Paris"
 
 
 def test_a_cut_off_call_is_marked_as_truncated(gateway, model, streaming):

@@ -80,8 +80,19 @@ def anthropic_reply(text):
 def ollama_reply(content, **message):
     message = {"role": "assistant", "content": content, **message}
     counts = {"prompt_eval_count": 7, "eval_count": 3}
-    return Answer({"message": message, "done": True, "done_reason": "stop", **counts})
+    return Answer({"model": "m", "message": message, "done": True, "done_reason": "stop", **counts})
 
 
 def ollama_tags(*names):
     return Answer({"models": [{"name": name} for name in names]})
+
+
+def ollama_show(*capabilities, window=131_072, **fields):
+    info = {"general.architecture": "llama", "llama.context_length": window}
+    return Answer({"capabilities": capabilities, "model_info": info, **fields})
+
+
+def events(*documents):
+    """A stream of server-sent events."""
+    body = "".join(f"data: {json.dumps(document)}\n\n" for document in documents)
+    return Answer(body.encode(), 200, {"Content-Type": "text/event-stream"})

@@ -15,17 +15,29 @@ from typing import Any
 from planner.messages import Json, Reply, Request
 from workbench.errors import ModelError
 from workbench.models import wire
-from workbench.models.access import access, key_variables, shown_address, without_secrets
-from workbench.models.failures import Attempt, CallError, explain, failed_generation
+from workbench.models.credentials import (
+    connection_arguments,
+    key_variables,
+    redact_secrets,
+    redact_url,
+)
+from workbench.models.errors import (
+    CallError,
+    RequestDetails,
+    check_choice,
+    check_finish_reason,
+    failed_generation,
+    to_call_error,
+)
 from workbench.models.target import OLLAMA, Target
 
-_importing = threading.Lock()
+_import_lock = threading.Lock()
 _CLAUDE_HOSTS = ("anthropic", "azure_ai", "bedrock", "openrouter", "vertex_ai")
 
 
 @dataclass(frozen=True)
-class Endpoint:
-    attempt: Attempt
+class ModelEndpoint:
+    details: RequestDetails
     arguments: Mapping[str, Json] = field(repr=False)
     """What litellm needs to reach the model, its key included."""
     variables: Mapping[str, str] = field(repr=False)
@@ -37,12 +49,12 @@ class _FailedGenerationError(CallError):
 
 
 def load_litellm() -> Any:
-    with _importing:
-        return _configured_litellm()
+    with _import_lock:
+        return _import_litellm()
 
 
 @cache
-def _configured_litellm() -> Any:
+def _import_litellm() -> Any:
     # Without these, importing it fetches a price list and loads any .env that it can find,
     # and the first call to Anthropic fetches a list of headers.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -58,34 +70,40 @@ def _configured_litellm() -> Any:
     return litellm
 
 
-def endpoint_of(
+def resolve_endpoint(
     target: Target, variables: Mapping[str, str], timeout: float, aliases: Sequence[str] = ()
-) -> Endpoint:
+) -> ModelEndpoint:
     provider = _provider_of(target, aliases)
-    arguments: dict[str, Json] = {"model": target.model, **access(target, provider, variables)}
+    arguments: dict[str, Json] = {
+        "model": target.model,
+        **connection_arguments(target, provider, variables),
+    }
     if provider == OLLAMA:
         _declare_free(target.model)
     key_variable = key_variables(target, provider)[0]
     if provider == "openai" and target.options.api_base and not target.options.api_key_env:
         key_variable = f"api_key_env in the alias {target.name}"
-    address = shown_address(arguments.get("api_base", ""))
-    attempt = Attempt(target.label, address, key_variable, timeout)
-    return Endpoint(attempt, arguments, variables, provider)
+    address = redact_url(arguments.get("api_base", ""))
+    details = RequestDetails(target.label, address, key_variable, timeout)
+    return ModelEndpoint(details, arguments, variables, provider)
 
 
 def model_facts(model: str) -> Mapping[str, Json]:
     """The model's row in litellm's table. Its `get_model_info` would contact some providers."""
     table = load_litellm().model_cost
-    return table.get(model) or table.get(model.partition("/")[2]) or {}
+    # A reseller's name, such as `openrouter/openai/gpt-5.4`, ends in the maker's.
+    parts = model.split("/")
+    names = ("/".join(parts[start:]) for start in range(len(parts)))
+    return next((table[name] for name in names if name in table), {})
 
 
 def complete(
-    endpoint: Endpoint, request: Request, on_chunk: Callable[[str], None] | None = None
+    endpoint: ModelEndpoint, request: Request, on_chunk: Callable[[str], None] | None = None
 ) -> Reply:
     """With `on_chunk` the reply is streamed. It gets an empty text for a chunk of reasoning."""
-    model = endpoint.attempt.model
+    model = endpoint.details.model
     arguments = {
-        "timeout": endpoint.attempt.timeout,
+        "timeout": endpoint.details.timeout,
         "max_retries": 0,
         "drop_params": True,
         **wire.encode_request(request, model, cache_marks=_takes_cache_marks(endpoint)),
@@ -95,22 +113,17 @@ def complete(
         if on_chunk:
             response = _stream(endpoint, arguments, on_chunk)
         else:
-            with _explaining(endpoint):
+            with _translate_errors(endpoint):
                 response = load_litellm().completion(**arguments)
     except _FailedGenerationError as error:
         if (message := wire.parse_generation(error.detail)) is None:
             raise
         return wire.decode_message(message, request, model, endpoint.provider)
-    with _explaining(endpoint):
+    with _translate_errors(endpoint):
         choice, usage = response.choices[0], getattr(response, "usage", None)
         message = choice.message.model_dump(mode="json")
         reply = wire.decode_message(message, request, model, endpoint.provider)
-    specific = message.get("provider_specific_fields") or {}
-    if refusal := message.get("refusal") or specific.get("refusal"):
-        raise CallError(f"{model} declined to answer: {' '.join(str(refusal).split())}", "withheld")
-    if choice.finish_reason == "content_filter":
-        part = "the rest of " if reply.text else ""
-        raise CallError(f"{model} withheld {part}its reply (content filter).", "withheld")
+    check_choice(choice.model_dump(), model)
     return replace(
         reply,
         prompt_tokens=getattr(usage, "prompt_tokens", 0) or 0,
@@ -120,48 +133,52 @@ def complete(
     )
 
 
-def embed(endpoint: Endpoint, texts: Sequence[str]) -> list[list[float]]:
+def embed(endpoint: ModelEndpoint, texts: Sequence[str]) -> list[list[float]]:
     arguments = dict(endpoint.arguments)
     # litellm has Ollama's embeddings under its other name for that provider.
     arguments["model"] = _declare_free(arguments["model"].replace(f"{OLLAMA}/", "ollama/", 1))
-    with _explaining(endpoint):
+    with _translate_errors(endpoint):
         response = load_litellm().embedding(
-            input=list(texts), timeout=endpoint.attempt.timeout, max_retries=0, **arguments
+            input=list(texts), timeout=endpoint.details.timeout, max_retries=0, **arguments
         )
         return [row["embedding"] for row in sorted(response.data, key=lambda row: row["index"])]
 
 
-def _stream(endpoint: Endpoint, arguments: dict[str, Json], on_chunk: Callable[[str], None]) -> Any:
+def _stream(
+    endpoint: ModelEndpoint, arguments: dict[str, Json], on_chunk: Callable[[str], None]
+) -> Any:
     """The whole response, put together from its chunks."""
-    litellm, attempt = load_litellm(), endpoint.attempt
-    end = time.monotonic() + attempt.timeout
-    with _explaining(endpoint):
+    litellm, details = load_litellm(), endpoint.details
+    end = time.monotonic() + details.timeout
+    with _translate_errors(endpoint):
         stream = litellm.completion(
             stream=True, stream_options={"include_usage": True}, **arguments
         )
     chunks, received = [], False
     with closing(stream):
-        with _explaining(endpoint):
+        with _translate_errors(endpoint):
             whole = _plain_response(stream)
         if whole:
             on_chunk(whole.choices[0].message.content or "")
             return whole
         while True:
-            with _explaining(endpoint):
+            with _translate_errors(endpoint):
                 if time.monotonic() > end:
                     raise TimeoutError
                 if (chunk := next(stream, None)) is None:
                     break
+            _fill_call_ids(chunk)
             chunks.append(chunk)
             text = "".join(_chunk_texts(chunk))
             received = received or bool(text)
             on_chunk(text)
     # litellm makes up a finish reason for a stream that ends without one.
-    if not (stream.received_finish_reason or stream.intermittent_finish_reason):
+    if not (reason := stream.received_finish_reason or stream.intermittent_finish_reason):
         if received:
-            raise CallError(f"The reply of {attempt.model} broke off. Retry later.", "server")
-        raise CallError(f"{attempt.model} sent no stream.", "refused", "no stream")
-    with _explaining(endpoint):
+            raise CallError(f"The reply of {details.model} broke off. Retry later.", "server")
+        raise CallError(f"{details.model} sent no stream.", "refused", "no stream")
+    check_finish_reason(reason, details.model)
+    with _translate_errors(endpoint):
         return litellm.stream_chunk_builder(
             chunks, arguments["messages"], logging_obj=stream.logging_obj
         )
@@ -180,6 +197,14 @@ def _plain_response(stream: Any) -> Any:
     return whole
 
 
+def _fill_call_ids(chunk: Any) -> None:
+    """litellm leaves a streamed call that has no id out of the whole response."""
+    for choice in chunk.choices:
+        for call in choice.delta.tool_calls or ():
+            if call.function.name and not call.id:
+                call.id = wire.new_call_id()
+
+
 def _chunk_texts(chunk: Any) -> Iterator[str]:
     for choice in chunk.choices[:1]:
         yield choice.delta.content or ""
@@ -189,7 +214,7 @@ def _chunk_texts(chunk: Any) -> Iterator[str]:
             yield call.function.arguments or ""
 
 
-def _takes_cache_marks(endpoint: Endpoint) -> bool:
+def _takes_cache_marks(endpoint: ModelEndpoint) -> bool:
     """Only Claude needs them. For Gemini, litellm would create a cache billed by the hour."""
     model = endpoint.arguments["model"]
     if endpoint.provider not in _CLAUDE_HOSTS or "claude" not in model:
@@ -200,23 +225,23 @@ def _takes_cache_marks(endpoint: Endpoint) -> bool:
 
 
 @contextmanager
-def _explaining(endpoint: Endpoint) -> Iterator[None]:
+def _translate_errors(endpoint: ModelEndpoint) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         key = endpoint.arguments.get("api_key", "")
-        explained = explain(
-            error, without_secrets(str(error), endpoint.variables, key), endpoint.attempt
+        translated = to_call_error(
+            error, redact_secrets(str(error), endpoint.variables, key), endpoint.details
         )
         if (generation := failed_generation(error)) is not None:
-            explained = _FailedGenerationError(
-                f"{endpoint.attempt.model} wrote a tool call that cannot be read, which the "
+            translated = _FailedGenerationError(
+                f"{endpoint.details.model} wrote a tool call that cannot be read, which the "
                 f"provider returned as failed_generation: {generation[:200]!r}. Retry later.",
                 "server",
                 generation,
             )
         # Not chained: the original may quote the key, and a traceback would show it.
-        raise explained from None
+        raise translated from None
 
 
 def _provider_of(target: Target, aliases: Sequence[str]) -> str:

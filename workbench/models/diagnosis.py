@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.errors import ModelError, missing_extra
-from workbench.models.access import access, shown_address
+from workbench.models.credentials import connection_arguments, redact_url
 from workbench.models.embedding import MINILM, OFF, cached_minilm, embedding_model
 from workbench.models.local import embedded
 from workbench.models.local.source import DEFAULT, FALLBACK, find_on_disk
@@ -28,12 +28,12 @@ class Diagnostic(NamedTuple):
 def diagnose(
     settings: ModelSettings, router: Router, variables: Mapping[str, str], root: Path
 ) -> list[Diagnostic]:
-    def examine(row: str, name: str, origin: str) -> Diagnostic:
+    def check(row: str, name: str, origin: str) -> Diagnostic:
         try:
-            state = _state(resolve(name, settings), variables, root)
+            status = _status(resolve(name, settings), variables, root)
         except ModelError as error:
             return Diagnostic(row, False, str(error))
-        return Diagnostic(row, True, f"{name} ({origin}): {state}")
+        return Diagnostic(row, True, f"{name} ({origin}): {status}")
 
     findings = []
     purposes: list[tuple[Purpose, str, bool]] = [
@@ -45,12 +45,12 @@ def diagnose(
         if not has_own_list:
             continue
         try:
-            listed = router.listed(purpose)
+            listed = router.model_list(purpose)
         except ModelError as error:
             findings.append(Diagnostic(row, False, str(error)))
             continue
         for index, name in enumerate(listed.names):
-            findings.append(examine(f"{row} fallback" if index else row, name, listed.origin))
+            findings.append(check(f"{row} fallback" if index else row, name, listed.origin))
 
     name = embedding_model(settings, variables)
     if name == OFF:
@@ -61,31 +61,31 @@ def diagnose(
             Diagnostic("embeddings", False, missing_extra("Search by meaning", "search")),
         ]
     if name != MINILM:
-        return [*findings, examine("embeddings", name, "chosen")]
-    state = "downloaded" if cached_minilm() else "downloaded on first use"
-    return [*findings, Diagnostic("embeddings", True, f"{MINILM}: {state}")]
+        return [*findings, check("embeddings", name, "chosen")]
+    status = "downloaded" if cached_minilm() else "downloaded on first use"
+    return [*findings, Diagnostic("embeddings", True, f"{MINILM}: {status}")]
 
 
-def _state(target: Target, variables: Mapping[str, str], root: Path) -> str:
+def _status(target: Target, variables: Mapping[str, str], root: Path) -> str:
     if target.local_name is not None:
-        return _embedded_state(target.local_name, root)
+        return _embedded_status(target.local_name, root)
     provider = target.provider or next(
         (owner for start, owner in _WELL_KNOWN.items() if target.model.startswith(start)), None
     )
     if not provider:
         return "not checked, since the name has no PROVIDER/ before it"
-    reach = access(target, provider, variables)
+    arguments = connection_arguments(target, provider, variables)
     if provider != OLLAMA:
-        return "ready, not called" if "api_key" in reach else "no key found, not called"
-    address, model = shown_address(reach["api_base"]), target.model.partition("/")[2]
-    if (pulled := Ollama(reach["api_base"], reach.get("api_key", "")).names()) is None:
+        return "ready, not called" if "api_key" in arguments else "no key found, not called"
+    address, model = redact_url(arguments["api_base"]), target.model.partition("/")[2]
+    if (pulled := Ollama(arguments["api_base"], arguments.get("api_key", "")).names()) is None:
         raise ModelError(f"No Ollama answers at {address} for {model}. Start it with: ollama serve")
     if model not in pulled and f"{model}:latest" not in pulled:
         raise ModelError(f"Ollama at {address} lacks {model}. Run: ollama pull {model}")
     return "pulled"
 
 
-def _embedded_state(name: str, root: Path) -> str:
+def _embedded_status(name: str, root: Path) -> str:
     if not embedded.installed():
         raise ModelError(missing_extra("The embedded model", "local"))
     if find_on_disk(name or DEFAULT, root):

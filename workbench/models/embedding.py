@@ -30,7 +30,7 @@ _FILES = (
 )
 _DIMENSIONS = 384
 _BATCH = 32
-_loading = threading.Lock()
+_load_lock = threading.Lock()
 
 
 class Embedder(Protocol):
@@ -50,16 +50,16 @@ def embedding_model(settings: ModelSettings, variables: Mapping[str, str]) -> st
 def load_embedder(
     settings: ModelSettings, variables: Callable[[], Mapping[str, str]]
 ) -> Embedder | None:
-    """None when embeddings are off, not installed or out of reach. Downloads MiniLM once."""
+    """None when embeddings are off, not installed or unavailable. Downloads MiniLM once."""
     name = embedding_model(settings, variables())
     if name == OFF or not find_spec("numpy"):
         return None
     if name != MINILM:
-        return _Hosted(name, settings, variables)
+        return _HostedEmbedder(name, settings, variables)
     if not find_spec("fastembed"):
         return None
     try:
-        return _MiniLM(cached_minilm() or _download_minilm())
+        return _MiniLMEmbedder(cached_minilm() or _download_minilm())
     except hub.HubError:
         return None
 
@@ -75,7 +75,7 @@ def _download_minilm() -> Path:
     return hub.download(MINILM, _FILES, None)
 
 
-class _MiniLM:
+class _MiniLMEmbedder:
     id = MINILM
 
     def __init__(self, folder: Path) -> None:
@@ -84,16 +84,16 @@ class _MiniLM:
 
     def embed(self, texts: Sequence[str]) -> "NDArray[np.float32]":
         if not texts:
-            return _unit_rows([], _DIMENSIONS)
-        with _loading:
+            return _normalize([], _DIMENSIONS)
+        with _load_lock:
             self._model = self._model or self._load()
-        # A batch is padded to its longest text, so texts of like length go together.
+        # A batch is padded to its longest text, so texts of similar length go together.
         order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
         vectors = self._model.embed(
             [wire.to_valid_utf8(texts[i]) for i in order], batch_size=_BATCH
         )
         rows = dict(zip(order, vectors, strict=True))
-        return _unit_rows([rows[index] for index in range(len(texts))])
+        return _normalize([rows[index] for index in range(len(texts))])
 
     def _load(self) -> Any:
         from fastembed import TextEmbedding
@@ -113,7 +113,7 @@ class _MiniLM:
             ) from error
 
 
-class _Hosted:
+class _HostedEmbedder:
     def __init__(
         self, name: str, settings: ModelSettings, variables: Callable[[], Mapping[str, str]]
     ) -> None:
@@ -128,17 +128,19 @@ class _Hosted:
         batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
         rows = [row for batch in batches for row in self._request(batch)]
         if len(rows) != len(texts) or len({len(row) for row in rows}) > 1:
-            raise ModelError(f"{self.id} did not return one vector a text. Check embedding_model.")
-        return _unit_rows(rows)
+            raise ModelError(
+                f"{self.id} did not return one vector for each text. Check embedding_model."
+            )
+        return _normalize(rows)
 
     def _request(self, texts: Sequence[str]) -> list[list[float]]:
         timeout = self._target.options.timeout or self._settings.model_timeout or 60
-        endpoint = client.endpoint_of(self._target, self._variables(), timeout)
+        endpoint = client.resolve_endpoint(self._target, self._variables(), timeout)
         policy = RetryPolicy(self._settings.model_retries, deadline=time.monotonic() + timeout)
         return with_retries(lambda: client.embed(endpoint, texts), policy)
 
 
-def _unit_rows(rows: Sequence[Any], width_if_empty: int = 0) -> "NDArray[np.float32]":
+def _normalize(rows: Sequence[Any], width_if_empty: int = 0) -> "NDArray[np.float32]":
     import numpy as np
 
     matrix = np.array(rows, np.float32) if rows else np.empty((0, width_if_empty), np.float32)

@@ -1,4 +1,4 @@
-"""The one way to a language model: routes a request, and falls back when a model fails."""
+"""The entry point for every model call: routes a request, and falls back when a model fails."""
 
 import json
 import re
@@ -13,9 +13,9 @@ from planner.errors import ContextOverflow, Stopped
 from planner.messages import ModelInfo, Reply, Request
 from workbench.errors import ModelError
 from workbench.models import client
-from workbench.models.access import access
+from workbench.models.credentials import connection_arguments
 from workbench.models.diagnosis import Diagnostic, diagnose
-from workbench.models.failures import Attempt, CallError, PromptTooLongError
+from workbench.models.errors import CallError, PromptTooLongError, RequestDetails
 from workbench.models.local.embedded import DEFAULT_CONTEXT, Embedded
 from workbench.models.ollama import Ollama, OllamaModel
 from workbench.models.options import ModelOptions
@@ -44,7 +44,7 @@ _NAMED_IN_REFUSAL = {
 
 
 @dataclass(frozen=True)
-class _Caller:
+class _Completion:
     """The arguments of one `Gateway.complete`."""
 
     request: Request | Callable[[ModelInfo], Request]
@@ -102,7 +102,7 @@ class Gateway:
             if self._closed.is_set():
                 raise ModelError("The workbench was closed before the model answered.")
 
-        caller = _Caller(request, options, on_text, on_wait, deadline, check_cancelled)
+        completion = _Completion(request, options, on_text, on_wait, deadline, check_cancelled)
         images = isinstance(request, Request) and any(each.images for each in request.messages)
         targets = self._ordered(options, images)
         errors: list[ModelError] = []
@@ -111,7 +111,7 @@ class Gateway:
             if errors:
                 self._notify(f"{errors[-1]} Falling back to {target.name}.")
             try:
-                return self._ask(target, caller, has_fallback=target is not targets[-1])
+                return self._ask(target, completion, has_fallback=target is not targets[-1])
             except ModelError as error:
                 if len(targets) == 1:
                     raise
@@ -185,29 +185,29 @@ class Gateway:
 
     def _ollama_model(self, target: Target) -> OllamaModel:
         if target.name not in self._ollama_models:
-            found = access(target, OLLAMA, self._variables())
+            found = connection_arguments(target, OLLAMA, self._variables())
             ollama = Ollama(found["api_base"], found.get("api_key", ""))
             if (model := ollama.show(target.model.partition("/")[2])) is None:
                 return OllamaModel()
             self._ollama_models[target.name] = model
         return self._ollama_models[target.name]
 
-    def _ask(self, target: Target, caller: _Caller, has_fallback: bool) -> Reply:
+    def _ask(self, target: Target, completion: _Completion, has_fallback: bool) -> Reply:
         """Asks again without each optional part of the request that the provider refuses."""
         refused = self._refused.get(target.name, frozenset())
         notices = []
         while True:
-            request = self._build_request(target, caller, refused)
-            stream = caller.on_text is not None and _STREAMING not in refused
+            request = self._build_request(target, completion, refused)
+            stream = completion.on_text is not None and _STREAMING not in refused
             try:
-                reply = self._send(target, request, caller, stream, has_fallback)
+                reply = self._send(target, request, completion, stream, has_fallback)
                 break
             except CallError as error:
                 used = {
                     _STREAMING: stream,
                     _MUST_CALL: request.must_call and request.functions,
                     _TOOLS: request.functions
-                    and callable(caller.request)
+                    and callable(completion.request)
                     and not target.options.tool_calls,
                 }
                 named = (
@@ -228,15 +228,21 @@ class Gateway:
         if not (reply.text.strip() or reply.tool_calls or reply.truncated) and reply.reasoning:
             self._notify(f"{reply.model} sent only reasoning, which is taken as its reply.")
             reply = replace(reply, text=reply.reasoning)
-        if caller.on_text and not stream and reply.text:
-            caller.on_text(reply.text)
+        if completion.on_text and not stream and reply.text:
+            completion.on_text(reply.text)
         return reply
 
-    def _build_request(self, target: Target, caller: _Caller, refused: frozenset[str]) -> Request:
-        request = caller.request
+    def _build_request(
+        self, target: Target, completion: _Completion, refused: frozenset[str]
+    ) -> Request:
+        request = completion.request
         if not isinstance(request, Request):
             request = request(self._info(target, refused))
-        temperatures = (caller.options.temperature, request.temperature, target.options.temperature)
+        temperatures = (
+            completion.options.temperature,
+            request.temperature,
+            target.options.temperature,
+        )
         limits = [limit for limit in (request.max_tokens, target.options.max_tokens) if limit]
         constrained = (
             request.schema
@@ -254,27 +260,32 @@ class Gateway:
         )
 
     def _send(
-        self, target: Target, request: Request, caller: _Caller, stream: bool, has_fallback: bool
+        self,
+        target: Target,
+        request: Request,
+        completion: _Completion,
+        stream: bool,
+        has_fallback: bool,
     ) -> Reply:
         def on_chunk(text: str) -> None:
-            caller.check_cancelled()
-            if text and caller.on_text:
-                caller.on_text(text)
+            completion.check_cancelled()
+            if text and completion.on_text:
+                completion.on_text(text)
 
         def send() -> Reply:
-            endpoint = self._endpoint(target, caller.options)
+            endpoint = self._endpoint(target, completion.options)
             return client.complete(endpoint, request, on_chunk if stream else None)
 
         patient = "model_retries" not in self._settings.model_fields_set
         return with_retries(
             send,
-            RetryPolicy(self._settings.model_retries, caller.deadline, patient, has_fallback),
+            RetryPolicy(self._settings.model_retries, completion.deadline, patient, has_fallback),
             notify=self._notify,
-            on_wait=caller.on_wait,
-            check_cancelled=caller.check_cancelled,
+            on_wait=completion.on_wait,
+            check_cancelled=completion.check_cancelled,
         )
 
-    def _endpoint(self, target: Target, options: ModelOptions) -> client.Endpoint:
+    def _endpoint(self, target: Target, options: ModelOptions) -> client.ModelEndpoint:
         usual = _LOCAL_TIMEOUT if target.provider in (LOCAL, OLLAMA) else _HOSTED_TIMEOUT
         timeout = options.timeout or target.options.timeout or self._settings.model_timeout or usual
         if target.local_name is not None:
@@ -284,9 +295,11 @@ class Gateway:
                 "api_base": f"{server.address}/v1",
                 "api_key": server.key,
             }
-            return client.Endpoint(Attempt(f"{LOCAL}/{name}", "", "", timeout), arguments, {})
+            return client.ModelEndpoint(
+                RequestDetails(f"{LOCAL}/{name}", "", "", timeout), arguments, {}
+            )
         aliases = list(self._settings.models)
-        endpoint = client.endpoint_of(target, self._variables(), timeout, aliases)
+        endpoint = client.resolve_endpoint(target, self._variables(), timeout, aliases)
         if target.provider != OLLAMA:
             return endpoint
         window = target.options.context_window or self._ollama_model(target).window

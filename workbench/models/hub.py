@@ -1,4 +1,4 @@
-"""Model files from the Hugging Face hub, by way of its cache."""
+"""Downloads model files from the Hugging Face hub, through its cache."""
 
 import os
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def list_files(repository: str, token: str | None, timeout: float) -> list[str]:
     try:
         found = HfApi(token=token).model_info(repository, timeout=timeout)
     except Exception as error:
-        raise _explained(repository, error) from error
+        raise _hub_error(repository, error) from error
     return [file.rfilename for file in found.siblings or ()]
 
 
@@ -44,11 +44,11 @@ def download(repository: str, names: Sequence[str], token: str | None) -> Path:
     try:
         paths = [Path(hf_hub_download(repository, name, token=token)) for name in names]
     except Exception as error:
-        raise _explained(repository, error) from error
+        raise _hub_error(repository, error) from error
     return paths[-1].parents[names[-1].count("/")]
 
 
-def _explained(repository: str, error: Exception) -> HubError:
+def _hub_error(repository: str, error: Exception) -> HubError:
     # The client raises its own errors, those of its HTTP library and those of the disk.
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):

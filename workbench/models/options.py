@@ -1,4 +1,4 @@
-"""What a caller asks of the model that will answer it."""
+"""A caller's options for choosing and calling a model."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -15,8 +15,8 @@ class ModelOptions:
     timeout: float | None = None
     """Seconds for one request."""
     needs: frozenset[str] = frozenset()
-    """Capabilities. `text`, and `image_input` for a request with pictures, go without saying."""
+    """Required capabilities. `text` is implied, as is `image_input` for a Request with images."""
     by_agent: bool = False
     """A model, not a person, picked `model` or `provider`, so `allowed_models` applies."""
     provider: str | None = None
-    """Completes `model`. Alone, it is an alias or stands for that provider's configured model."""
+    """A prefix for `model`. Without one, it is an alias or means that provider's model."""

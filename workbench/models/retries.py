@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from workbench.models.failures import CallError
+from workbench.models.errors import CallError
 
 T = TypeVar("T")
 

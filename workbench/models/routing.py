@@ -1,14 +1,51 @@
-"""Which models may answer a choice, in the order in which they are tried."""
+"""Chooses the models for a request, in the order in which they are tried."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from workbench.errors import ModelError
-from workbench.models.discovery import BY_KEY, Listed, discover
+from workbench.models.credentials import redact_url
+from workbench.models.local import embedded
 from workbench.models.ollama import Ollama, ollama_address
 from workbench.models.options import ModelOptions, Purpose
 from workbench.models.target import LOCAL, OLLAMA, Target, resolve
 from workbench.workspace.settings.models import ModelSettings
+
+BY_KEY = {
+    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-5",
+    "OPENAI_API_KEY": "openai/gpt-5.4",
+    "GEMINI_API_KEY": "gemini/gemini-flash-latest",
+    "MISTRAL_API_KEY": "mistral/mistral-large-latest",
+    "DEEPSEEK_API_KEY": "deepseek/deepseek-flash",
+    "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
+    "OPENROUTER_API_KEY": "openrouter/openai/gpt-5.4",
+}
+"""Providers retire models: check `deprecation_date` in litellm's price list before a release."""
+NO_MODEL = (
+    "No model was found. Set a provider's key (such as OPENAI_API_KEY or ANTHROPIC_API_KEY) in the "
+    "environment or the workspace's .env; or start Ollama and pull a model; or install the "
+    'embedded model, with pip install ".[local]" in your clone of Workbench.'
+)
+
+
+@dataclass(frozen=True)
+class ModelList:
+    names: tuple[str, ...]
+    """In the order in which they are tried."""
+    origin: str
+
+
+def discover(variables: Mapping[str, str]) -> ModelList:
+    for variable, model in BY_KEY.items():
+        if variables.get(variable, "").strip():
+            return ModelList((model,), f"found by {variable}")
+    address = ollama_address(variables)
+    if name := Ollama(address).newest_chat_model():
+        return ModelList((f"ollama/{name}",), f"found in Ollama at {redact_url(address)}")
+    if embedded.installed():
+        return ModelList((LOCAL,), "the embedded default")
+    raise ModelError(NO_MODEL)
 
 
 class Router:
@@ -18,45 +55,46 @@ class Router:
         self._settings = settings
         self._variables = variables
         self._model = model
-        self._discovered: Listed | None = None
+        self._discovered: ModelList | None = None
 
-    def listed(self, purpose: Purpose = "main") -> Listed:
+    def model_list(self, purpose: Purpose = "main") -> ModelList:
         settings = self._settings
         own = {"background": settings.background_model, "drafting": settings.drafting_model}
         for names, origin in (
             (own.get(purpose), f"from {purpose}_model"),
-            (_names(self._model), "from --model"),
-            (_names(self._variables().get("WORKBENCH_MODEL")), "from WORKBENCH_MODEL"),
+            (_split_names(self._model), "from --model"),
+            (_split_names(self._variables().get("WORKBENCH_MODEL")), "from WORKBENCH_MODEL"),
             (settings.model, "from the settings"),
         ):
             if names:
-                return Listed(names, origin)
+                return ModelList(names, origin)
         self._discovered = self._discovered or discover(self._variables())
         return self._discovered
 
-    def targets(self, choice: ModelOptions, *, images: bool = False) -> list[Target]:
+    def targets(self, options: ModelOptions, *, images: bool = False) -> list[Target]:
         """Never empty: raises ModelError instead."""
-        picked = self._picked(choice)
-        names = dict.fromkeys(picked or self.listed(choice.purpose).names)
+        requested = self._requested_names(options)
+        names = dict.fromkeys(requested or self.model_list(options.purpose).names)
         targets = [resolve(name, self._settings) for name in names]
-        if picked and choice.by_agent:
+        if requested and options.by_agent:
             for target in targets:
-                self._refuse_unless_allowed(target)
-        needs = choice.needs | {"text"} | ({"image_input"} if images else set())
-        if able := [target for target in targets if not target.lacks(needs)]:
-            return able
-        gaps = "; ".join(f"{t.name} lacks {', '.join(sorted(t.lacks(needs)))}" for t in targets)
+                self._check_allowed(target)
+        needs = options.needs | {"text"} | ({"image_input"} if images else set())
+        missing = {t.name: ", ".join(sorted(t.missing_capabilities(needs))) for t in targets}
+        if capable := [target for target in targets if not missing[target.name]]:
+            return capable
+        gaps = "; ".join(f"{name} lacks {what}" for name, what in missing.items())
         raise ModelError(
             f"No model can take this request: {gaps}. "
             "Choose another model, or correct `capabilities` under `models` in workbench.yaml."
         )
 
-    def _picked(self, choice: ModelOptions) -> tuple[str, ...]:
-        names = choice.model if isinstance(choice.model, tuple) else _names(choice.model)
-        if not (provider := (choice.provider or "").strip()):
+    def _requested_names(self, options: ModelOptions) -> tuple[str, ...]:
+        names = options.model if isinstance(options.model, tuple) else _split_names(options.model)
+        if not (provider := (options.provider or "").strip()):
             return names
         if not names:
-            return (self._model_of(provider, choice.purpose),)
+            return (self._model_of(provider, options.purpose),)
         if provider in self._settings.models:
             provider = resolve(provider, self._settings).provider or provider
         return tuple(
@@ -70,7 +108,12 @@ class Router:
         if provider in self._settings.models:
             return provider
         wanted = OLLAMA if provider == "ollama" else provider
-        for name in (*self.listed(purpose).names, *self._settings.models, *BY_KEY.values(), LOCAL):
+        for name in (
+            *self.model_list(purpose).names,
+            *self._settings.models,
+            *BY_KEY.values(),
+            LOCAL,
+        ):
             if resolve(name, self._settings).provider == wanted:
                 return name
         ollama = Ollama(ollama_address(self._variables()))
@@ -78,11 +121,11 @@ class Router:
             return f"ollama/{newest}"
         raise ModelError(f"No model of the provider {provider} is set up. Name the model too.")
 
-    def _refuse_unless_allowed(self, target: Target) -> None:
+    def _check_allowed(self, target: Target) -> None:
         settings = self._settings
         if settings.allowed_models is None:
             # Any other `local/` name would have the agent download or open files of its choosing.
-            if not target.local_name or target.name in (*settings.models, *self.listed().names):
+            if not target.local_name or target.name in (*settings.models, *self.model_list().names):
                 return
             raise ModelError(
                 f"The agent may not pick {target.name}. To let it, give that model an alias under "
@@ -99,5 +142,5 @@ class Router:
         )
 
 
-def _names(text: str | None) -> tuple[str, ...]:
+def _split_names(text: str | None) -> tuple[str, ...]:
     return tuple(name for part in (text or "").split(",") if (name := part.strip()))

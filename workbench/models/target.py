@@ -1,4 +1,4 @@
-"""A name with its aliases followed: one model, and the options that go with it."""
+"""Resolves a name through its aliases to one model and its options."""
 
 import re
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _OLLAMA_TAGGED = re.compile(r"(?!ft:)[\w.-]+:(?!\d+$)[\w.-]+")
 @dataclass(frozen=True)
 class Target:
     name: str
-    """As it was asked for."""
+    """The name or alias that the caller gave."""
     options: Alias
     """`options.model` is the name that litellm is given."""
 
@@ -36,7 +36,7 @@ class Target:
     def label(self) -> str:
         return self.model.replace(f"{OLLAMA}/", "ollama/", 1).rstrip("/")
 
-    def lacks(self, needs: frozenset[str]) -> frozenset[str]:
+    def missing_capabilities(self, needs: frozenset[str]) -> frozenset[str]:
         if self.options.capabilities is not None:
             return needs - self.options.capabilities
         return needs & {"image_input"} if self.provider == LOCAL else frozenset()

@@ -65,7 +65,7 @@ def decode_message(message: Json, request: Request, model: str, provider: str) -
     for call in message.get("tool_calls") or ():
         call_id = (call.get("id") or "").partition(_THOUGHT)[0]
         if not call_id or call_id in taken:
-            call_id = secrets.token_hex(5)[:9]
+            call_id = new_call_id()
         taken.add(call_id)
         name, arguments = call["function"].get("name") or "", call["function"].get("arguments")
         calls.append(ToolCall(call_id, names.get(name, name), _parse_arguments(arguments)))
@@ -101,6 +101,10 @@ def parse_generation(text: str) -> dict[str, Json] | None:
     if calls:
         return {"tool_calls": [{"function": {"name": n, "arguments": a}} for n, a in calls]}
     return None if _CALL_MARKUP.search(text) or not text.strip() else {"content": text}
+
+
+def new_call_id() -> str:
+    return secrets.token_hex(5)[:9]
 
 
 def to_valid_utf8(text: str) -> str:
@@ -175,6 +179,9 @@ def _encode_message(message: Message, model: str, ids: _WireIds) -> list[Json]:
     ]
     if calls:
         encoded["tool_calls"] = calls
+        if "gemini" in model and not encoded["content"]:
+            # litellm would send an empty text part, which Gemini refuses.
+            encoded["content"] = None
     return [*results, encoded | data["message"]]
 
 

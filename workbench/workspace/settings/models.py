@@ -17,15 +17,15 @@ ModelCapability = Literal["text", "tool_calling", "reasoning", "image_input"]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-def _listed(value: object) -> object:
+def _as_tuple(value: object) -> object:
     return () if value is None else (value,) if isinstance(value, str) else value
 
 
-def _spelled_out(value: object) -> object:
+def _expand_shorthand(value: object) -> object:
     return {"model": value} if isinstance(value, str) else value
 
 
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_tuple)]
 
 
 class Alias(Section):
@@ -59,7 +59,9 @@ class ModelSettings(Section):
 
     model: Names = ()
     """A name, or names to try in order."""
-    models: dict[str, Annotated[Alias, BeforeValidator(_spelled_out)]] = Field(default_factory=dict)
+    models: dict[str, Annotated[Alias, BeforeValidator(_expand_shorthand)]] = Field(
+        default_factory=dict
+    )
     allowed_models: Names | None = None
     """The names or patterns that the agent may pick for itself. Left out, any hosted model."""
     background_model: Names = ()
@@ -69,14 +71,14 @@ class ModelSettings(Section):
     model_timeout: PositiveFloat | None = None
     """Seconds for one request. Left out, 120, or 600 for Ollama and the embedded model."""
     model_retries: Annotated[int, Field(ge=0, le=10)] = 2
-    """Further tries of one model after a rate limit or a server error."""
+    """Further tries after a rate limit or a server error. Unset, a busy provider gets more."""
 
     def alias_chain(self, name: str) -> list[Alias]:
         """The aliases that `name` passes through, outermost first."""
         seen: list[str] = []
         while name in self.models:
             if name in seen:
-                raise ValueError(f"the aliases {' -> '.join([*seen, name])} go round in a circle")
+                raise ValueError(f"the aliases {' -> '.join([*seen, name])} form a cycle")
             seen.append(name)
             alias = self.models[name]
             # `gpt-4.1: {model: gpt-4.1, timeout: 30}` gives options to a model under its own name.
@@ -86,7 +88,7 @@ class ModelSettings(Section):
         return [self.models[link] for link in seen]
 
     @model_validator(mode="after")
-    def _refuse_circles(self) -> Self:
+    def _reject_cycles(self) -> Self:
         for name in self.models:
             self.alias_chain(name)
         return self

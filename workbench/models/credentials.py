@@ -1,4 +1,4 @@
-"""Keys and addresses, handed to litellm with each call.
+"""Keys and addresses, which are passed to litellm with each call.
 
 litellm reads only the process's environment. A workspace's .env is never copied there, since
 every child process and every other open workspace would then see it.
@@ -23,7 +23,7 @@ _KEYS = {
     "perplexity": ("PERPLEXITYAI_API_KEY", "PERPLEXITY_API_KEY"),
     "together_ai": ("TOGETHERAI_API_KEY", "TOGETHER_API_KEY", "TOGETHER_AI_API_KEY"),
 }
-_ALWAYS_KEYED = {
+_KEY_REQUIRED = {
     "openai",
     "anthropic",
     "gemini",
@@ -33,7 +33,7 @@ _ALWAYS_KEYED = {
     "openrouter",
     "xai",
 }
-_FURTHER = {
+_OTHER_CREDENTIALS = {
     "azure": {"api_version": "AZURE_API_VERSION", "azure_ad_token": "AZURE_AD_TOKEN"},
     "bedrock": {
         "aws_access_key_id": "AWS_ACCESS_KEY_ID",
@@ -58,17 +58,21 @@ def key_variables(target: Target, provider: str) -> tuple[str, ...]:
     return _KEYS.get(provider, (f"{provider.upper()}_API_KEY",))
 
 
-def access(target: Target, provider: str, variables: Mapping[str, str]) -> dict[str, str]:
+def connection_arguments(
+    target: Target, provider: str, variables: Mapping[str, str]
+) -> dict[str, str]:
     """litellm's arguments for reaching a model. Raises ModelError for a missing key."""
     options = target.options
     names = key_variables(target, provider)
-    found = {key: _first(variables, name) for key, name in _FURTHER.get(provider, {}).items()}
+    found = {
+        key: _first(variables, name) for key, name in _OTHER_CREDENTIALS.get(provider, {}).items()
+    }
     found["api_key"] = _first(variables, *names)
     if provider == "openai" and options.api_base and not options.api_key_env:
-        # Anyone's server can speak OpenAI's protocol, and has no claim to the key for OpenAI.
+        # A third-party server that speaks OpenAI's protocol must not get the key for OpenAI.
         found["api_key"] = NO_KEY
     bearer = provider == "anthropic" and variables.get("ANTHROPIC_AUTH_TOKEN")
-    if not found["api_key"] and (options.api_key_env or (provider in _ALWAYS_KEYED and not bearer)):
+    if not found["api_key"] and (options.api_key_env or (provider in _KEY_REQUIRED and not bearer)):
         raise ModelError(
             f"{target.label} needs a key. "
             f"Set {names[0]} in the environment or in the workspace's .env."
@@ -84,8 +88,8 @@ def access(target: Target, provider: str, variables: Mapping[str, str]) -> dict[
     return {key: value for key, value in found.items() if value}
 
 
-def shown_address(address: str) -> str:
-    """Without the password or the query that it may carry."""
+def redact_url(address: str) -> str:
+    """Removes the password and the query."""
     try:
         parts = urlsplit(address)
     except ValueError:
@@ -93,7 +97,7 @@ def shown_address(address: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
 
 
-def without_secrets(text: str, variables: Mapping[str, str], key: str = "") -> str:
+def redact_secrets(text: str, variables: Mapping[str, str], key: str = "") -> str:
     secrets = [value.strip() for name, value in variables.items() if _SECRET_NAME.search(name)]
     for secret in sorted([*secrets, key], key=len, reverse=True):
         if len(secret) >= 6:

@@ -3,13 +3,14 @@
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
 from planner.errors import ContextOverflow
+from planner.messages import Json
 from workbench.errors import ModelError
 
 Kind = Literal[
@@ -37,6 +38,10 @@ _LACKS_FEATURE = re.compile(
     r"|\b(tool|function|stream).{0,40}(support|implement|requires)",
     re.IGNORECASE,
 )
+_ABANDONED = re.compile(
+    r"error|abort|malformed|insufficient|too_many|unexpected|missing", re.IGNORECASE
+)
+"""Providers' finish reasons for a failure, all of which litellm reports as `stop`."""
 _RETRY_DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?)s")
 _MESSAGE = re.compile(r"""["'](?:message|error)["']: ?(["'])((?:\\.|(?!\1).)+)\1""")
 _WRAPPING = re.compile(r"^(?:(?:litellm\.)?\w*(?:Error|Exception|Timeout)\b[\s:-]*)+")
@@ -69,8 +74,8 @@ class PromptTooLongError(CallError, ContextOverflow):
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """What a message may say about the request."""
+class RequestDetails:
+    """What an error message may say about a request. It holds no secrets."""
 
     model: str
     address: str
@@ -78,34 +83,52 @@ class Attempt:
     timeout: float
 
 
-def explain(error: Exception, text: str, attempt: Attempt) -> CallError:
-    """`text` is the error's own, with every secret taken out."""
+def to_call_error(error: Exception, text: str, details: RequestDetails) -> CallError:
+    """`text` is the error's message, with secrets redacted."""
     kind = _kind(error, text)
-    model, detail = attempt.model, _detail(text)
-    where = f" at {attempt.address}" if attempt.address else ""
+    model, detail = details.model, _detail(text)
+    where = f" at {details.address}" if details.address else ""
     is_ollama = model.startswith("ollama/")
     start = "Start it with: ollama serve" if is_ollama else "Check the address and the server."
-    get = f"Run: ollama pull {model.partition('/')[2]}" if is_ollama else "Check the name."
+    pull = f"Run: ollama pull {model.partition('/')[2]}" if is_ollama else "Check the name."
     retry_after = _retry_after(error, text)
     later = f"Retry in {retry_after:.0f} s" if retry_after else "Wait and retry"
     message = {
         # Providers quote parts of a wrong key, so their words are left out.
-        "key": f"{model} refused the key, or got none. Check {attempt.key_variable}.",
+        "key": f"{model} refused the key, or got none. Check {details.key_variable}.",
         "unreachable": f"Cannot connect to {model}{where}: {_root_cause(error)}. {start}",
-        "timeout": f"{model} timed out after {attempt.timeout:g} s. Retry, or raise the timeout.",
+        "timeout": f"{model} timed out after {details.timeout:g} s. Retry, or raise the timeout.",
         "quota": f"The account for {model} has no credit left. Top it up, or use another model.",
         "daily_quota": f"The daily quota for {model} is used up. Wait, or use another model.",
         "rate": f"{model} hit a rate limit. {later}, or list a second model under `model`.",
         "overloaded": f"{model} is overloaded. {later}, or list a second model under `model`.",
         "overflow": f"The prompt is too long for the context window of {model}: {detail}. "
         "Shorten the input, or use a model with a larger window.",
-        "unknown": f"The model {model} was not found{where}: {detail}. {get}",
+        "unknown": f"The model {model} was not found{where}: {detail}. {pull}",
         "refused": f"{model} refused the request: {detail}.",
         "server": f"{model} failed{where}: {detail}. Retry later.",
     }[kind]
     if kind == "overflow":
         return PromptTooLongError(message)
     return CallError(message, kind, detail, retry_after)
+
+
+def check_choice(choice: Mapping[str, Json], model: str) -> None:
+    """Raises for a reply that came with status 200, but was refused, filtered or abandoned."""
+    message = choice["message"]
+    specific = message.get("provider_specific_fields") or {}
+    if refusal := message.get("refusal") or specific.get("refusal"):
+        raise CallError(f"{model} declined to answer: {_detail(str(refusal))}.", "withheld")
+    if choice["finish_reason"] == "content_filter":
+        part = "the rest of " if message.get("content") else ""
+        raise CallError(f"{model} withheld {part}its reply (content filter).", "withheld")
+    fields = choice.get("provider_specific_fields") or {}
+    check_finish_reason(fields.get("native_finish_reason") or "", model)
+
+
+def check_finish_reason(reason: str, model: str) -> None:
+    if _ABANDONED.search(reason):
+        raise CallError(f"{model} abandoned its reply ({reason}). Retry later.", "server")
 
 
 def failed_generation(error: Exception) -> str | None:
@@ -144,7 +167,7 @@ def _kind(error: Exception, text: str) -> Kind:
         return "rate" if "PerMinute" in text or _RETRY_DELAY.search(text) else "quota"
     if status == 429:
         return "rate"
-    if status == 529 or "overloaded" in text.lower():
+    if status == 529 or ("overloaded" in text.lower() and (status or 500) >= 500):
         return "overloaded"
     if status == 413 or "ContextWindow" in types or _OVERFLOW.search(text):
         return "overflow"

@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.messages import Message, Reply, Request
 from planner.protocols import Json
-from workbench.errors import ToolError, WorkbenchError
+from workbench.errors import ModelError, ToolError, WorkbenchError
 from workbench.models.options import ModelOptions
 from workbench.runs.agent import Agent
 from workbench.runs.engine import Engine
@@ -56,10 +56,17 @@ class CallContext:
     def complete(
         self, prompt: str | Request, system: str | None = None, choice: ModelOptions | None = None
     ) -> str:
+        """The whole text of a reply. One that was cut off raises ModelError."""
         if isinstance(prompt, str):
             messages = [Message.system(system)] if system else []
             prompt = Request([*messages, Message.user(prompt)])
-        return self.reply(prompt, choice).text
+        reply = self.reply(prompt, choice)
+        if reply.truncated:
+            raise ModelError(
+                f"The reply of {reply.model} was cut off at its length limit, after "
+                f"{len(reply.text):,} characters. Ask for less, or raise the model's max_tokens."
+            )
+        return reply.text
 
     def execute(self, plan: Json, variables: Mapping[str, Json] | None = None) -> Json:
         return self.agent().execute(plan, variables or {})

@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any, Self
 from planner.protocols import Json
 from workbench.catalog.spec import Tool
 from workbench.errors import InputError
+from workbench.runs.decision import Decision
 from workbench.runs.events import Asker, Progress
 from workbench.runs.records import Run, RunRequest, Status
-from workbench.runs.resuming import Decision
 from workbench.runs.runner import RunCallbacks
 from workbench.runs.scope import namespace, owner_of
 from workbench.wiring.parts import Parts

@@ -58,7 +58,7 @@ def test_an_interrupted_parent_spawns_once_and_takes_its_task_up_again(workspace
         task, parent = wb.runs()
         assert said == [f"Still queued: {task.id}. Carry on with: workbench worker --until-idle"]
         # As if it had died after making the task, and before journalling the call's end.
-        wb.parts.journal.restate(parent.id, "0", "entered")
+        wb.parts.journal.set_step_state(parent.id, "0", "entered")
         assert wb.resume(parent.id).answer == "on"
     with Workbench(workspace) as wb:
         assert [run.status for run in wb.runs()] == ["done", "done"]

@@ -95,7 +95,7 @@ def test_a_second_call_in_a_run_fails_even_after_a_restart(wb, workspace):
 def test_a_call_that_was_killed_after_staging_can_be_retried(wb, model, arguments):
     model.script(reply(GOOD, TESTS))
     run = wb.execute([step(arguments), {"type": "ask", "value": "More?"}])
-    wb.parts.journal.restate(run.id, "0", "started")
+    wb.parts.journal.set_step_state(run.id, "0", "started")
     assert wb.resume(run.id).waiting.reason == "interrupted"
 
     again = wb.resume(run.id, retry=True)

@@ -30,7 +30,7 @@ class Channel(Protocol):
         """Called repeatedly. `start(key, work)` runs work in a thread, one at a time per key."""
 
 
-class Server:
+class BackgroundServer:
     def __init__(
         self,
         workspace: Workspace,

@@ -47,6 +47,9 @@ class BuiltinLibrary:
 
     def run(self, name: str, args: Mapping[str, Json], ctx: CallContext) -> Json:
         function = _load(name)
+        # The schema of a tool that takes **options lets any name through.
+        if reserved := args.keys() & _keyword_only(function):
+            raise ToolError(f"{name} has no parameter '{min(reserved)}'.")
         try:
             return function(**args, **self._dependencies(function, ctx))
         except (WorkbenchError, StepError, PlanError, Parked, Stopped):

@@ -11,10 +11,10 @@ from workbench.chat.turns import turn_of
 from workbench.errors import InputError, LeaseTakenError, ModelError
 from workbench.models.gateway import Gateway
 from workbench.models.options import ModelOptions
+from workbench.runs.decision import NO_DECISION, Decision
 from workbench.runs.journal import RunStore
 from workbench.runs.profiles import Profiles
 from workbench.runs.records import Run, RunRequest
-from workbench.runs.resuming import NO_DECISION, Decision
 from workbench.runs.runner import NO_CALLBACKS, RunCallbacks, Runner
 from workbench.runs.scope import owner_of
 from workbench.workspace.templates import Templates
@@ -77,7 +77,7 @@ class Conversation:
         callbacks: RunCallbacks = NO_CALLBACKS,
         wait: bool = False,
     ) -> Run:
-        """Works on a turn until it ends or parks. With `wait`, stays through review."""
+        """Works on a turn until it ends or parks. With `wait`, waits for reviews too."""
         run = self._runner.resume(run_id, decision, callbacks, wait)
         self.record(run)
         return run

@@ -7,7 +7,7 @@ from itertools import islice
 from planner.previews import escape_tags, preview
 from planner.protocols import Json, Prompts
 from planner.references import as_text
-from workbench.chat.turns import Text, ToolCall, ToolResult, Turn
+from workbench.chat.turns import TextPart, ToolCallPart, ToolResultPart, Turn
 
 MAX_TURNS = 20
 MAX_CHARACTERS = 12_000
@@ -42,8 +42,8 @@ def _messages(turn: Turn, prompts: Prompts, plain: bool) -> list[list[str]]:
         return []
     messages = [["user", asked]]
     parts = [part for message in turn.messages for part in message.parts]
-    results = {part.tool_call_id: part for part in parts if isinstance(part, ToolResult)}
-    calls = [p for p in parts if isinstance(p, ToolCall) and p.id in results][-_MAX_CALLS:]
+    results = {part.tool_call_id: part for part in parts if isinstance(part, ToolResultPart)}
+    calls = [p for p in parts if isinstance(p, ToolCallPart) and p.id in results][-_MAX_CALLS:]
     if calls and not plain:
         outcomes = [
             (call.name, results[call.id].is_error, preview(results[call.id].content, _MAX_VALUE))
@@ -65,11 +65,11 @@ def _messages(turn: Turn, prompts: Prompts, plain: bool) -> list[list[str]]:
 
 def _said(turn: Turn, role: str) -> str:
     parts = (part for message in turn.messages if message.role == role for part in message.parts)
-    texts = (part.text for part in parts if isinstance(part, Text) and part.type == "text")
+    texts = (part.text for part in parts if isinstance(part, TextPart) and part.type == "text")
     return _cut("\n".join(texts).strip(), _MAX_TEXT)
 
 
-def _step(call: ToolCall) -> Json:
+def _step(call: ToolCallPart) -> Json:
     given = dict(islice(call.arguments.items(), _MAX_ARGUMENTS))
     room = _MAX_VALUE // (len(given) or 1) + 40
     args = {

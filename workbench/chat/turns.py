@@ -23,19 +23,19 @@ class _Stored(BaseModel, extra="allow"):
     """Keys that another program added survive an upgrade."""
 
 
-class Text(_Stored):
+class TextPart(_Stored):
     type: Literal["text", "reasoning"] = "text"
     text: str
 
 
-class ToolCall(_Stored):
+class ToolCallPart(_Stored):
     type: Literal["tool_call"] = "tool_call"
     id: str
     name: str
     arguments: dict[str, Json] = {}
 
 
-class ToolResult(_Stored):
+class ToolResultPart(_Stored):
     type: Literal["tool_result"] = "tool_result"
     tool_call_id: str = ""
     name: str = ""
@@ -44,7 +44,7 @@ class ToolResult(_Stored):
     truncated: bool = False
 
 
-Part = Annotated[Text | ToolCall | ToolResult, Field(discriminator="type")]
+Part = Annotated[TextPart | ToolCallPart | ToolResultPart, Field(discriminator="type")]
 
 
 class TurnMessage(_Stored):
@@ -87,7 +87,9 @@ def _contents_to_parts(data: dict[str, Json]) -> dict[str, Json]:
     messages = []
     for plain in map(_PlainMessage.model_validate, data["messages"]):
         part = (
-            ToolResult(content=plain.content) if plain.role == "tool" else Text(text=plain.content)
+            ToolResultPart(content=plain.content)
+            if plain.role == "tool"
+            else TextPart(text=plain.content)
         )
         messages.append({**plain.model_dump(exclude={"content"}), "parts": [part]})
     return {**data, "messages": messages}
@@ -98,10 +100,10 @@ _UPGRADES = (_contents_to_parts,)
 
 
 def turn_of(run: Run, records: Sequence[StepRecord]) -> Turn:
-    parts: list[tuple[Role, Part]] = [("user", Text(text=run.goal))]
+    parts: list[tuple[Role, Part]] = [("user", TextPart(text=run.goal))]
     for step in _top_level(records):
         parts += _parts(step)
-    answer = Text(text=as_text(run.answer))
+    answer = TextPart(text=as_text(run.answer))
     if run.status == "done" and parts[-1] != ("assistant", answer):
         parts.append(("assistant", answer))
     return Turn(
@@ -127,14 +129,14 @@ def _top_level(records: Sequence[StepRecord]) -> Iterator[StepRecord]:
 
 def _parts(step: StepRecord) -> Iterator[tuple[Role, Part]]:
     if step.kind == "reply" and step.value.get("reasoning"):
-        yield "assistant", Text(type="reasoning", text=step.value["reasoning"])
+        yield "assistant", TextPart(type="reasoning", text=step.value["reasoning"])
     elif step.kind == "control" and step.type == "say" and step.ok:
-        yield "assistant", Text(text=as_text(step.value))
+        yield "assistant", TextPart(text=as_text(step.value))
     elif step.kind in ("call", "control"):
-        yield "assistant", ToolCall(id=step.path, name=step.type, arguments=step.args or {})
+        yield "assistant", ToolCallPart(id=step.path, name=step.type, arguments=step.args or {})
         content = step.value if step.ok else step.error or "The call did not finish."
         long = len(as_text(content)) > MAX_RESULT
-        result = ToolResult(
+        result = ToolResultPart(
             tool_call_id=step.path,
             name=step.type,
             content=preview(content, MAX_RESULT) if long else content,

@@ -30,7 +30,7 @@ COMMAND_MODULES = (
     "ledger",
     "exchange",
     "knowledge",
-    "unattended",
+    "background",
 )
 
 

@@ -28,7 +28,7 @@ from workbench.gates.analysis.callees import declared_secrets
 from workbench.gates.analysis.offline import DryRun, dry_run
 from workbench.gates.context import GateContext, GateServices, ToolVersion
 from workbench.gates.report import Finding, GateResult, Report, Verdict, judge
-from workbench.runs.secrets import SHORTEST_SECRET, redact
+from workbench.runs.secrets import MIN_SECRET_LENGTH, redact
 
 MAX_MESSAGE = 1500
 MAX_VALUE = 8000
@@ -160,7 +160,7 @@ def _sanitize(verdict: Verdict, secrets: Mapping[str, str]) -> Verdict:
 def _without_fragments(text: str, secrets: Mapping[str, str]) -> str:
     """pytest shortens a long value to its two ends, with three dots between them."""
     for secret in secrets.values() if "..." in text else ():
-        sizes = range(min(len(secret), 200), SHORTEST_SECRET - 1, -1)
+        sizes = range(min(len(secret), 200), MIN_SECRET_LENGTH - 1, -1)
         ends = [each for size in sizes for each in (f"{secret[:size]}...", f"...{secret[-size:]}")]
         for end in ends:
             text = text.replace(end, "...")

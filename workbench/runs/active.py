@@ -90,7 +90,7 @@ class ActiveRun:
             self.write(StepRecord(path, "control", step, state, value=value, error=error))
 
     def note(self, topic: str, key: str, value: Json) -> Json:
-        """Remembers a value through restarts. The first one under a key stays, and is returned."""
+        """Journals a value under a key, unless one is there. Returns the stored value."""
         path = f"note/{topic}/{key}"
         with self._lock:
             if path not in self._records:
@@ -109,7 +109,7 @@ class ActiveRun:
                 self._journal.spend(self.id, self._parent, tokens, reply.cost)
 
     def check_spend(self) -> None:
-        """Stops the run if it, or the run that started it, has spent what it may."""
+        """Stops the run if it, or the run that started it, is over its token or cost limit."""
         usage = self._usage
         if self._journal and self.id:
             usage = self._journal.get(self._parent or self.id, steps=False).usage
@@ -119,7 +119,7 @@ class ActiveRun:
             raise Stopped(f"Stopped at limits.max_cost, after ${usage.cost:.4f}.")
 
     def check(self) -> None:
-        """Raises if the run is cancelled, out of time or being left."""
+        """Raises if the run is cancelled or out of time, or the process is shutting down."""
         if self._stop and self._stop.is_set():
             raise Shutdown
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""The recent calls of each tool, kept for replay and repair, and the goals that it served."""
+"""The recent calls of each tool, kept for the replay gate and self_improve, and its goals."""
 
 import json
 import time
@@ -12,9 +12,9 @@ from workbench.runs.secrets import redact
 from workbench.workspace.database import Database
 from workbench.workspace.settings.schema import Retention
 
-LARGEST_RECORD = 64 * 1024
+MAX_RECORD_BYTES = 64 * 1024
 GOALS_PER_TOOL = 20
-LONGEST_GOAL = 500
+MAX_GOAL_CHARACTERS = 500
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,14 @@ class CallLog:
         self._retention = retention
         self._next_sweep = 0.0
 
-    def add(self, step: StepRecord, run: str | None, hidden: Mapping[str, str]) -> None:
-        (args, value, error), redacted = redact([step.args, step.value, step.error], hidden)
+    def add(self, step: StepRecord, run: str | None, redacted_values: Mapping[str, str]) -> None:
+        (args, value, error), redacted = redact(
+            [step.args, step.value, step.error], redacted_values
+        )
         content = json.dumps([args, value, error])
-        fits = len(content) <= LARGEST_RECORD
+        fits = len(content) <= MAX_RECORD_BYTES
         if not fits:
-            kept = args if len(json.dumps(args)) <= LARGEST_RECORD else {}
+            kept = args if len(json.dumps(args)) <= MAX_RECORD_BYTES else {}
             content = json.dumps([kept, None, error and error[:2000]])
         tool, now, execute = canonical(step.type), time.time(), self._database.execute
         with self._database.transaction():
@@ -113,7 +115,7 @@ class CallLog:
         return {tool: ToolUsage(*totals) for tool, *totals in rows}
 
     def add_served(self, goal: str, tools: Iterable[str]) -> None:
-        goal = goal[:LONGEST_GOAL].encode(errors="replace").decode().replace("\0", "")
+        goal = goal[:MAX_GOAL_CHARACTERS].encode(errors="replace").decode().replace("\0", "")
         with self._database.transaction():
             for tool in sorted(set(map(canonical, tools))):
                 self._database.execute(

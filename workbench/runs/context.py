@@ -1,4 +1,4 @@
-"""What a running call can do in turn. Everything is journalled below the call's own path."""
+"""The `ctx` of a running call. All that it does is journalled below the call's own path."""
 
 import hashlib
 import json
@@ -24,12 +24,12 @@ T = TypeVar("T")
 
 
 class CallContext:
-    """Serves one thread. For more, see `parallel`."""
+    """Not thread-safe: `parallel` gives each thread its own."""
 
     def __init__(self, scope: Scope, engine: Engine, agent_for: Callable[[Scope], Agent]) -> None:
         self.scope = scope
         self._engine, self._agent_for = engine, agent_for
-        self._asked: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
 
     def call(
         self,
@@ -42,7 +42,7 @@ class CallContext:
         return self._engine.call(name, args or {}, scope)
 
     def reply(self, request: Request, choice: ModelOptions | None = None) -> Reply:
-        """One model call, counted against the run. Its cost is not kept through a restart."""
+        """One model call, counted against the run. A recorded reply has no token counts."""
         scope = self._below("model")
         agent = self._agent_for(replace(scope, choice=choice or scope.choice))
 
@@ -71,16 +71,16 @@ class CallContext:
     def execute(self, plan: Json, variables: Mapping[str, Json] | None = None) -> Json:
         return self.agent().execute(plan, variables or {})
 
-    def keyed(self, subject: Json) -> Self:
-        """A context whose journalled work is recalled only for the same subject."""
-        return self._at(self._below("about", subject, depth=0))
+    def keyed(self, key: Json) -> Self:
+        """A context whose journal path includes a hash of `key`."""
+        return self._at(self._below("about", key, depth=0))
 
     def with_model(self, choice: ModelOptions) -> Self:
         """A context whose model calls, and sub-agents, use another model."""
         return self._at(replace(self._below("with", depth=0), choice=choice))
 
     def agent(self) -> Agent:
-        """The planner's view of a new path below this call."""
+        """An agent at a new path below this call."""
         return self._agent_for(self._below("plan"))
 
     def run_sub_agent(self, goal: str, *, profile: str | None = None) -> Json:
@@ -89,7 +89,7 @@ class CallContext:
         try:
             return self._agent_for(scope).as_profile(profile).work(goal)
         except Stopped as stopped:
-            # Its own limits end the sub-agent alone; those of the run or the caller end more.
+            # The sub-agent's own limits fail only this call. The run's or caller's raise here.
             self.scope.check()
             self.scope.run.check_spend()
             raise ToolError(f"The sub-agent gave up. {stopped}") from None
@@ -98,13 +98,13 @@ class CallContext:
     def timeout(self, seconds: float) -> Iterator[Self]:
         """A context whose work fails with ToolError once the time is up."""
         try:
-            yield self._at(self._below("timed", depth=0).within(seconds))
+            yield self._at(self._below("timed", depth=0).with_timeout(seconds))
         except DeadlinePassed:
             self.scope.check()
             raise ToolError(f"Timed out after {seconds:g} s.") from None
 
     def parallel(self, jobs: Sequence[Callable[[Self], T]]) -> list[T | ToolError]:
-        """Runs each job in a thread, with a path of its own. One that fails spoils no other."""
+        """Runs each job in a thread, with a path of its own. A failure is returned, not raised."""
         group = self._below("each", depth=0)
         outcomes: list[Future[T]] = [Future() for _ in jobs]
 
@@ -121,7 +121,7 @@ class CallContext:
         return [_outcome(each) for each in outcomes]
 
     def require_approval(self, subject: str) -> None:
-        """Returns once a person has said yes. Until then the run is parked."""
+        """Returns if a person has approved. Otherwise parks the run."""
         path = self._below("approval").path
         if not self.scope.run.recall(path):
             raise Parked("approval", subject, path)
@@ -137,12 +137,15 @@ class CallContext:
         return type(self)(scope, self._engine, self._agent_for)
 
     def _below(self, kind: str, identity: Json = None, depth: int = 1) -> Scope:
-        """A retried tool may ask for other things, so a nested call's path names what it asked."""
+        """The next child scope. `kind` is part of the stored path.
+
+        The path includes a hash of `identity`, because a retried tool may make other calls.
+        """
         if identity is not None:
-            asked = json.dumps(identity, sort_keys=True, default=str).encode()
-            kind = f"{kind}-{hashlib.sha256(asked).hexdigest()[:8]}"
-        self._asked[kind] += 1
-        path = f"{self.scope.path}/{kind}.{self._asked[kind]}"
+            encoded = json.dumps(identity, sort_keys=True, default=str).encode()
+            kind = f"{kind}-{hashlib.sha256(encoded).hexdigest()[:8]}"
+        self._counts[kind] += 1
+        path = f"{self.scope.path}/{kind}.{self._counts[kind]}"
         return replace(self.scope, path=path, depth=self.scope.depth + depth)
 
 

@@ -64,7 +64,7 @@ class Dispatcher:
             args,
             files=ctx.scope.files,
             broker=_Broker(spec, ctx, self.catalog),
-            cancelled=ctx.scope.ended,
+            cancelled=ctx.scope.should_stop,
         )
 
     def _environment(self, spec: ToolSpec, folder: Path) -> Path | None:
@@ -109,10 +109,10 @@ class _Broker:
 
     def call(self, name: str, args: Args) -> Json:
         tool = self._catalog.get(name)
-        declared = [self._true_name(each) for each in self._spec.permissions.tools]
-        if self._true_name(name) not in declared:
+        declared = [self._canonical_name(each) for each in self._spec.permissions.tools]
+        if self._canonical_name(name) not in declared:
             raise self._missing(f"tools: [{name}]")
-        # A built-in may run plans or agents; those must not reach past this tool's own list.
+        # A built-in may run plans or agents; those are held to this tool's own list.
         within = declared if tool and tool.source == "builtin" else None
         try:
             return self._ctx.call(name, args, within=within)
@@ -128,7 +128,7 @@ class _Broker:
         # A retried tool may ask other things, and must not get the replies to its earlier prompts.
         return self._ctx.keyed([prompt, system]).complete(prompt, system=system)
 
-    def _true_name(self, name: str) -> str:
+    def _canonical_name(self, name: str) -> str:
         tool = self._catalog.get(name)
         return canonical(tool.name if tool else name)
 

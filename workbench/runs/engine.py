@@ -16,7 +16,7 @@ from workbench.errors import ToolError, WorkbenchError
 from workbench.runs.lookup import ToolLookup
 from workbench.runs.records import StepRecord
 from workbench.runs.scope import MAX_DEPTH, Scope
-from workbench.runs.secrets import lacks
+from workbench.runs.secrets import has_marker
 from workbench.workspace.database import DatabaseError
 from workbench.workspace.loading.json import why_not_json
 
@@ -44,18 +44,18 @@ class Engine:
         """`resumable` names the built-ins that may be entered again after a restart."""
         self._lookup, self._dispatch, self._snapshots = lookup, dispatch, snapshots
         self._calls, self._variables, self._resumable = calls, variables, resumable
-        self._learning = threading.Lock()
+        self._secrets_lock = threading.Lock()
 
     def call(self, name: str, args: Mapping[str, Json], scope: Scope) -> Json:
         """The call's value, from the journal if it has one. Raises ToolError, Parked or Stopped."""
         past = scope.run.recall(scope.path)
         if past and past.state != "entered":
-            return self._recalled(past)
+            return self._recorded_result(past)
         scope.check()
         try:
-            tool = self._as_begun(self._lookup.resolve(name, scope), past)
+            tool = self._original_version(self._lookup.resolve(name, scope), past)
             assert tool.spec is not None
-            self._learn_secrets(tool.spec.permissions.env, scope)
+            self._track_secrets(tool.spec.permissions.env, scope)
             if scope.depth > MAX_DEPTH:
                 raise ToolError(f"Calls are nested over {MAX_DEPTH} deep at '{tool.name}'.")
             if fault := why_not_json(dict(args)):
@@ -69,27 +69,27 @@ class Engine:
         return self._run(tool, checked, scope)
 
     def recall_secrets(self, scope: Scope) -> None:
-        """For a resumed run, which does not call again the tools that declared them."""
+        """Loads the secrets of a resumed run, which skips the calls that declared them."""
         names = scope.run.notes("secret")
-        self._learn_secrets(names, scope)
+        self._track_secrets(names, scope)
         for name in names:
             if name not in scope.run.secrets and any(
-                lacks(step.value, name) for step in scope.run.records()
+                has_marker(step.value, name) for step in scope.run.records()
             ):
                 raise ToolError(
                     f"An earlier result holds the value of {name}, which is never stored and is "
                     f"not set here. Set it, then run: workbench resume {scope.run.id} --retry"
                 )
 
-    def _recalled(self, past: StepRecord) -> Json:
+    def _recorded_result(self, past: StepRecord) -> Json:
         if past.state == "started":
             raise Parked("interrupted", past.type, past.path)
         if past.state == "failed":
             raise ToolError(past.error)
         return past.value
 
-    def _as_begun(self, tool: Tool, past: StepRecord | None) -> Tool:
-        """A plan that was under way carries on as it was, or its paths would mean other steps."""
+    def _original_version(self, tool: Tool, past: StepRecord | None) -> Tool:
+        """A resumed plan keeps the version that it began with, so that its paths still match."""
         snapshots = self._snapshots
         if not past or not past.digest or past.digest == tool.digest or tool.source != "workspace":
             return tool
@@ -100,14 +100,14 @@ class Engine:
             return tool
         return replace(tool, type="plan", spec=spec, parameters=spec.parameters, digest=past.digest)
 
-    def _learn_secrets(self, names: Sequence[str], scope: Scope) -> None:
+    def _track_secrets(self, names: Sequence[str], scope: Scope) -> None:
         if names:
             variables = self._variables()
             declared = {name: variables[name] for name in names if name in variables}
             for name in declared:
                 scope.run.note("secret", name, name)
-            # Replaced and never changed, since other threads read it as they store steps.
-            with self._learning:
+            # Replaced, not mutated: other threads read it while they store steps.
+            with self._secrets_lock:
                 scope.run.secrets = {**scope.run.secrets, **declared}
 
     def _run(self, tool: Tool, args: dict[str, Json], scope: Scope) -> Json:
@@ -129,7 +129,7 @@ class Engine:
         except (Parked, DatabaseError):
             raise
         except (WorkbenchError, StepError, PlanError, Stopped) as error:
-            # A worker that was ended from outside reports that, and not the reason for it.
+            # A killed worker only knows that it was killed. The scope knows why.
             cause: Exception = error
             try:
                 scope.check()

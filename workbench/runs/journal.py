@@ -77,8 +77,8 @@ class RunStore:
         )
 
     @contextmanager
-    def leased(self, run_id: str) -> Iterator["RunStore"]:
-        """The journal for the one process that may carry the run on. Raises LeaseTakenError."""
+    def lease(self, run_id: str) -> Iterator["RunStore"]:
+        """Locks the run, and yields the store to work on it with. Raises LeaseTakenError."""
         with self._database.lease(f"Run {run_id}") as held:
             yield RunStore(held)
 
@@ -127,7 +127,7 @@ class RunStore:
         )
         return [_run(row) for row in rows]
 
-    def step_under_way(self, run_id: str) -> Waiting | None:
+    def running_step(self, run_id: str) -> Waiting | None:
         """What the run would wait for if its process were to die now."""
         rows = self._database.execute(
             "SELECT type, path FROM steps WHERE run = ? AND state = 'started' ORDER BY position",
@@ -150,10 +150,10 @@ class RunStore:
         return steps
 
     def write(
-        self, run_id: str, position: int, step: StepRecord, hidden: Mapping[str, str]
+        self, run_id: str, position: int, step: StepRecord, redacted_values: Mapping[str, str]
     ) -> None:
         """Stores the step. A later write to its path keeps the first one's position."""
-        content, names = redact([step.args, step.value, step.error], hidden)
+        content, names = redact([step.args, step.value, step.error], redacted_values)
         self._database.execute(
             "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             " ON CONFLICT (run, path) DO UPDATE SET kind = excluded.kind, type = excluded.type,"
@@ -163,7 +163,7 @@ class RunStore:
             *(step.seconds, json.dumps(content), " ".join(names)),
         )
 
-    def restate(self, run_id: str, path: str, state: str) -> None:
+    def set_step_state(self, run_id: str, path: str, state: str) -> None:
         self._database.execute(
             "UPDATE steps SET state = ? WHERE run = ? AND path = ?", state, run_id, path
         )
@@ -176,7 +176,7 @@ class RunStore:
             *(tokens, cost, run_id, parent or run_id),
         )
 
-    def settle(
+    def set_status(
         self,
         run_id: str,
         status: Status,
@@ -194,7 +194,7 @@ class RunStore:
             *(json.dumps(waiting and asdict(waiting)), seconds, time.time(), clone, run_id),
         )
 
-    def ask_to_cancel(self, run_id: str) -> None:
+    def request_cancel(self, run_id: str) -> None:
         self._database.execute("UPDATE runs SET cancelled = 1 WHERE id = ?", run_id)
 
     def is_cancelled(self, run_id: str) -> bool:

@@ -46,7 +46,7 @@ class ToolLookup:
             if not self.allows(name, scope):
                 raise self._not_allowed(staged.name, scope)
             return staged
-        # A promotion may have landed between the two looks.
+        # A promotion may have landed between the two lookups.
         if (tool := catalog.get(name)) and tool.state == "live":
             return self.find(name, scope)
         if tool:

@@ -49,20 +49,20 @@ class Profiles:
         )
 
     def allowlist(self, name: str) -> list[str] | None:
-        """The true names of the profile's tools. Checks its hooks too, before anything runs."""
+        """The canonical names of the profile's tools. Also checks its hooks."""
         profile = self.find(name)
         calls = [
             hook_call(hook, {}) for hook in (*profile.hooks.before_run, *profile.hooks.after_run)
         ]
-        hooked = [self._true_name(tool, name) for tool, _ in calls]
+        hooked = [self._canonical_name(tool, name) for tool, _ in calls]
         for tool, args in calls:
             self._check_arguments(tool, args, name)
         if profile.tools is None:
             return None
-        spelled = [
+        expanded = [
             each for tool in profile.tools for each in SHORTHANDS.get(canonical(tool), [tool])
         ]
-        names = [self._true_name(tool, name) for tool in spelled]
+        names = [self._canonical_name(tool, name) for tool in expanded]
         if outside := [tool for tool in hooked if tool not in names]:
             raise InputError(
                 f"The profile '{name}' has a hook that calls '{outside[0]}'. Add that to its tools."
@@ -70,7 +70,7 @@ class Profiles:
         return names
 
     def _check_arguments(self, name: str, args: dict[str, Json], profile: str) -> None:
-        """Else a slip in an `after_run` hook would show only once the work was done."""
+        """Otherwise a mistake in an `after_run` hook would show only after the work."""
         if (tool := self._catalog.get(name)) and tool.state == "live":
             known = {key: UNKNOWN if "{{" in str(value) else value for key, value in args.items()}
             try:
@@ -78,7 +78,7 @@ class Profiles:
             except StepError as error:
                 raise InputError(f"A hook of the profile '{profile}' cannot run. {error}") from None
 
-    def _true_name(self, tool: str, profile: str) -> str:
+    def _canonical_name(self, tool: str, profile: str) -> str:
         if found := self._catalog.get(tool):
             return canonical(found.name)
         if self._catalog.reserved(tool) or self._lookup.staged_spec(tool):

@@ -1,4 +1,4 @@
-"""Starts runs and carries them on, in whichever process holds the lease."""
+"""Starts and resumes runs, in whichever process holds the lease."""
 
 import socket
 import threading
@@ -21,11 +21,11 @@ from workbench.errors import (
 from workbench.models.options import ModelOptions
 from workbench.runs.active import ActiveRun, Shutdown
 from workbench.runs.agent import Agent
+from workbench.runs.decision import NO_DECISION, Decision, apply_decision
 from workbench.runs.events import Asker, Event, Progress
 from workbench.runs.journal import RunStore, new_run_id
 from workbench.runs.lookup import ToolLookup
 from workbench.runs.records import Run, RunRequest, Status, Waiting
-from workbench.runs.resuming import NO_DECISION, Decision, decide
 from workbench.runs.scope import Scope, owner_of, work_folder
 from workbench.runs.secrets import redact
 from workbench.workspace.database import DatabaseError
@@ -41,18 +41,18 @@ WAIT_POLL_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class RunCallbacks:
-    """Who follows a run in this process."""
+    """How the caller follows, answers and stops a run."""
 
     progress: Progress | None = None
     asker: Asker | None = None
     stop: threading.Event | None = None
-    """Once it is set the work is left, as it is when the workbench closes."""
+    """When set, the run stops and can be resumed later, as when the workbench closes."""
 
 
 NO_CALLBACKS = RunCallbacks()
 
 
-class _AnyOf(threading.Event):
+class _AnyEvent(threading.Event):
     def __init__(self, *events: threading.Event | None) -> None:
         super().__init__()
         self._events = [event for event in events if event]
@@ -86,7 +86,7 @@ class Runner:
 
     @property
     def clone(self) -> str:
-        """Tells this workspace from the others that share its journal, if any can."""
+        """This workspace's name among those that share its journal. Empty if none can."""
         return f"{socket.gethostname()}:{self._workspace.root}" if self._database_url() else ""
 
     def call(
@@ -99,7 +99,7 @@ class Runner:
         """One call outside any run. It is recorded, but it cannot wait."""
         self.require_open()
         limits = self._limits()
-        stop = _AnyOf(self._closing, callbacks.stop)
+        stop = _AnyEvent(self._closing, callbacks.stop)
         run = ActiveRun(limits, progress=callbacks.progress, asker=callbacks.asker, stop=stop)
         try:
             return self._agent(run, request).toolbox.call(name, args, "0")
@@ -152,13 +152,13 @@ class Runner:
         callbacks: RunCallbacks = NO_CALLBACKS,
         wait: bool = False,
     ) -> Run:
-        """Works until the run ends or parks. With `wait`, stays through what people decide."""
+        """Works until the run ends or parks. With `wait`, waits for people too."""
         self.require_open()
         journal = self._journal()
         run_id = journal.get(run_id, steps=False).id
         while True:
             try:
-                with journal.leased(run_id) as held:
+                with journal.lease(run_id) as held:
                     run = self._advance(held, run_id, decision, callbacks)
                 decision = Decision(model=decision.model)
             except LeaseTakenError:
@@ -202,19 +202,19 @@ class Runner:
         return list(map(self.detect_interruption, self._journal().unfinished_tasks()))
 
     def cancel(self, run_id: str) -> Run:
-        """Ends a run. One that another process holds stops within a moment."""
+        """Ends a run. One that another process holds stops at its next check."""
         journal = self._journal()
         run = journal.get(run_id, steps=False)
         if run.finished:
             raise InputError(f"Run {run.id} has already ended: it is {run.status}.")
-        journal.ask_to_cancel(run.id)
+        journal.request_cancel(run.id)
         try:
             return self.resume(run.id)
         except LeaseTakenError:
             return journal.get(run.id)
 
     def before_closing(self, finish: Callable[[], None]) -> None:
-        """Has `finish` called while runs can still work."""
+        """Registers a function that `close` calls first, while runs can still work."""
         self._before_closing.append(finish)
 
     def close(self) -> None:
@@ -225,13 +225,13 @@ class Runner:
             self._closing.set()
 
     def detect_interruption(self, run: Run) -> Run:
-        """A run whose process died is stored as running, but waits for someone to resume it."""
+        """Reports a run whose process died as waiting, although it is stored as running."""
         journal = self._journal()
         if run.status != "running":
             return run
         # A worker takes a task over by itself, unless it died inside a step.
         task = run.request.background
-        waiting = journal.step_under_way(run.id) if task else Waiting("interrupted", "", "")
+        waiting = journal.running_step(run.id) if task else Waiting("interrupted", "", "")
         if not waiting or journal.is_leased(run.id):
             return run
         run = journal.get(run.id, steps=bool(run.steps))
@@ -247,10 +247,10 @@ class Runner:
         self, journal: RunStore, run_id: str, decision: Decision, callbacks: RunCallbacks
     ) -> Run:
         stored = journal.get(run_id, steps=False)
-        if not decide(journal, stored, decision):
+        if not apply_decision(journal, stored, decision):
             return journal.get(run_id)
         if stored.cancelled:
-            journal.settle(run_id, "failed", error="The run was cancelled.")
+            journal.set_status(run_id, "failed", error="The run was cancelled.")
             return journal.get(run_id)
         request = replace(stored.request, model=decision.model or stored.request.model)
         run = ActiveRun(
@@ -260,7 +260,7 @@ class Runner:
             variables=self._variables(),
             progress=callbacks.progress,
             asker=callbacks.asker,
-            stop=_AnyOf(self._closing, callbacks.stop),
+            stop=_AnyEvent(self._closing, callbacks.stop),
         )
         agent = self._agent(run, request)
         history = [
@@ -269,7 +269,7 @@ class Runner:
         ]
         if request.toolset or run.notes("task"):
             self._prepare_tasks(stored, run.notes("task"))
-        journal.settle(run_id, "running", clone=self.clone)
+        journal.set_status(run_id, "running", clone=self.clone)
         run.report("began")
         try:
             run.check()
@@ -279,21 +279,23 @@ class Runner:
         except Shutdown:
             return journal.get(run_id)
         except DatabaseError:
-            raise  # No fault of the run's, which stays as it is, to be resumed.
+            raise  # Not a failure of the run, which can be resumed.
         except Parked as parked:
             waiting = Waiting(parked.waits_for, redact(parked.subject, run.secrets)[0], parked.path)
-            journal.settle(run_id, "waiting", waiting=waiting, seconds=run.seconds)
+            journal.set_status(run_id, "waiting", waiting=waiting, seconds=run.seconds)
             waits = journal.get(run_id)
             if callbacks.progress:
                 callbacks.progress(Event("parked", run_id, waits.usage.tokens, text=waits.advice))
             return waits
         except (PlanError, StepError, Stopped, WorkbenchError) as error:
             if self._closing.is_set():
-                return journal.get(run_id)  # Closing the parts is what made it fail.
+                return journal.get(run_id)  # It failed because the workbench closed.
             message = redact(str(error), run.secrets)[0]
-            journal.settle(run_id, "failed", error=message, seconds=run.seconds)
+            journal.set_status(run_id, "failed", error=message, seconds=run.seconds)
             return journal.get(run_id)
-        journal.settle(run_id, "done", answer=redact(answer, run.secrets)[0], seconds=run.seconds)
+        journal.set_status(
+            run_id, "done", answer=redact(answer, run.secrets)[0], seconds=run.seconds
+        )
         if request.goal:
             used = (step.type for step in run.records() if step.kind == "call" and step.ok)
             self._calls().add_served(request.goal, used)

@@ -1,4 +1,4 @@
-"""Where a call stands: its run, its place in that run, and the rights that it inherits."""
+"""The scope of a call: its run, its journal path, and the rights that it inherits."""
 
 import re
 import time
@@ -45,13 +45,13 @@ class Scope:
         return owner_of(self.user, self.topic)
 
     def narrowed(self, names: Iterable[str] | None) -> "Scope":
-        """Rights only ever shrink on the way down."""
+        """A scope that allows only those of `names` that this one allows."""
         if names is None:
             return self
         wanted = frozenset(map(canonical, names))
         return replace(self, allowed=wanted if self.allowed is None else wanted & self.allowed)
 
-    def within(self, seconds: float | None) -> "Scope":
+    def with_timeout(self, seconds: float | None) -> "Scope":
         if seconds is None:
             return self
         deadline = time.monotonic() + seconds
@@ -62,7 +62,7 @@ class Scope:
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise DeadlinePassed("Timed out.")
 
-    def ended(self) -> bool:
+    def should_stop(self) -> bool:
         """For slow work to poll. When it is true, stop and call `check`."""
         try:
             self.check()
@@ -72,7 +72,7 @@ class Scope:
 
 
 def namespace(user: str | None, topic: str | None) -> tuple[str, ...]:
-    """The folders that set one user and topic apart: none, or both."""
+    """The subfolders for a user and topic: both, or none if neither is given."""
     for option, name in (("user", user), ("topic", topic)):
         if name is not None and not re.fullmatch(r"\w[\w.@-]{0,63}", name):
             raise InputError(
@@ -83,7 +83,7 @@ def namespace(user: str | None, topic: str | None) -> tuple[str, ...]:
 
 
 def owner_of(user: str | None, topic: str | None) -> str:
-    """The key under which a store keeps one user and topic apart."""
+    """The key of a user and topic in a store."""
     return "/".join(namespace(user, topic))
 
 

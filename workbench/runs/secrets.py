@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from planner.protocols import Json
 
 # A shorter value, such as `1` or `eu`, is no secret and would match all over the place.
-SHORTEST_SECRET = 4
+MIN_SECRET_LENGTH = 4
 
 
 def redact(value: Json, secrets: Mapping[str, str]) -> tuple[Json, list[str]]:
@@ -15,7 +15,7 @@ def redact(value: Json, secrets: Mapping[str, str]) -> tuple[Json, list[str]]:
 
     def hide(text: str) -> str:
         for name, secret in longest_first:
-            if len(secret) >= SHORTEST_SECRET and secret in text:
+            if len(secret) >= MIN_SECRET_LENGTH and secret in text:
                 found.add(name)
                 text = text.replace(secret, _marker(name))
         return text
@@ -34,7 +34,7 @@ def restore(value: Json, secrets: Mapping[str, str]) -> Json:
     return _rewrite(value, reveal) if secrets else value
 
 
-def lacks(value: Json, name: str) -> bool:
+def has_marker(value: Json, name: str) -> bool:
     """Whether the value still has a marker where this secret belongs."""
     return bool(restore(value, {name: ""}) != restore(value, {name: _marker(name)}))
 

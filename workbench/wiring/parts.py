@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from workbench.background.cron import Cron
     from workbench.background.inbox import Inboxes
     from workbench.background.reader import TaskReader
-    from workbench.background.server import Server
+    from workbench.background.server import BackgroundServer
     from workbench.background.tools import TaskStarter, TaskTools
     from workbench.builtins.knowledge.base import KnowledgeBase
     from workbench.builtins.planning import PlanTools
@@ -92,11 +92,11 @@ class Parts(RunParts):
         return Inboxes(database, self.journal, self.task_reader, self.settings)
 
     @part
-    def server(self) -> "Server":
-        from workbench.background.server import Server
+    def server(self) -> "BackgroundServer":
+        from workbench.background.server import BackgroundServer
 
         self.sandbox.preload()
-        return Server(
+        return BackgroundServer(
             self.workspace, self.settings.worker, self.runner, self.journal, self.tasks, self.notify
         )
 

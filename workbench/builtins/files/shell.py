@@ -110,7 +110,7 @@ def bash(
         Permissions(files="write", network=settings.network),
         files=ctx.scope.files,
         timeout=settings.timeout_seconds,
-        cancelled=ctx.scope.ended,
+        cancelled=ctx.scope.should_stop,
     )
     output = {"stdout": finished.stdout, "stderr": finished.stderr}
     if finished.timed_out:

@@ -14,7 +14,7 @@ class Decision:
     retry: bool = False
     skip: bool = False
     model: str | None = None
-    """Takes over from the run's own model."""
+    """Replaces the run's own model."""
 
     def __post_init__(self) -> None:
         if (self.answer is not None) + self.approve + self.retry + self.skip > 1:
@@ -24,7 +24,7 @@ class Decision:
 NO_DECISION = Decision()
 
 
-def decide(journal: RunStore, run: Run, decision: Decision) -> bool:
+def apply_decision(journal: RunStore, run: Run, decision: Decision) -> bool:
     """Records the decision, and says whether the run has anything left to do."""
     if run.finished:
         # A failed step stays failed, so this only helps a run that its model or a limit ended.
@@ -38,7 +38,9 @@ def decide(journal: RunStore, run: Run, decision: Decision) -> bool:
             raise InputError(f"No step was interrupted. {run.advice}")
         for step in records:
             if step.state == "started":
-                journal.restate(run.id, step.path, "entered" if decision.retry else "skipped")
+                journal.set_step_state(
+                    run.id, step.path, "entered" if decision.retry else "skipped"
+                )
     elif waiting and waiting.reason == ("approval" if decision.approve else "answer"):
         step = StepRecord(waiting.path, "control", "ask", "done", {"value": waiting.subject})
         if decision.approve:

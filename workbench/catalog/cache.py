@@ -14,13 +14,10 @@ from planner.names import canonical
 from planner.protocols import Json
 from workbench.catalog.folder import FileStamps, is_ignored, read_folder, tree_id
 from workbench.catalog.snapshots import Snapshots
-from workbench.catalog.spec import SkillError, ToolSpec
+from workbench.catalog.spec import Fault, SkillError, ToolSpec
 from workbench.errors import InputError
 from workbench.workspace.paths import Workspace
 from workbench.workspace.permissions import Permissions
-
-Fault = tuple[str, str, int | None, str]
-"""The arguments of a SkillError."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +151,7 @@ def _entry(
     if spec:
         spec["permissions"] = _permissions(spec["permissions"])
         spec |= {key: tuple(spec[key]) for key in ("dependencies", "keywords")}
+        spec["notices"] = tuple(map(tuple, spec["notices"]))
         spec = ToolSpec(**spec)
     return CatalogEntry(Path(folder), FileStamps(*stamps), digest, spec, fault, label)
 

@@ -4,9 +4,9 @@ import difflib
 import re
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from workbench.workspace.loading.validation import fold_key, validate_document
+from workbench.workspace.loading.validation import YamlModel, fold_key, validate_document
 from workbench.workspace.loading.yaml import YamlDocument
 from workbench.workspace.permissions import Permissions
 
@@ -22,7 +22,7 @@ _SYNONYMS = {
 }
 
 
-class Header(BaseModel):
+class Header(YamlModel):
     """Other agents' keys are ignored."""
 
     model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
@@ -40,16 +40,8 @@ class Header(BaseModel):
 
     @field_validator("permissions", mode="before")
     @classmethod
-    def _as_people_write_them(cls, value: object) -> object:
-        if not isinstance(value, dict):
-            return {} if value == [] or str(value).lower() == "none" else value
-        value = dict(value)
-        if value.get("files") is False:
-            value["files"] = "none"
-        for key in value.keys() & {"env", "tools"}:
-            if isinstance(value[key], list) and all(isinstance(each, str) for each in value[key]):
-                value[key] = [name for each in value[key] for name in re.findall(r"[^,\s]+", each)]
-        return value
+    def _none_is_empty(cls, value: object) -> object:
+        return {} if value == [] or str(value).lower() == "none" else value
 
     @field_validator("dependencies")
     @classmethod

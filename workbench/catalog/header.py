@@ -11,8 +11,8 @@ from workbench.workspace.loading.text import FileError, unfence
 from workbench.workspace.loading.validation import fold_key
 from workbench.workspace.loading.yaml import (
     YamlDocument,
-    even_indentation,
     load_document,
+    normalize_indentation,
     plain_value,
 )
 
@@ -32,7 +32,7 @@ def quote_prose(text: str, source: str, offset: int) -> str:
     """The header with the same number of lines. `offset` lines of the file come before it."""
     if text.lstrip().startswith("{"):
         return text
-    lines = textwrap.dedent(even_indentation(text)).split("\n")
+    lines = textwrap.dedent(normalize_indentation(text)).split("\n")
     section, number = "", 0
     while number < len(lines):
         start, entry = number, _ENTRY.fullmatch(lines[number])

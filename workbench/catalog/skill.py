@@ -10,19 +10,21 @@ from planner.names import CONTROL_STEPS, canonical, did_you_mean
 from planner.plan import parse_plan
 from planner.protocols import Json
 from planner.references import NAME
+from workbench.catalog.diagnosis import diagnose, find_reformatting
 from workbench.catalog.fields import KEYS, Header, read_fields
 from workbench.catalog.folder import read_folder
 from workbench.catalog.header import split_header, summary
 from workbench.catalog.hints import Hint, object_schema, read_hints
 from workbench.catalog.signature import read_signature
-from workbench.catalog.spec import SkillError, ToolSpec, ToolType
+from workbench.catalog.spec import Fault, SkillError, ToolSpec, ToolType
 from workbench.errors import InputError
 from workbench.workspace.loading.json import load_json
-from workbench.workspace.loading.text import FileError, decode
+from workbench.workspace.loading.text import FileError, check_size, decode_bytes
 from workbench.workspace.loading.validation import fold_key
 from workbench.workspace.loading.yaml import YamlDocument
 
 MAX_BYTES = 2**20
+MAX_PLAN_BYTES = 8 * 2**20
 
 Files = Mapping[str, bytes]
 
@@ -100,14 +102,38 @@ class _SkillFile:
     def __init__(self, files: Files) -> None:
         self.files = files
         self.file = _skill_file(files)
-        text = decode(files[self.file], self.file, MAX_BYTES)
-        header, self.body = split_header(text, self.file)
+        self.notices: list[Fault] = []
+        self.text = self.decode(files[self.file], self.file, MAX_BYTES)
+        try:
+            header, self.body = split_header(self.text, self.file)
+        except FileError as error:
+            raise diagnose(error, self.text) from None
+        if header is None and (damage := find_reformatting(self.text, self.file)):
+            problem = f"{damage.problem} It is read as plain text, so none of its keys apply."
+            self.notices.append((problem, self.file, damage.line, damage.fix))
         if header is None and not self.body:
             fix = "Write a header with a description, or plain instructions."
             raise FileError("The file is empty.", self.file, 1, fix)
         self.document = header or YamlDocument(self.file, {"description": summary(self.body)})
 
+    def decode(self, data: bytes, file: str, limit: int) -> str:
+        check_size(data, file, limit)
+        decoded = decode_bytes(data, file)
+        if decoded.guessed:
+            fix = "Check its accented letters, and save it as UTF-8."
+            self.notices.append((decoded.notice, file, None, fix))
+        return decoded.normalized
+
     def spec(self, folder_name: str) -> ToolSpec:
+        try:
+            spec = self._build_spec(folder_name)
+        except FileError as error:
+            if error.file != self.file:
+                raise
+            raise diagnose(error, self.text) from None
+        return replace(spec, notices=tuple(self.notices))
+
+    def _build_spec(self, folder_name: str) -> ToolSpec:
         header = read_fields(self.document)
         kind = self._type(header)
         if not header.description.strip():
@@ -135,7 +161,7 @@ class _SkillFile:
         error = self.document.error(problem, (typed,), fix)
         return error if error.line else FileError(problem, self.file, 1, fix)
 
-    def needs(self, file: str, kind: str) -> bytes:
+    def require(self, file: str, kind: str) -> bytes:
         if file not in self.files:
             near = [name for name in self.files if name.lower() == file]
             fix = f"Rename {near[0]}." if near else "Add it, or change the type."
@@ -195,7 +221,7 @@ def _skill_file(files: Files) -> str:
 
 
 def _python(spec: ToolSpec, skill: _SkillFile, header: Header) -> ToolSpec:
-    found = read_signature(skill.needs("tool.py", "python"), skill.hints(header))
+    found = read_signature(skill.require("tool.py", "python"), skill.hints(header))
     return replace(
         spec, parameters=found.parameters, returns=found.returns, older_form=found.older_form
     )
@@ -224,7 +250,8 @@ def _prompt(spec: ToolSpec, skill: _SkillFile, header: Header) -> ToolSpec:
 
 
 def _plan(spec: ToolSpec, skill: _SkillFile, header: Header) -> ToolSpec:
-    data = load_json(decode(skill.needs("plan.json", "plan"), "plan.json"), "plan.json")
+    text = skill.decode(skill.require("plan.json", "plan"), "plan.json", MAX_PLAN_BYTES)
+    data = load_json(text, "plan.json")
     try:
         parse_plan(data)
     except PlanError as error:

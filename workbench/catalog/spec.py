@@ -10,6 +10,8 @@ from workbench.workspace.loading.text import FileError
 from workbench.workspace.permissions import Permissions
 
 ToolType = Literal["python", "instruction", "prompt", "plan", "mcp"]
+Fault = tuple[str, str, int | None, str]
+"""The arguments of a SkillError: problem, file, line and fix."""
 
 
 class SkillError(FileError):
@@ -40,6 +42,8 @@ class ToolSpec:
     skill_file: str = "Skill.md"
     keywords: tuple[str, ...] = ()
     """Words or phrases that make it relevant to a goal."""
+    notices: tuple[Fault, ...] = field(default=(), compare=False)
+    """Doubts about how its files were read, such as a guessed encoding."""
 
     def grants(self) -> list[str]:
         """Its permissions, and what its type lets it do without declaring any."""
@@ -64,9 +68,14 @@ class Tool:
     spec: ToolSpec | None = field(default=None, repr=False)
     folder: Path | None = None
 
+    @property
+    def notices(self) -> list[str]:
+        return [str(SkillError(*notice)) for notice in self.spec.notices] if self.spec else []
+
     def to_json(self) -> dict[str, Json]:
         public = "name type description parameters source state problem digest reviewed"
-        return {key: getattr(self, key) for key in public.split()}
+        keys = public.split() + (["notices"] if self.notices else [])
+        return {key: getattr(self, key) for key in keys}
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """What a tool may touch. Internal."""
 
+import re
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict, field_validator
+
+from workbench.workspace.loading.validation import YamlModel
 
 
-class Permissions(BaseModel):
+class Permissions(YamlModel):
     """The `permissions` block of a Skill.md. Everything is denied by default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -19,6 +22,16 @@ class Permissions(BaseModel):
     """Other tools that it may call through `ctx`."""
     model: bool = False
     """Whether it may call the model through `ctx`."""
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _false_is_none(cls, value: object) -> object:
+        return "none" if value is False else value
+
+    @field_validator("env", "tools")
+    @classmethod
+    def _split_names(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for each in given for name in re.findall(r"[^,\s]+", each))
 
     def grants(self) -> list[str]:
         """One short phrase per right, such as `files: read` or `env: TOKEN`."""

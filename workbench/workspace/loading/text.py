@@ -5,6 +5,7 @@ import logging
 import re
 import stat
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from workbench.errors import InputError
@@ -133,8 +134,13 @@ def decode(data: bytes, source: str, limit: int = MAX_BYTES) -> str:
         # Nobody confirms this guess, so it may decide a few accents but not whole words.
         if b"\0" not in data and (word := re.search(rb"[\xc0-\xff]{4}", data)):
             raise FileError(_UNKNOWN, source, data.count(b"\n", 0, word.start()) + 1, _RESAVE)
-        _log.warning("%s: %s %s", source, decoded.notice, _RESAVE)
+        _warn_once(f"{source}: {decoded.notice} {_RESAVE}")
     return decoded.normalized
+
+
+@lru_cache
+def _warn_once(message: str) -> None:
+    _log.warning("%s", message)
 
 
 def check_size(data: bytes, source: str, limit: int) -> None:

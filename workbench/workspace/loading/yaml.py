@@ -5,19 +5,23 @@
 
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from planner.protocols import Json
 from workbench.workspace.loading.text import MAX_DEPTH, FileError, line_at, unfence
 
+if TYPE_CHECKING:
+    from yaml import Node
+
 MAX_VALUES = 50_000
 MAX_CHARACTERS = 4 * 2**20
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _TOO_DEEP = f"The YAML nests deeper than the limit of {MAX_DEPTH} levels."
+_QUOTE_IT = "If it is text, put it in quotes."
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9_]{0,30})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?")
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -28,44 +32,59 @@ _CORE_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)"
 class YamlDocument:
     source: str
     data: Json = None
-    lines: dict[Place, int] = field(default_factory=dict)
-    spellings: dict[Place, str] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+    spellings: dict[KeyPath, str] = field(default_factory=dict)
     """Numbers and booleans as typed, for a field that wants `1.10` as text."""
 
-    def error(self, problem: str, place: Place, fix: str = "") -> FileError:
-        while place and place not in self.lines:
-            place = place[:-1]
-        return FileError(problem, self.source, self.lines.get(place), fix)
+    def error(self, problem: str, path: KeyPath, fix: str = "") -> FileError:
+        while path and path not in self.lines:
+            path = path[:-1]
+        return FileError(problem, self.source, self.lines.get(path), fix)
 
 
 def load_document(text: str, source: str) -> YamlDocument:
     import yaml
 
     typed = unfence(text)
-    text = even_indentation(typed)
+    text = normalize_indentation(typed)
     if odd := _UNPRINTABLE.search(text):
         problem = f"The text holds the control character {odd[0]!r}."
         raise FileError(problem, source, line_at(text, odd.start()), "Remove it.")
-    loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+    converter = _Converter(YamlDocument(source))
     try:
-        return _Builder(yaml.parse(text, loader), YamlDocument(source)).build()
+        for root in yaml.compose_all(text, _loader()):
+            converter.add_root(root)
+    except RecursionError:
+        raise FileError(_TOO_DEEP, source, fix="Flatten it.") from None
     except yaml.MarkedYAMLError as error:
-        if "nesting depth" in (error.problem or "") and error.problem_mark:
-            raise FileError(
-                _TOO_DEEP, source, error.problem_mark.line + 1, "Flatten it."
-            ) from error
-        # What is never closed shows only at the end, far from the line to mend.
-        unclosed = re.search("flow|quoted|simple key", error.context or "")
-        mark = error.context_mark if unclosed else error.problem_mark
-        problem = f"This is not valid YAML: {error.problem} {error.context or ''}".rstrip() + "."
-        fix = "Write `key: value`, indent evenly, and close every quote and bracket."
-        if (tab := re.search(r"(?m)^ *\t[ \t]*\S", typed)) and re.search(r"(?m)^ +\S", typed):
-            line = line_at(typed, tab.start())
-            fix = f"Line {line} is indented with a tab and others with spaces. Use spaces."
-        raise FileError(problem, source, mark.line + 1 if mark else None, fix) from error
+        failure = _syntax_error(error, source)
+        raise blame_tab(failure, typed) or failure from error
+    return converter.document
 
 
-def even_indentation(text: str) -> str:
+def blame_tab(error: FileError, text: str) -> FileError | None:
+    """The error to report instead, if a stray tab indents the failing line or one next to it."""
+    lines = enumerate(text.split("\n"), 1)
+    rows = [(n, line) for n, line in lines if not re.match(r"\s*+(#|---|$)", line)]
+    at = next((index for index, (n, _) in enumerate(rows) if n == error.line), None)
+    if at is None:
+        return None
+    # A first line that is indented closes the document at the next one that is not.
+    stray = [rows[0][0]] if rows[0][1][0] == "\t" and rows[at][1][0].strip() else []
+    for index in range(max(at - 1, 0), min(at + 2, len(rows))):
+        number, line = rows[index]
+        around = [each for _, each in rows[max(index - 1, 0) : index + 2]]
+        under_value = index == at and re.match(r"[\w-]++:\s++[^#|>&]", around[0])
+        if re.match(r" *\t", line) and (under_value or any(each[0] == " " for each in around)):
+            stray.append(number)
+    if not stray:
+        return None
+    problem = f"Line {stray[0]} is indented with a tab, unlike the lines around it."
+    fix = "Indent with spaces only, and start a top-level key at the margin."
+    return FileError(problem, error.file, stray[0], fix)
+
+
+def normalize_indentation(text: str) -> str:
     """Turns the tabs and no-break spaces that indent a line, or follow its key, into spaces."""
     if "\t" not in text and "\xa0" not in text:
         return text
@@ -87,102 +106,113 @@ def plain_value(text: str) -> Json:
     return text
 
 
-class _Builder:
-    """Works from the parser's events, so that a limit stops it before the damage is done."""
+@cache
+def _loader() -> Any:
+    import yaml
 
-    def __init__(self, events: Iterator[Any], document: YamlDocument) -> None:
-        self._events = events
-        self._document = document
-        self._anchors: dict[str, tuple[Json, int, int, int]] = {}
-        self._values = self._characters = self._deepest = 0
+    class Loader(yaml.composer.Composer, yaml.resolver.BaseResolver):
+        """PyYAML's Python composer, as its C one can overflow the stack on deep nesting."""
 
-    def build(self) -> YamlDocument:
-        for event in self._events:
-            if _kind(event) == "DocumentStart":
-                first = next(self._events)
-                value = self._value(first, ())
-                if value is not None and self._document.data is not None:
-                    raise self._error("A second YAML document starts here.", event, "Remove `---`.")
-                if value is not None:
-                    self._document.data = value
-                    self._document.lines[()] = first.start_mark.line + 1
-        return self._document
+        def __init__(self, text: str) -> None:
+            yaml.resolver.BaseResolver.__init__(self)
+            self.anchors = {}
+            parser = (yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader)(text)
+            self.check_event, self.peek_event = parser.check_event, parser.peek_event
+            self.get_event, self.dispose = parser.get_event, parser.dispose
 
-    def _value(self, event: Any, place: Place) -> Json:
-        if _kind(event) == "Alias":
-            if event.anchor not in self._anchors:
-                problem = f"The alias *{event.anchor} names nothing that is complete above it."
-                raise self._error(problem, event, "If it is text, put it in quotes.")
-            value, values, characters, height = self._anchors[event.anchor]
-            self._count(event, values, characters, len(place) + height)
-            return value
-        if event.tag and not _CORE_TAG.fullmatch(event.tag):
-            problem = f"The YAML tag {event.tag} is not supported."
-            raise self._error(problem, event, "If it is text, put it in quotes.")
-        values, characters, deepest = self._values, self._characters, self._deepest
-        self._deepest = 0
-        self._count(event, 1, len(getattr(event, "value", "")), len(place))
-        read = {"Scalar": self._scalar, "SequenceStart": self._list, "MappingStart": self._mapping}
-        value = read[_kind(event)](event, place)
-        if event.anchor:
-            size = self._values - values, self._characters - characters, self._deepest - len(place)
-            self._anchors[event.anchor] = (value, *size)
-        self._deepest = max(deepest, self._deepest)
-        return value
+        def resolve(self, *_: object) -> str:
+            """Leaves untagged nodes untyped, for `plain_value` to decide."""
+            return "!"
 
-    def _scalar(self, event: Any, place: Place) -> Json:
-        if event.style or (event.tag or "").endswith("str"):
-            return event.value
-        if curly := re.fullmatch("\u201c([^\u201c\u201d]*)\u201d|\u2018(.*)\u2019", event.value):
-            return curly[1] or curly[2] or ""
-        value = plain_value(event.value)
-        if isinstance(value, int | float):
-            self._document.spellings[place] = event.value
-        return value
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            """Sets an anchor after its node, so that it can be reused and cannot form a cycle."""
+            event, anchor = self.peek_event(), None
+            if not isinstance(event, yaml.AliasEvent):
+                anchor, event.anchor = event.anchor, None
+            node = super().compose_node(parent, index)
+            if anchor and node:
+                self.anchors[anchor] = node
+            return node
 
-    def _list(self, _: Any, place: Place) -> list[Json]:
-        items: list[Json] = []
-        while _kind(event := next(self._events)) != "SequenceEnd":
-            self._document.lines[*place, len(items)] = event.start_mark.line + 1
-            items.append(self._value(event, (*place, len(items))))
-        return items
+    return Loader
 
-    def _mapping(self, _: Any, place: Place) -> dict[str, Json]:
-        own: dict[str, Json] = {}
-        while _kind(event := next(self._events)) != "MappingEnd":
-            if _kind(event) != "Scalar":
-                fix = "Put a value that starts with {{ or [ in quotes."
-                raise self._error("A key must be plain text.", event, fix)
-            if (key := event.value) in own:
-                first = self._document.lines[*place, key]
-                problem = f"The key '{key}' is already given on line {first}."
-                raise self._error(problem, event, "Keep one of them.")
-            self._count(event, 0, len(key), len(place))
-            self._document.lines[*place, key] = event.start_mark.line + 1
-            own[key] = self._value(next(self._events), (*place, key))
-        merged = own.pop("<<", [])
-        for other in merged if isinstance(merged, list) else [merged]:
-            if not isinstance(other, dict):
-                raise self._document.error("`<<` merges only mappings.", (*place, "<<"))
-            own = other | own
-        return own
 
-    def _count(self, event: Any, values: int, characters: int, depth: int) -> None:
-        self._values += values
-        self._characters += characters
-        self._deepest = max(self._deepest, depth)
-        if depth > MAX_DEPTH:
-            raise self._error(_TOO_DEEP, event, "Flatten it.")
-        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+def _syntax_error(error: Any, source: str) -> FileError:
+    # An unclosed quote or bracket is noticed at the end, far from the line to correct.
+    unclosed = re.search("flow|quoted|simple key", error.context or "")
+    mark = error.context_mark if unclosed else error.problem_mark
+    problem = f"This is not valid YAML: {error.problem} {error.context or ''}".rstrip() + "."
+    fix = "Write `key: value`, indent evenly, and close every quote and bracket."
+    if alias := re.fullmatch("found undefined alias '(.*)'", error.problem or ""):
+        problem, fix = f"The alias *{alias[1]} names nothing that is complete above it.", _QUOTE_IT
+    elif "nesting depth" in problem:
+        problem, fix = _TOO_DEEP, "Flatten it."
+    return FileError(problem, source, mark.line + 1 if mark else None, fix)
+
+
+@dataclass
+class _Converter:
+    """Turns nodes into JSON values. It expands aliases, and so counts them toward the limits."""
+
+    document: YamlDocument
+    values: int = 0
+    characters: int = 0
+
+    def add_root(self, node: "Node") -> None:
+        if (value := self._value(node, ())) is None:
+            return
+        if self.document.data is not None:
+            raise self._error("A second YAML document starts here.", node, "Remove `---`.")
+        self.document.data = value
+        self.document.lines[()] = node.start_mark.line + 1
+
+    def _value(self, node: Any, path: KeyPath) -> Json:
+        if not _CORE_TAG.fullmatch(node.tag):
+            raise self._error(f"The YAML tag {node.tag} is not supported.", node, _QUOTE_IT)
+        if len(path) > MAX_DEPTH:
+            raise self._error(_TOO_DEEP, node, "Flatten it.")
+        self.values += 1
+        self.characters += len(node.value) if node.id == "scalar" else 0
+        if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             problem = (
                 f"With its aliases expanded, the YAML passes the limit of {MAX_VALUES:,} values "
                 f"or {MAX_CHARACTERS // 2**20} MB."
             )
-            raise self._error(problem, event, "Make it smaller.")
+            raise self._error(problem, node, "Make it smaller.")
+        if node.id == "mapping":
+            return self._mapping(node, path)
+        if node.id == "sequence":
+            return [self._child(item, item, (*path, n)) for n, item in enumerate(node.value)]
+        if node.style or node.tag.endswith("str"):
+            return node.value
+        if curly := re.fullmatch("\u201c([^\u201c\u201d]*)\u201d|\u2018(.*)\u2019", node.value):
+            return curly[1] or curly[2] or ""
+        if isinstance(value := plain_value(node.value), int | float):
+            self.document.spellings[path] = node.value
+        return value
 
-    def _error(self, problem: str, event: Any, fix: str) -> FileError:
-        return FileError(problem, self._document.source, event.start_mark.line + 1, fix)
+    def _mapping(self, node: "Node", path: KeyPath) -> dict[str, Json]:
+        own: dict[str, Json] = {}
+        for key, item in node.value:
+            if key.id != "scalar":
+                fix = "Put a value that starts with {{ or [ in quotes."
+                raise self._error("A key must be plain text.", key, fix)
+            if key.value in own:
+                first = self.document.lines[*path, key.value]
+                problem = f"The key '{key.value}' is already given on line {first}."
+                raise self._error(problem, key, "Keep one of them.")
+            self.characters += len(key.value)
+            own[key.value] = self._child(key, item, (*path, key.value))
+        merged = own.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise self.document.error("`<<` merges only mappings.", (*path, "<<"))
+            own = other | own
+        return own
 
+    def _child(self, start: "Node", node: "Node", path: KeyPath) -> Json:
+        self.document.lines[path] = start.start_mark.line + 1
+        return self._value(node, path)
 
-def _kind(event: object) -> str:
-    return type(event).__name__.removesuffix("Event")
+    def _error(self, problem: str, node: "Node", fix: str) -> FileError:
+        return FileError(problem, self.document.source, node.start_mark.line + 1, fix)

@@ -1,19 +1,15 @@
 """The base of every part of the settings."""
 
-from pydantic import BaseModel, ConfigDict, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import ConfigDict, model_validator
+
+from workbench.workspace.loading.validation import YamlModel
 
 
-class Section(BaseModel):
-    """Keys are snake_case or camelCase, and an unknown one is an error."""
+class Section(YamlModel):
+    """An unknown key is an error."""
 
     model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        alias_generator=to_camel,
-        populate_by_name=True,
-        protected_namespaces=(),
-        defer_build=True,
+        frozen=True, extra="forbid", protected_namespaces=(), defer_build=True
     )
 
 

@@ -50,3 +50,7 @@ def test_what_cannot_be_read_names_the_cause(text, cause):
 def test_a_tab_among_spaces_is_named_when_it_breaks_the_text():
     with pytest.raises(InputError, match="Line 2 is indented with a tab"):
         load_yaml("top:\n\tfirst: 1\n  second: 2\n")
+
+
+def test_an_anchor_may_be_given_again():
+    assert load_yaml("a: &x 1\nb: &x 2\nc: *x") == {"a": 1, "b": 2, "c": 2}

@@ -1,1 +1,1 @@
-"""Tool folders read into specs, kept current and ranked. Internal."""
+"""Reads tool folders into specs, watches them for changes, and searches them."""

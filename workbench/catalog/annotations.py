@@ -74,7 +74,7 @@ class Annotations:
         """The schema of a parameter or attribute, and whether it must be given."""
         schema = self.schema(annotation)
         if isinstance(default, ast.Call) and self._name(default.func) in ("Field", "field"):
-            schema = self._constrained(schema, default)
+            schema = self._add_constraints(schema, default)
             keywords = {each.arg: each.value for each in default.keywords}
             if "default_factory" in keywords:
                 return schema, False
@@ -134,13 +134,13 @@ class Annotations:
             schema = self.schema(inside[0])
             for note in inside[1:]:
                 if isinstance(note, ast.Call):
-                    schema = self._constrained(schema, note)
+                    schema = self._add_constraints(schema, note)
                 elif isinstance(text := self.value(note), str):
                     schema = {**schema, "description": text}
             return schema
         return self.schema(inside[0]) if name in _WRAPPERS else {}
 
-    def _constrained(self, schema: Schema, call: ast.Call) -> Schema:
+    def _add_constraints(self, schema: Schema, call: ast.Call) -> Schema:
         unit = "Items" if schema.get("type") == "array" else "Length"
         keywords = _FIELD_KEYWORDS | {"min_length": f"min{unit}", "max_length": f"max{unit}"}
         given = {keywords.get(each.arg or ""): self.value(each.value) for each in call.keywords}

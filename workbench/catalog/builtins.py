@@ -17,7 +17,7 @@ class Builtin:
     """A disabled one still reserves its name."""
     aliases: tuple[str, ...] = ()
     always: bool = False
-    """On offer whatever the goal."""
+    """Offered for every goal."""
     powers: tuple[str, ...] = ()
     """What a reviewer must know that it does, and that `permissions` has no key for."""
     adjust: Callable[[ToolSpec], ToolSpec] | None = None

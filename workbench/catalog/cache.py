@@ -1,4 +1,4 @@
-"""Keeps what the catalog has read between processes. Losing it costs only time."""
+"""Caches parsed tool folders, in memory and on disk. Deleting the cache loses nothing."""
 
 import contextlib
 import json
@@ -27,7 +27,7 @@ class CatalogEntry:
     digest: str | None = None
     spec: ToolSpec | None = None
     fault: Fault | None = None
-    """With neither a spec nor a fault, the folder holds no file that counts."""
+    """With neither a spec nor a fault, the folder is empty or holds only ignored files."""
     label: tuple[str, str, str] | None = None
     """The name, type and description of a broken tool, as far as its header gives them."""
 
@@ -38,7 +38,7 @@ class CatalogEntry:
 def read_entry(
     folder: Path, before: CatalogEntry | None, snapshots: Snapshots | None = None
 ) -> CatalogEntry:
-    """Keeps a snapshot of the very bytes that it read, if it is given `snapshots`."""
+    """With `snapshots`, it also stores a snapshot of the bytes that it read."""
     stamps = FileStamps()
     try:
         files = read_folder(folder, stamps)
@@ -90,8 +90,8 @@ def _fault(error: SkillError) -> Fault:
 VERSION = 1
 
 
-def read_checked(path: Path, key: str) -> bytes | None:
-    """What `write_checked` stored under the same key, unless it is missing or damaged."""
+def _read_checked(path: Path, key: str) -> bytes | None:
+    """What `_write_checked` stored under the same key, unless it is missing or damaged."""
     try:
         head, _, data = path.read_bytes().partition(b"\n")
     except OSError:
@@ -99,7 +99,7 @@ def read_checked(path: Path, key: str) -> bytes | None:
     return data if head == _head(key, data) else None
 
 
-def write_checked(path: Path, key: str, data: bytes) -> None:
+def _write_checked(path: Path, key: str, data: bytes) -> None:
     """Replaces the file in one step. A full or read-only disk leaves it as it was."""
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -112,13 +112,13 @@ def write_checked(path: Path, key: str, data: bytes) -> None:
             Path(name).unlink(missing_ok=True)
 
 
-def load_entries(path: Path) -> dict[str, CatalogEntry]:
-    data = read_checked(path, _reader())
-    return {row[0]: _entry(*row) for row in json.loads(data)} if data else {}
+def _load_entries(path: Path) -> dict[str, CatalogEntry]:
+    data = _read_checked(path, _code_version())
+    return {row[0]: _from_row(*row) for row in json.loads(data)} if data else {}
 
 
-def save_entries(path: Path, entries: Iterable[CatalogEntry]) -> None:
-    write_checked(path, _reader(), json.dumps(list(map(_row, entries))).encode())
+def _save_entries(path: Path, entries: Iterable[CatalogEntry]) -> None:
+    _write_checked(path, _code_version(), json.dumps(list(map(_to_row, entries))).encode())
 
 
 def _head(key: str, data: bytes) -> bytes:
@@ -126,7 +126,7 @@ def _head(key: str, data: bytes) -> bytes:
 
 
 @cache
-def _reader() -> str:
+def _code_version() -> str:
     """Changes with the code that reads tools, since other code could read them differently."""
     package = Path(__file__).parent.parent
     folders = (package / "catalog", package / "workspace/loading", package.parent / "planner")
@@ -137,7 +137,7 @@ def _reader() -> str:
     return str(sum(file.stat().st_mtime_ns for file in files))
 
 
-def _row(entry: CatalogEntry) -> list[Json]:
+def _to_row(entry: CatalogEntry) -> list[Json]:
     spec = entry.spec and vars(entry.spec) | {
         "permissions": entry.spec.permissions.model_dump_json()
     }
@@ -145,7 +145,7 @@ def _row(entry: CatalogEntry) -> list[Json]:
     return [str(entry.folder), stamps, entry.digest, spec, entry.fault, entry.label]
 
 
-def _entry(
+def _from_row(
     folder: str, stamps: Json, digest: str, spec: Json, fault: Json, label: Json
 ) -> CatalogEntry:
     if spec:
@@ -171,7 +171,7 @@ class ToolFolderCache:
 
     def __init__(self, workspace: Workspace, snapshots: Snapshots) -> None:
         self.root = str(workspace.tools)
-        self.readings = 0
+        self.read_count = 0
         """How many times a folder has been read, or looked for."""
         self._workspace = workspace
         self._snapshots = snapshots
@@ -180,13 +180,13 @@ class ToolFolderCache:
         self._listed = FileStamps(settled=False)
         self._names: set[str] = set()
         self._spellings: dict[str, list[str]] = {}
-        self._recalled = self._unsaved = False
+        self._loaded = self._unsaved = False
 
     def entry(self, folder: str, *, keep: bool = False) -> CatalogEntry | None:
         """The folder as it is now, or None if it holds no tool. `keep` ensures its snapshot."""
         entry = self._entries.get(folder)
-        if entry is None or not entry.current() or (keep and not self._kept(entry)):
-            self.readings += 1
+        if entry is None or not entry.current() or (keep and not self._has_snapshot(entry)):
+            self.read_count += 1
             if not os.path.isdir(folder) and not os.path.islink(folder):  # noqa: PTH112, PTH114
                 self._unsaved |= self._entries.pop(folder, None) is not None
                 return None
@@ -219,13 +219,13 @@ class ToolFolderCache:
         self._names, self._listed = names, listed
         return self._spellings
 
-    def recall(self) -> None:
-        """Loads what other processes have read. Only a full listing is worth that."""
-        if not self._recalled:
-            self._entries = load_entries(self._cache) | self._entries
-            self._recalled, self._unsaved = True, False
+    def load(self) -> None:
+        """Loads the cache file, which pays off only for a full listing."""
+        if not self._loaded:
+            self._entries = _load_entries(self._cache) | self._entries
+            self._loaded, self._unsaved = True, False
 
-    def remember(self) -> None:
+    def save(self) -> None:
         if self._unsaved and os.access(self._workspace.root, os.W_OK):
             self._unsaved = False
             try:
@@ -233,7 +233,7 @@ class ToolFolderCache:
             except OSError:
                 return
             entries = self._entries.values()
-            save_entries(self._cache, (each for each in entries if each.stamps.unchanged()))
+            _save_entries(self._cache, (each for each in entries if each.stamps.unchanged()))
 
-    def _kept(self, entry: CatalogEntry) -> bool:
+    def _has_snapshot(self, entry: CatalogEntry) -> bool:
         return entry.digest is None or self._snapshots.has(entry.digest)

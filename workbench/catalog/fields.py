@@ -50,7 +50,7 @@ class Header(YamlModel):
             return ()
         from packaging.requirements import InvalidRequirement, Requirement
 
-        # A comma parts two packages, but not the two bounds of `httpx>=1,<2` or two extras.
+        # A comma separates two packages, but not the two bounds of `httpx>=1,<2` or two extras.
         parts = (re.split(r",\s*(?=[A-Za-z])(?![^\[\]]{0,100}\])", each) for each in given)
         requirements = tuple(part.strip() for each in parts for part in each)
         for requirement in requirements:
@@ -80,12 +80,12 @@ KEYS = {fold_key(name): name for name in Header.model_fields}
 
 
 def read_fields(document: YamlDocument) -> Header:
-    """Raises FileError, also for a key that looks like a slip for one of ours."""
+    """Raises FileError, also for a key that looks like a misspelling of a known one."""
     given = {fold_key(key): value for key, value in document.data.items()}
     for key in document.data:
         if (folded := fold_key(key)) in KEYS:
             continue
-        meant = _SYNONYMS.get(folded) or _slip_for(folded)
+        meant = _SYNONYMS.get(folded) or _closest_key(folded)
         # Beside a description, `description_fr` is a translation.
         if meant and not (meant in ("name", "description") and meant in given):
             raise document.error(f"Unknown key '{key}'.", (key,), f"Did you mean '{meant}'?")
@@ -97,7 +97,7 @@ def read_fields(document: YamlDocument) -> Header:
     return validate_document(Header, document)
 
 
-def _slip_for(key: str) -> str | None:
+def _closest_key(key: str) -> str | None:
     alike = [ours for ours in KEYS if abs(len(ours) - len(key)) <= 2]
     close = difflib.get_close_matches(key, alike, n=1, cutoff=0.8)
     close += [ours for ours in alike if sorted(ours) == sorted(key)]

@@ -1,4 +1,4 @@
-"""Which files of a tool's folder count, and the git tree id that they have."""
+"""Reads the files of a tool's folder, computes their git tree id, and detects changes."""
 
 import hashlib
 import os
@@ -29,7 +29,7 @@ class FileStamps:
         now = time.time_ns()
         status = os.lstat(path)
         changed = status.st_ctime_ns
-        # Whole seconds give away a file system that keeps nothing finer.
+        # Whole seconds suggest a file system with coarse timestamps.
         if now - changed < (_FINE_TICK if changed % _SECOND else _COARSE_TICK):
             self.settled = False
         self.taken.append((path, changed, status.st_mtime_ns, status.st_size, status.st_ino))
@@ -56,7 +56,7 @@ MAX_FILES = 2000
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 20
 
-_SKIPPED = re.compile(
+_IGNORED = re.compile(
     r"""__pycache__ | .*\.py[co] | \.(pytest|ruff|mypy)_cache | \.hypothesis | \.coverage
     | \.ipynb_checkpoints | \.venv | \.git | \.env | \.idea | \.vscode
     | \.DS_Store | \._.* | Thumbs\.db | desktop\.ini | .*:Zone\.Identifier | \.nfs[0-9a-f]+
@@ -68,8 +68,8 @@ _UNPRINTABLE = bytes({*range(32), 127} - set(b"\b\t\n\r\x0c\x1b"))
 
 
 def is_ignored(name: str) -> bool:
-    """Whether a file or folder of this name is bytecode, a cache or an editor's dropping."""
-    return _SKIPPED.fullmatch(name) is not None
+    """Whether a file or folder of this name is bytecode, a cache or an editor's temporary file."""
+    return _IGNORED.fullmatch(name) is not None
 
 
 def normalize_line_ends(data: bytes) -> bytes:

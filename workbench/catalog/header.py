@@ -28,8 +28,11 @@ _HINTS = {"schemahint", "parameters", "args"}
 _TYPED = {"default", "required", "type", "enum", "minimum", "maximum"}
 
 
-def quote_prose(text: str, source: str, offset: int) -> str:
-    """The header with the same number of lines. `offset` lines of the file come before it."""
+def _quote_prose(text: str, source: str, offset: int) -> str:
+    """Quotes the prose that YAML would refuse at a colon or cut short at a `#`.
+
+    The number of lines is kept. `offset` lines of the file come before the header.
+    """
     if text.lstrip().startswith("{"):
         return text
     lines = textwrap.dedent(normalize_indentation(text)).split("\n")
@@ -62,7 +65,7 @@ def quote_prose(text: str, source: str, offset: int) -> str:
         if hint or _needs_quotes(whole, prose, described, text):
             if not depth:
                 _refuse_swallowed_key(rest, source, offset + start + 2)
-            lines[start:number] = [head + _quoted(whole), *[""] * len(rest)]
+            lines[start:number] = [head + _quote(whole), *[""] * len(rest)]
     return "\n".join(lines)
 
 
@@ -92,7 +95,7 @@ def _refuse_swallowed_key(lines: list[str], source: str, first: int) -> None:
             raise FileError(problem, source, number, "Remove the spaces before it.")
 
 
-def _quoted(value: str) -> str:
+def _quote(value: str) -> str:
     if _QUOTED.fullmatch(value) and value.endswith('"'):
         value = value[1:-1]
     elif curly := re.fullmatch("\u201c([^\u201c\u201d]*)\u201d|\u2018([^\u2018]*)\u2019", value):
@@ -124,16 +127,16 @@ def split_header(text: str, source: str) -> tuple[YamlDocument | None, str]:
     lines = text.split("\n")
     start = next((n for n, line in enumerate(lines) if not _PREAMBLE.fullmatch(line)), len(lines))
     titled = any(line.strip() for line in lines[:start])
-    for read in (_between_dashes, _in_fence, _as_table, _bare):
+    for read in (_read_front_matter, _read_fenced, _read_table, _read_bare):
         if start < len(lines) and (found := read(lines, start, titled, source)):
             header, end = found
             if not isinstance(header.data, dict | None):
                 fix = "Write one `key: value` on each line, such as `description: Sum a column.`"
                 raise header.error("The header is not a set of keys.", (), fix)
             header.data = header.data or {}
-            return header, _trimmed([*lines[:start], *lines[end:]])
+            return header, _trim([*lines[:start], *lines[end:]])
     _refuse_buried_header(lines, start, source)
-    return None, _trimmed(lines)
+    return None, _trim(lines)
 
 
 def summary(body: str) -> str:
@@ -147,29 +150,34 @@ def summary(body: str) -> str:
     return ""
 
 
-def _between_dashes(
+def _read_front_matter(
     lines: list[str], start: int, titled: bool, source: str
 ) -> tuple[YamlDocument, int] | None:
     if not _OPENING.fullmatch(lines[start]):
         return None
     end = next((n for n in range(start + 1, len(lines)) if _CLOSING.fullmatch(lines[n])), None)
     # Under a title, dashes are as likely to be a rule.
-    if titled and not _names_a_tool(lines[start + 1 : end]):
+    if titled and not _looks_like_header(lines[start + 1 : end]):
         return None
     if end is None:
         fix = "End it with a line that holds only `---`."
         raise FileError("The header that starts here is never closed.", source, start + 1, fix)
-    header = _yaml(lines, start + 1, end, source)
+    header = _parse_yaml(lines, start + 1, end, source)
     after = next((n for n in range(end + 1, len(lines)) if lines[n].strip()), len(lines))
     rest = lines[after : after + 50]
     closing = next((n for n, line in enumerate(rest) if _CLOSING.fullmatch(line)), None)
-    if closing and _is_ours(rest[0]) and rest[0].islower() and all(map(str.strip, rest[:closing])):
+    if (
+        closing
+        and _has_known_key(rest[0])
+        and rest[0].islower()
+        and all(map(str.strip, rest[:closing]))
+    ):
         problem = "This line ends the header, but more of the header follows it."
         raise FileError(problem, source, end + 1, "Remove it.")
     return header, end + 1
 
 
-def _in_fence(
+def _read_fenced(
     lines: list[str], start: int, titled: bool, source: str
 ) -> tuple[YamlDocument, int] | None:
     if not _FENCE.fullmatch(lines[start]):
@@ -177,7 +185,7 @@ def _in_fence(
     fence = _markdown("\n".join(lines[start : start + MAX_LINES]))[0]
     end = start + (fence.map or (0, 0))[1]
     inside = lines[start + 1 : end - 1]
-    if not _names_a_tool(inside) or _FENCE.fullmatch(next(filter(str.strip, inside))):
+    if not _looks_like_header(inside) or _FENCE.fullmatch(next(filter(str.strip, inside))):
         return None
     header, body = split_header("\n" * (start + 1) + "\n".join(inside), source)
     if header and not body:
@@ -188,11 +196,11 @@ def _in_fence(
     raise FileError(problem, source, start + 1, "Remove the fence.")
 
 
-def _bare(
+def _read_bare(
     lines: list[str], start: int, titled: bool, source: str
 ) -> tuple[YamlDocument, int] | None:
     """A header whose opening dashes, or both rows of dashes, were forgotten."""
-    if not _is_ours(lines[start]):
+    if not _has_known_key(lines[start]):
         return None
     end = start
     for number in range(start, len(lines)):
@@ -201,16 +209,16 @@ def _bare(
             end = number
             break
         if line.strip():
-            if number > end and not (_is_ours(line) or line[0] in " \t"):
+            if number > end and not (_has_known_key(line) or line[0] in " \t"):
                 break
             end = number + 1
-    if not _names_a_tool(lines[start:end]):
+    if not _looks_like_header(lines[start:end]):
         return None
     closed = end < len(lines) and _CLOSING.fullmatch(lines[end]) is not None
-    return _yaml(lines, start, end, source), end + closed
+    return _parse_yaml(lines, start, end, source), end + closed
 
 
-def _as_table(
+def _read_table(
     lines: list[str], start: int, titled: bool, source: str
 ) -> tuple[YamlDocument, int] | None:
     # Markdown's own tables need a row of dashes and drop what follows a stray bar, so the
@@ -220,7 +228,7 @@ def _as_table(
     for number in range(start, min(len(lines), start + MAX_LINES)):
         if not (line := lines[number].strip()):
             continue
-        if "|" not in line or (number > end and not _is_ours(_cells(line)[0] + ":")):
+        if "|" not in line or (number > end and not _has_known_key(_cells(line)[0] + ":")):
             break
         end = number + 1
         if not re.fullmatch(r"[|:\s-]+", line):
@@ -265,23 +273,25 @@ def _cell_value(key: str, text: str, source: str, line: int) -> object:
     return plain_value(text)
 
 
-def _yaml(lines: list[str], start: int, end: int, source: str) -> YamlDocument:
+def _parse_yaml(lines: list[str], start: int, end: int, source: str) -> YamlDocument:
     if end - start > MAX_LINES:
         problem = f"The header is longer than the limit of {MAX_LINES:,} lines."
         raise FileError(problem, source, start, "Move text into the body.")
-    text = quote_prose(unfence("\n".join(lines[start:end])), source, start)
+    text = _quote_prose(unfence("\n".join(lines[start:end])), source, start)
     return load_document("\n" * start + text + "\n", source)
 
 
 def _refuse_buried_header(lines: list[str], start: int, source: str) -> None:
-    """Read as plain Markdown, such a file would lose its permissions without a word."""
+    """Read as plain Markdown, such a file would lose its permissions silently."""
     fix = "Start the file with `---`, then `key: value` lines, then `---`."
     if start < len(lines) and lines[start].strip() == "+++":
         raise FileError("The header is TOML, but it must be YAML.", source, start + 1, fix)
     for number, line in enumerate(lines[:30]):
         if _FENCE.fullmatch(line) and number > start + 2:
             return
-        if re.fullmatch(r"\W*--\s*", line[:200]) and _names_a_tool(lines[number + 1 : number + 4]):
+        if re.fullmatch(r"\W*--\s*", line[:200]) and _looks_like_header(
+            lines[number + 1 : number + 4]
+        ):
             raise FileError("Other text comes before this header.", source, number + 1, fix)
 
 
@@ -289,16 +299,16 @@ def _key(line: str) -> str:
     return fold_key(match[1]) if (match := _KEY.match(line[:100])) else ""
 
 
-def _is_ours(line: str) -> bool:
+def _has_known_key(line: str) -> bool:
     return _key(line) in KEYS
 
 
-def _names_a_tool(lines: list[str]) -> bool:
+def _looks_like_header(lines: list[str]) -> bool:
     keys = set(map(_key, lines[:MAX_LINES])) & KEYS.keys()
     return len(keys) > 1 or any(line.startswith("description:") for line in lines[:MAX_LINES])
 
 
-def _trimmed(lines: list[str]) -> str:
+def _trim(lines: list[str]) -> str:
     filled = [number for number, line in enumerate(lines) if line.strip()]
     return "\n".join(lines[filled[0] : filled[-1] + 1]).rstrip() if filled else ""
 

@@ -42,17 +42,17 @@ def read_hints(value: Json) -> dict[str, Hint]:
     if isinstance(value, str):
         value = [name.strip() for name in value.split(",")]
     if isinstance(value, list):
-        value = dict(map(_named, value))
+        value = dict(map(_name_and_value, value))
     if not isinstance(value, dict):
         raise ValueError("it is not a mapping or a list")
     if isinstance(value.get("properties"), dict) and value.get("type", "object") == "object":
         required = value.get("required")
         required = required if isinstance(required, list) else []
         return {
-            name: Hint(_hint(each).schema, name in required)
+            name: Hint(_parse_hint(each).schema, name in required)
             for name, each in value["properties"].items()
         }
-    return {name.removeprefix("$"): _hint(each) for name, each in value.items()}
+    return {name.removeprefix("$"): _parse_hint(each) for name, each in value.items()}
 
 
 def object_schema(properties: dict[str, Json], required: list[str], others: Json = False) -> Json:
@@ -64,7 +64,7 @@ def object_schema(properties: dict[str, Json], required: list[str], others: Json
     }
 
 
-def _named(item: Json) -> tuple[str, Json]:
+def _name_and_value(item: Json) -> tuple[str, Json]:
     if isinstance(item, str) and re.fullmatch(r"\$?[\w-]+", item):
         return item, None
     if isinstance(item, dict):
@@ -75,7 +75,7 @@ def _named(item: Json) -> tuple[str, Json]:
     raise ValueError(f"{item!r:.60} does not name a parameter")
 
 
-def _hint(value: Json) -> Hint:
+def _parse_hint(value: Json) -> Hint:
     if isinstance(value, str):
         schema: dict[str, Json] = {} if value.lower() in _TYPE_OF else {"description": value}
         if leading := _LEADING_TYPE.match(value):
@@ -95,10 +95,10 @@ def _hint(value: Json) -> Hint:
     required = False if "default" in schema else None
     if not isinstance(schema.get("required", []), list):
         required = str(schema.pop("required")).lower() in ("true", "yes")
-    return Hint(_checked(schema), required)
+    return Hint(_normalize_schema(schema), required)
 
 
-def _checked(schema: Json) -> dict[str, Json]:
+def _normalize_schema(schema: Json) -> dict[str, Json]:
     """The schema with JSON's own type names, and in a shape that the argument check can use."""
     shapes = {"properties": dict, "enum": list, "anyOf": list, "required": list}
     if not isinstance(schema, dict):
@@ -116,11 +116,13 @@ def _checked(schema: Json) -> dict[str, Json]:
         named = [_TYPE_OF[word.lower()] for word in words]
         schema = {"type": named if isinstance(kinds, list) else named[0], **schema}
     if "items" in schema:
-        schema["items"] = _checked(schema["items"])
+        schema["items"] = _normalize_schema(schema["items"])
     if "anyOf" in schema:
-        schema["anyOf"] = list(map(_checked, schema["anyOf"]))
+        schema["anyOf"] = list(map(_normalize_schema, schema["anyOf"]))
     if "properties" in schema:
-        schema["properties"] = {key: _checked(each) for key, each in schema["properties"].items()}
+        schema["properties"] = {
+            key: _normalize_schema(each) for key, each in schema["properties"].items()
+        }
     if "required" in schema:
         schema["required"] = list(map(str, schema["required"]))
     return dict(schema)

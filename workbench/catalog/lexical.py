@@ -1,4 +1,4 @@
-"""BM25 over documents that come and go one at a time."""
+"""Tokenizing, stemming and an incremental BM25 index."""
 
 import math
 import re
@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from Stemmer import Stemmer
 
-_SATURATION = 1.2
-_LENGTH_WEIGHT = 0.75
+_K1 = 1.2
+_B = 0.75
 
 _STOP_WORDS = frozenset(
     re.findall(
@@ -33,7 +33,7 @@ def split_name(name: str) -> str:
 
 
 def terms(text: str) -> list[str]:
-    """The stems of the words that carry meaning."""
+    """The stems of its words, without stop words."""
     text = _CASE_CHANGE.sub(" ", text).casefold()
     if not text.isascii():
         text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
@@ -75,9 +75,9 @@ class BM25Index:
         scores: dict[str, float] = {}
         for term in dict.fromkeys(terms(query)):
             postings = self._postings.get(term, {})
-            rarity = math.log(1 + (total - len(postings) + 0.5) / (len(postings) + 0.5))
+            idf = math.log(1 + (total - len(postings) + 0.5) / (len(postings) + 0.5))
             for key, count in postings.items():
-                length = 1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * self._lengths[key] / mean_length
-                weight = count * (_SATURATION + 1) / (count + _SATURATION * length)
-                scores[key] = scores.get(key, 0) + rarity * weight
+                length = 1 - _B + _B * self._lengths[key] / mean_length
+                weight = count * (_K1 + 1) / (count + _K1 * length)
+                scores[key] = scores.get(key, 0) + idf * weight
         return scores

@@ -50,13 +50,13 @@ class Catalog:
         }
         """The built-ins, by each canonical name and alias."""
         self._shipped = {each.name for each in builtins} if holds_builtins(workspace) else set()
-        self._shelf = ToolFolderCache(workspace, snapshots)
+        self._folders = ToolFolderCache(workspace, snapshots)
         self._lock = threading.RLock()
-        self._held_back: dict[str, CatalogEntry] = {}
+        self._old_versions: dict[str, CatalogEntry] = {}
         self._subscribers: list[Callable[[str], None]] = []
         self._announced: dict[str, list[Tool]] = {}
         self._ledger_seen: Mapping[str, Approval] = {}
-        self._judged_by: Mapping[str, Approval] | None = None
+        self._last_approvals: Mapping[str, Approval] | None = None
         self._mid_promotion: set[str] = set()
         self._watch_wanted = False
         self._watcher: Watcher | None = None
@@ -67,7 +67,7 @@ class Catalog:
         if (builtin := self.builtins.get(key)) and builtin.enabled:
             with self._lock:
                 return self._builtin(builtin)
-        if found := self._look([key], keep=True):
+        if found := self._lookup([key], keep=True):
             return found[0]
         remotes = self._remotes() if remote else ()
         return next((tool for tool in remotes if canonical(tool.name) == key), None)
@@ -75,13 +75,13 @@ class Catalog:
     def tools(self, *, remote: bool = True) -> list[Tool]:
         """Every tool, the broken and held ones too, by name. `remote` asks the MCP servers."""
         with self._lock:
-            self._shelf.recall()
+            self._folders.load()
             tools = [self._builtin(each) for each in self._listed if each.enabled]
-        tools += self._look(None)
+        tools += self._lookup(None)
         taken = {canonical(tool.name) for tool in tools}
         for tool in self._remotes() if remote else ():
             clash = f"Another tool is named '{tool.name}'. Rename the MCP server in the settings."
-            tools.append(_broken(tool, clash) if canonical(tool.name) in taken else tool)
+            tools.append(_mark_broken(tool, clash) if canonical(tool.name) in taken else tool)
         return sorted(tools, key=lambda tool: canonical(tool.name))
 
     def reserved(self, name: str) -> bool:
@@ -97,8 +97,8 @@ class Catalog:
         raise ToolError(f"{tool.name} changed just as it was called. Call it again.")
 
     def refresh(self, name: str | None = None) -> None:
-        """Tells subscribers now of any change to this tool, or to any."""
-        self._look(None if name is None else [canonical(name)])
+        """Checks this tool, or all tools, and notifies subscribers of any change."""
+        self._lookup(None if name is None else [canonical(name)])
 
     def subscribe(self, callback: Callable[[str], None]) -> Callable[[], None]:
         """Calls back, from any thread, with the name of each tool that comes, changes or goes."""
@@ -107,7 +107,7 @@ class Catalog:
             if not self._subscribers:
                 self._announced = {}
                 self._ledger_seen = self._approvals.approvals()
-                for tool in self._look(None):
+                for tool in self._lookup(None):
                     self._announced.setdefault(canonical(tool.name), []).append(tool)
             self._subscribers.append(callback)
 
@@ -119,7 +119,7 @@ class Catalog:
         return unsubscribe
 
     def watch(self) -> None:
-        """From now on subscribers hear of changes unasked. It costs nothing until there is one."""
+        """Notifies subscribers of changes on disk. The watcher starts with the first one."""
         with self._lock:
             self._watch_wanted = True
             if not self._subscribers:
@@ -150,17 +150,19 @@ class Catalog:
         if now is not before and now != before:
             keys |= {key for key in now.keys() | before.keys() if now.get(key) != before.get(key)}
         if keys:
-            self._look(keys)
+            self._lookup(keys)
 
-    def _look(self, keys: Iterable[str] | None, *, keep: bool = False) -> list[Tool]:
+    def _lookup(self, keys: Iterable[str] | None, *, keep: bool = False) -> list[Tool]:
         """The workspace tools with these canonical names, or all. Announces what has changed."""
         with self._lock:
             found = self._scan(keys, keep)
             if keys is None:
-                self._shelf.remember()
-            news = [self._news(key, tools) for key, tools in found.items() if self._subscribers]
+                self._folders.save()
+            changed = [
+                self._record_change(key, tools) for key, tools in found.items() if self._subscribers
+            ]
             subscribers = tuple(self._subscribers)
-        for name in filter(None, news):
+        for name in filter(None, changed):
             for callback in subscribers:
                 try:
                     callback(name)
@@ -171,11 +173,11 @@ class Catalog:
     def _scan(self, keys: Iterable[str] | None, keep: bool) -> dict[str, list[Tool]]:
         changing = self._approvals.changing()
         if everything := keys is None:
-            self._shelf.recall()
-            keys = {*self._shelf.spellings(), *changing, *self._announced}
-        readings = self._shelf.readings
+            self._folders.load()
+            keys = {*self._folders.spellings(), *changing, *self._announced}
+        read_count = self._folders.read_count
         found = {key: self._entries(key, changing, keep, everything) for key in keys or ()}
-        if self._shelf.readings != readings:
+        if self._folders.read_count != read_count:
             # A promotion may have begun, or begun and been undone, while folders were read.
             changing = self._approvals.changing()
             for key, entries in found.items():
@@ -185,41 +187,43 @@ class Catalog:
             self._mid_promotion = (self._mid_promotion - found.keys()) | changing.keys()
         if not any(found.values()):
             return {key: [] for key in found}
-        approvals, before = self._approvals.approvals(), self._judged_by
-        self._judged_by = approvals
+        approvals, before = self._approvals.approvals(), self._last_approvals
+        self._last_approvals = approvals
         if approvals is not before and approvals != before and (changing or before is not None):
-            # A promotion may have ended since `changing` was asked; never mix the two moments.
+            # A promotion may have ended since `changing` was read, so read both again.
             return self._scan(None if everything else list(found), keep)
-        return {key: self._judge(key, found[key], approvals.get(key)) for key in found}
+        return {key: self._to_tools(key, found[key], approvals.get(key)) for key in found}
 
     def _entries(self, key: str, changing: Changing, keep: bool, every: bool) -> list[CatalogEntry]:
         """The folders with this name. The one in the canonical spelling comes first."""
         if key in changing:
             return self._old_version(key, digest) if (digest := changing[key]) else []
-        root = self._shelf.root
+        root = self._folders.root
         own = is_tool_folder_name(key) and key not in self._shipped
-        first = self._shelf.entry(f"{root}/{key}", keep=keep) if own else None
+        first = self._folders.entry(f"{root}/{key}", keep=keep) if own else None
         if first and not (every or self._subscribers):
             return [first]
-        names = self._shelf.spellings().get(key, ())
+        names = self._folders.spellings().get(key, ())
         others = (name for name in names if name != key and name not in self._shipped)
-        entries = list(filter(None, (self._shelf.entry(f"{root}/{n}", keep=keep) for n in others)))
+        entries = list(
+            filter(None, (self._folders.entry(f"{root}/{n}", keep=keep) for n in others))
+        )
         # Where the file system ignores case, the canonical spelling opens another's folder.
         return [first, *entries] if first and key in names else entries
 
     def _old_version(self, key: str, digest: str) -> list[CatalogEntry]:
-        entry = self._held_back.get(key)
+        entry = self._old_versions.get(key)
         if entry is None or entry.digest != digest:
-            folder = self._workspace.tools / self._shelf.spellings().get(key, [key])[0]
+            folder = self._workspace.tools / self._folders.spellings().get(key, [key])[0]
             try:
                 entry = entry_of(self._snapshots.files(digest), digest, folder, FileStamps())
             except WorkbenchError:
                 fault = ("A promotion is replacing this tool.", ".", None, "Try again in a moment.")
                 return [CatalogEntry(folder, FileStamps(), fault=fault)]
-            self._held_back[key] = entry
+            self._old_versions[key] = entry
         return [entry]
 
-    def _judge(
+    def _to_tools(
         self, key: str, entries: list[CatalogEntry], approval: Approval | None
     ) -> list[Tool]:
         tools = []
@@ -228,13 +232,16 @@ class Catalog:
             tool = _tool(entry, "workspace", bool(approved and approval and approval.by_person))
             if key in self.builtins:
                 problem = f"'{tool.name}' is the name of a built-in tool. Rename the folder."
-                tool = _broken(
-                    tool, " ".join(filter(None, [f"{_place(entry)}: {problem}", tool.problem]))
+                tool = _mark_broken(
+                    tool,
+                    " ".join(filter(None, [f"{_display_path(entry)}: {problem}", tool.problem])),
                 )
             elif len(entries) > 1 and entry.folder.name != key:
                 names = " and ".join(each.folder.name for each in entries)
                 problem = f"The folders {names} have the same tool name. Rename or remove one."
-                tool = _broken(replace(tool, name=entry.folder.name), f"{_place(entry)}: {problem}")
+                tool = _mark_broken(
+                    replace(tool, name=entry.folder.name), f"{_display_path(entry)}: {problem}"
+                )
             elif self._strict and not approved and tool.state == "live":
                 problem = (
                     f"{tool.name} {'differs from its approval' if approval else 'has no approval'}"
@@ -247,12 +254,12 @@ class Catalog:
     def _builtin(self, builtin: Builtin) -> Tool:
         folder = f"{BUILTIN_TOOLS}/{builtin.name}"
         fault = ("This built-in tool is missing.", ".", None, "Install Workbench again.")
-        entry = self._shelf.entry(folder) or CatalogEntry(Path(folder), FileStamps(), fault=fault)
+        entry = self._folders.entry(folder) or CatalogEntry(Path(folder), FileStamps(), fault=fault)
         if entry.spec and builtin.adjust:
             entry = replace(entry, spec=builtin.adjust(entry.spec))
         return _tool(entry, "builtin", reviewed=True)
 
-    def _news(self, key: str, tools: list[Tool]) -> str | None:
+    def _record_change(self, key: str, tools: list[Tool]) -> str | None:
         before = self._announced.pop(key, [])
         if tools:
             self._announced[key] = tools
@@ -266,14 +273,14 @@ def _tool(entry: CatalogEntry, source: Literal["builtin", "workspace"], reviewed
         return Tool(*known, source, "live", None, entry.digest, reviewed, spec, entry.folder)
     name, kind, description = entry.label or (entry.folder.name, "", "")
     problem, file, line, fix = entry.fault or ("", ".", None, "")
-    message = str(SkillError(problem, _place(entry, file), line, fix))
+    message = str(SkillError(problem, _display_path(entry, file), line, fix))
     unread = name, kind or "unknown", description, {"type": "object"}
     return Tool(*unread, source, "broken", message, entry.digest, reviewed, None, entry.folder)
 
 
-def _broken(tool: Tool, problem: str) -> Tool:
+def _mark_broken(tool: Tool, problem: str) -> Tool:
     return replace(tool, state="broken", problem=problem, spec=None)
 
 
-def _place(entry: CatalogEntry, file: str = ".") -> str:
+def _display_path(entry: CatalogEntry, file: str = ".") -> str:
     return Path("src", "tools", entry.folder.name, file).as_posix()

@@ -48,8 +48,8 @@ class Ranker:
     def __init__(self, cache: Path, embedder: Callable[[], TextEmbedder | None]) -> None:
         self._cache = cache
         self._embedder = embedder
-        self._lexicon = BM25Index()
-        self._meanings: VectorIndex | None = None
+        self._bm25 = BM25Index()
+        self._vectors: VectorIndex | None = None
         self._indexed: dict[str, object] = {}
         self._texts: dict[str, Sequence[str]] = {}
         self._retry_at = 0.0
@@ -59,14 +59,14 @@ class Ranker:
     ) -> list[Match]:
         """Every tool, the best first, and by name among equals.
 
-        `implied` adds words to the query, and leaves its meaning as it is.
+        `implied` is added to the BM25 query, but not to the text that is embedded.
         """
         by_key = {canonical(tool.name): tool for tool in tools}
         self._index(by_key, {canonical(name): goals for name, goals in served.items()})
-        words = self._lexicon.scores(f"{query} {implied}")
-        meanings = self._similarities(query[:_MAX_TEXT]) if by_key and query.strip() else {}
-        by_words = _standardised([words.get(key, 0) for key in by_key])
-        by_meaning = _standardised([meanings.get(key, 0) for key in by_key])
+        words = self._bm25.scores(f"{query} {implied}")
+        cosines = self._similarities(query[:_MAX_TEXT]) if by_key and query.strip() else {}
+        by_words = _z_scores([words.get(key, 0) for key in by_key])
+        by_meaning = _z_scores([cosines.get(key, 0) for key in by_key])
         matches = []
         for (key, tool), lexical, semantic in zip(
             by_key.items(), by_words, by_meaning, strict=True
@@ -74,12 +74,12 @@ class Ranker:
             score = _WORDS_SHARE * lexical + (1 - _WORDS_SHARE) * semantic
             score = math.inf if key == canonical(query) else score
             past = self._texts[key][1:]
-            matches.append(Match(tool, score, words.get(key, 0), meanings.get(key), past))
+            matches.append(Match(tool, score, words.get(key, 0), cosines.get(key), past))
         return sorted(matches, key=lambda match: (-match.score, match.tool.name))
 
     def _index(self, tools: Mapping[str, Tool], served: Mapping[str, Sequence[str]]) -> None:
         for key in self._indexed.keys() - tools.keys():
-            self._lexicon.remove(key)
+            self._bm25.remove(key)
             del self._indexed[key], self._texts[key]
         for key, tool in tools.items():
             goals = tuple(served.get(key, ())[-_PAST_GOALS:])
@@ -88,7 +88,7 @@ class Ranker:
                 self._indexed[key] = state
                 texts = f"{split_name(tool.name)}: {tool.description}", *goals
                 self._texts[key] = tuple(text[:_MAX_TEXT] for text in texts)
-                self._lexicon.put(key, _counts(tool, self._texts[key]))
+                self._bm25.put(key, _term_counts(tool, self._texts[key]))
 
     def _similarities(self, query: str) -> dict[str, float]:
         if time.monotonic() < self._retry_at:
@@ -96,11 +96,11 @@ class Ranker:
         try:
             if (embedder := self._embedder()) is None:
                 return {}
-            if self._meanings is None or self._meanings.embedder.id != embedder.id:
+            if self._vectors is None or self._vectors.embedder.id != embedder.id:
                 from workbench.catalog.semantic import VectorIndex
 
-                self._meanings = VectorIndex(embedder, self._cache)
-            return self._meanings.similarities(query, self._texts)
+                self._vectors = VectorIndex(embedder, self._cache)
+            return self._vectors.similarities(query, self._texts)
         except ModelError as error:
             # Asking again for every prompt would make each wait for the same failure.
             self._retry_at = time.monotonic() + _RETRY_SECONDS
@@ -108,14 +108,14 @@ class Ranker:
             return {}
 
 
-def _counts(tool: Tool, texts: Sequence[str]) -> Counter[str]:
+def _term_counts(tool: Tool, texts: Sequence[str]) -> Counter[str]:
     """The name counts twice, as it is also in the first text."""
     keywords = tool.spec.keywords if tool.spec else ()
     parameters = tool.parameters.get("properties", ())
     return Counter(terms(" ".join([tool.name, *texts, *keywords, *parameters])))
 
 
-def _standardised(scores: Sequence[float]) -> list[float]:
+def _z_scores(scores: Sequence[float]) -> list[float]:
     mean = sum(scores) / (len(scores) or 1)
     spread = math.sqrt(sum((score - mean) ** 2 for score in scores) / (len(scores) or 1))
     return [(score - mean) / spread if spread else 0 for score in scores]
@@ -125,7 +125,7 @@ _NEAR = 0.15
 _CLOSE = 0.3
 _BUILTIN_CLOSE = 0.4
 _BUILTIN_SHARE = 0.85
-"""A built-in is general, and so is somewhat like many goals. It must be nearly the closest tool."""
+"""A built-in resembles many goals, so its cosine must reach this share of the best one."""
 
 _ADDRESS = re.compile(
     r"\b(?:https?://|www\.)\S+|(?<![\w@.-])[\w.-]+\.(?:com|org|net|io|edu|gov)\b(?![@.]\w)\S*"
@@ -147,7 +147,7 @@ class Relevance(IntEnum):
 
 
 def implied_words(goal: str) -> str:
-    """Words for a need that a goal shows without any term for it, as an address does."""
+    """Search words that the goal implies, such as "web fetch" for a URL."""
     rest, addresses = _ADDRESS.subn(" ", _MAIL.sub(" ", goal))
     needs = [need for need, sign in _SIGNS.items() if sign.search(rest)]
     return " ".join([*needs, "web fetch"] if addresses else needs)
@@ -164,13 +164,13 @@ class RelevanceScorer:
 
     def relevance(self, match: Match) -> Relevance:
         tool = match.tool
-        if match.words and self._holds(tool.name):
+        if match.words and self._mentions(tool.name):
             return Relevance.NAMED
-        if match.words and tool.spec and any(map(self._holds, tool.spec.keywords)):
+        if match.words and tool.spec and any(map(self._mentions, tool.spec.keywords)):
             return Relevance.KEYWORD
         return Relevance.RELATED if self._is_related(match) else Relevance.NONE
 
-    def _holds(self, cue: str) -> bool:
+    def _mentions(self, cue: str) -> bool:
         return bool(wanted := terms(cue)) and self._terms.issuperset(wanted)
 
     def _is_related(self, match: Match) -> bool:
@@ -248,7 +248,7 @@ class ToolSearch:
         wanted = dict.fromkeys(map(self._key, [*always, *reversed(requested), *pinned]))
         chosen = [usable.pop(key) for key in wanted if key in usable][: self._budget.max_tools]
         if usable and (spare := self._budget.max_tools - len(chosen)):
-            # A short allowlist is itself a judgement of what is relevant.
+            # Every tool on a short allowlist counts as relevant.
             picked = names is not None and len(names) <= self._budget.max_tools
             implied = implied_words(goal)
             ranked = self._rank(goal, live, implied)
@@ -262,7 +262,7 @@ class ToolSearch:
         )
 
     def _by_priority(
-        self, judge: RelevanceScorer, matches: list[Match], picked: bool
+        self, scorer: RelevanceScorer, matches: list[Match], picked: bool
     ) -> list[Tool]:
         """The relevant tools of each group in turn; then the user's own, however they rank."""
         members: dict[str, list[Match]] = {group: [] for group in self._places}
@@ -274,10 +274,12 @@ class ToolSearch:
             candidates = [
                 (match.tool, relevance)
                 for match in members[group]
-                if (relevance := judge.relevance(match)) or picked or match.tool.source != "builtin"
+                if (relevance := scorer.relevance(match))
+                or picked
+                or match.tool.source != "builtin"
             ]
             if group != "mcp":
-                # A few places must not go to lookalikes of the built-in that the goal asks for.
+                # These groups have few places, so the built-in that the goal names goes first.
                 candidates.sort(key=lambda candidate: -candidate[1])
             for tool, relevance in candidates[:places]:
                 (relevant if relevance else others).append(tool)

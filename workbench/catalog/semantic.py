@@ -1,4 +1,4 @@
-"""Ranks tools by meaning: one vector a tool, drawn toward the goals that it has served."""
+"""Embedding search: one vector for each tool, from its description and its past goals."""
 
 import contextlib
 import hashlib
@@ -12,11 +12,11 @@ import numpy as np
 from workbench.catalog.spec import TextEmbedder
 
 _BATCH = 64
-_KEPT_VECTORS = 200_000
+_MAX_VECTORS = 200_000
 _PAST_WEIGHT = 0.5
-"""Each past goal counts half as much as the description, however many there are..."""
-_MOST_PAST_WEIGHT = 2.5
-"""...but together they never drown it."""
+"""Each past goal counts half as much as the description."""
+_MAX_PAST_WEIGHT = 2.5
+"""The cap on their total weight."""
 
 
 class VectorIndex:
@@ -47,16 +47,16 @@ class VectorIndex:
             text: hashlib.sha256(f"{self.embedder.id}\0{text}".encode(errors="replace")).digest()
             for text in texts
         }
-        found = self._recall(digests, size)
+        found = self._load(digests, size)
         # Texts of like length need less padding in a batch.
         missing = sorted(digests.keys() - found.keys(), key=lambda text: (len(text), text))
         for start in range(0, len(missing), _BATCH):
             batch = missing[start : start + _BATCH]
             found |= zip(batch, np.asarray(self.embedder.embed(batch), np.float32), strict=True)
-            self._keep([(digests[text], found[text].tobytes()) for text in batch])
+            self._save([(digests[text], found[text].tobytes()) for text in batch])
         return found
 
-    def _recall(self, digests: Mapping[str, bytes], size: int) -> dict[str, Any]:
+    def _load(self, digests: Mapping[str, bytes], size: int) -> dict[str, Any]:
         found = {}
         try:
             with contextlib.closing(self._open()) as store:
@@ -72,11 +72,11 @@ class VectorIndex:
             self._store.unlink(missing_ok=True)
         return found
 
-    def _keep(self, rows: list[tuple[bytes, bytes]]) -> None:
+    def _save(self, rows: list[tuple[bytes, bytes]]) -> None:
         with contextlib.suppress(sqlite3.Error, OSError), contextlib.closing(self._open()) as store:
             store.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
             newest = "(SELECT max(rowid) FROM vectors)"
-            store.execute(f"DELETE FROM vectors WHERE rowid < {newest} - {_KEPT_VECTORS}")
+            store.execute(f"DELETE FROM vectors WHERE rowid < {newest} - {_MAX_VECTORS}")
             store.commit()
 
     def _open(self) -> sqlite3.Connection:
@@ -94,5 +94,5 @@ class VectorIndex:
 def _blend(vectors: Sequence[Any]) -> Any:
     own, *past = vectors
     if past:
-        own = own + min(_PAST_WEIGHT * len(past), _MOST_PAST_WEIGHT) * np.mean(past, axis=0)
+        own = own + min(_PAST_WEIGHT * len(past), _MAX_PAST_WEIGHT) * np.mean(past, axis=0)
     return own / (np.linalg.norm(own) or 1)

@@ -35,8 +35,8 @@ def read_signature(source: bytes, hints: Mapping[str, Hint]) -> Signature:
     try:
         module = _parse(source)
         function = _find_tool(module)
-        if _is_older_form(function.args):
-            return Signature(_older_parameters(function, module, hints), older_form=True)
+        if _is_legacy_form(function.args):
+            return Signature(_legacy_parameters(function, module, hints), older_form=True)
         annotations = Annotations(module)
         parameters = _parameters(function, annotations, hints)
         return Signature(parameters, annotations.schema(function.returns) or None)
@@ -75,7 +75,7 @@ def _find_tool(module: ast.Module) -> Function:
     return functions["tool"]
 
 
-def _is_older_form(arguments: ast.arguments) -> bool:
+def _is_legacy_form(arguments: ast.arguments) -> bool:
     names = [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
     marks = (names[:1] == ["input_value"], names[1:2] == ["runtime"], arguments.kwarg is not None)
     return sum(marks) >= 2
@@ -83,12 +83,12 @@ def _is_older_form(arguments: ast.arguments) -> bool:
 
 def _parameters(function: Function, annotations: Annotations, hints: Mapping[str, Hint]) -> Json:
     arguments = function.args
-    if arguments.posonlyargs and not _is_older_form(arguments):
+    if arguments.posonlyargs and not _is_legacy_form(arguments):
         problem = "Arguments are passed by name, so none can be positional-only."
         raise SkillError(problem, FILE, function.lineno, "Remove the `/` from the signature.")
     positional = [*arguments.posonlyargs, *arguments.args]
     defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults]
-    documented = _documented(ast.get_docstring(function) or "")
+    documented = _parse_docstring(ast.get_docstring(function) or "")
     properties, required = {}, []
     for argument, default in zip(
         (*positional, *arguments.kwonlyargs), (*defaults, *arguments.kw_defaults), strict=True
@@ -111,7 +111,7 @@ def _parameters(function: Function, annotations: Annotations, hints: Mapping[str
     )
 
 
-def _older_parameters(function: Function, module: ast.Module, hints: Mapping[str, Hint]) -> Json:
+def _legacy_parameters(function: Function, module: ast.Module, hints: Mapping[str, Hint]) -> Json:
     """The first argument comes from `target` or `value`, and the rest from the header."""
     schema = _parameters(function, Annotations(module), {})
     first = (*function.args.posonlyargs, *function.args.args)[0].arg
@@ -133,7 +133,7 @@ def _older_parameters(function: Function, module: ast.Module, hints: Mapping[str
     return object_schema(properties, required, function.args.kwarg is not None)
 
 
-def _documented(docstring: str) -> dict[str, str]:
+def _parse_docstring(docstring: str) -> dict[str, str]:
     """Descriptions by name, from a docstring in the Google, Sphinx or NumPy style."""
     found: dict[str, str] = {}
     name, indent = "", 0

@@ -28,7 +28,7 @@ MAX_PLAN_BYTES = 8 * 2**20
 
 Files = Mapping[str, bytes]
 
-_MOST_LISTED = 50
+_MAX_LISTED = 50
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _NAME_RULE = "Use up to 64 ASCII letters, digits, '-' and '_', starting with a letter or a digit."
 
@@ -232,7 +232,7 @@ def _instruction(spec: ToolSpec, skill: _SkillFile, header: Header) -> ToolSpec:
     # The body is the same whatever is passed, so no argument is wrong.
     parameters = object_schema(hints, [], others=True)
     if references := sorted(skill.files.keys() - {skill.file}):
-        listed = {"enum": references} if len(references) <= _MOST_LISTED else {}
+        listed = {"enum": references} if len(references) <= _MAX_LISTED else {}
         description = "A reference file to read instead of the instructions."
         file = {"type": "string", **listed, "description": description}
         parameters = object_schema({**hints, "file": file}, [])

@@ -35,7 +35,7 @@ class Snapshots:
         self._checked: dict[str, Path] = {}
 
     def take(self, tool_folder: Path) -> str:
-        """Copies the files that count and returns their digest. Raises SkillError."""
+        """Copies the files that are not ignored and returns their digest. Raises SkillError."""
         return self.put(read_folder(tool_folder))
 
     def put(self, files: Mapping[str, bytes]) -> str:
@@ -52,7 +52,7 @@ class Snapshots:
         path = self.path(digest)
         try:
             if path.is_dir():
-                _mend(path, kept)
+                _repair(path, kept)
             else:
                 self._write(path, kept)
         except OSError as error:
@@ -108,7 +108,7 @@ class Snapshots:
             draft.rename(path)
         except OSError:
             shutil.rmtree(draft, ignore_errors=True)
-            # Another process may have won the race, with the very same files.
+            # Another process may have won the race, with the same files.
             if not path.is_dir():
                 raise
 
@@ -120,7 +120,7 @@ def _write_file(folder: Path, name: str, data: bytes) -> None:
     path.chmod(0o444)
 
 
-def _mend(snapshot: Path, files: Mapping[str, bytes]) -> None:
+def _repair(snapshot: Path, files: Mapping[str, bytes]) -> None:
     """Works in place, as a worker's right to read a snapshot is tied to the folder's inode."""
     intact = set()
     for parent, folders, names in os.walk(snapshot):

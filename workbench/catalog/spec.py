@@ -64,7 +64,7 @@ class Tool:
     problem: str | None
     digest: str | None
     reviewed: bool
-    """A person approved this very digest, or the tool is built in."""
+    """A person approved this digest, or the tool is built in."""
     spec: ToolSpec | None = field(default=None, repr=False)
     folder: Path | None = None
 
@@ -80,7 +80,7 @@ class Tool:
 
 @dataclass(frozen=True)
 class Approval:
-    """The ledger's last word on a tool."""
+    """The latest approval of a tool in the ledger."""
 
     digest: str
     by_person: bool

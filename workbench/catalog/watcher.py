@@ -16,11 +16,11 @@ from workbench.catalog.folder import is_ignored
 
 _log = logging.getLogger(__name__)
 
-_QUIET = 0.05
+_DEBOUNCE = 0.05
 """Seconds without events, after which a save or a checkout is taken to be complete."""
-_PATIENCE = 1.0
+_MAX_DEBOUNCE = 1.0
 _TICK = 0.5
-_LEAST_SWEEP = 300.0
+_MIN_SWEEP_INTERVAL = 300.0
 _SWEEP_SHARE = 0.002
 """The share of a core that goes to full scans, which catch what raises no event, as on NFS."""
 _POLL_SHARE = 0.007
@@ -61,8 +61,8 @@ class Watcher(events.FileSystemEventHandler):
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._stopped = False
-        self._arm(self._folders())
-        self._next_sweep = time.monotonic() + (_TICK if self._polling else _LEAST_SWEEP)
+        self._start_observer(self._folders())
+        self._next_sweep = time.monotonic() + (_TICK if self._polling else _MIN_SWEEP_INTERVAL)
         self._thread = threading.Thread(target=self._run, name="workbench-watcher", daemon=True)
         self._thread.start()
 
@@ -98,21 +98,21 @@ class Watcher(events.FileSystemEventHandler):
                 if str(error) != self._last_failure and self._root.is_dir():
                     _log.warning("The watcher of %s will try again: %s", self._root, error)
                 self._last_failure = str(error)
-            if self._wake.wait(_QUIET / 2 if self._pending else _TICK) and not self._stopped:
-                # Lets a burst of events pass as one.
-                time.sleep(_QUIET / 5)
-        self._disarm()
+            if self._wake.wait(_DEBOUNCE / 2 if self._pending else _TICK) and not self._stopped:
+                # Coalesces a burst of events.
+                time.sleep(_DEBOUNCE / 5)
+        self._stop_observer()
 
     def _step(self) -> None:
         if (folders := self._folders()) != self._watched:
-            self._arm(folders)
-            self._next_sweep = time.monotonic() + _QUIET
+            self._start_observer(folders)
+            self._next_sweep = time.monotonic() + _DEBOUNCE
         now = time.monotonic()
         with self._lock:
             due = [
                 name
                 for name, (first, last) in self._pending.items()
-                if now - last >= _QUIET or now - first >= _PATIENCE
+                if now - last >= _DEBOUNCE or now - first >= _MAX_DEBOUNCE
             ]
             for name in due:
                 del self._pending[name]
@@ -126,11 +126,13 @@ class Watcher(events.FileSystemEventHandler):
         started = time.thread_time()
         self._next_sweep = time.monotonic() + _TICK
         self._refresh(None)
-        share, least = (_POLL_SHARE, _TICK) if self._polling else (_SWEEP_SHARE, _LEAST_SWEEP)
+        share, least = (
+            (_POLL_SHARE, _TICK) if self._polling else (_SWEEP_SHARE, _MIN_SWEEP_INTERVAL)
+        )
         self._next_sweep = time.monotonic() + max(least, (time.thread_time() - started) / share)
 
-    def _arm(self, folders: dict[str, int]) -> None:
-        self._disarm()
+    def _start_observer(self, folders: dict[str, int]) -> None:
+        self._stop_observer()
         self._watched = folders
         try:
             self._observer = observer = Observer()
@@ -143,7 +145,7 @@ class Watcher(events.FileSystemEventHandler):
         except (FileNotFoundError, NotADirectoryError):
             self._watched = None
         except OSError as error:
-            self._disarm()
+            self._stop_observer()
             if not self._polling:
                 _log.warning(
                     "Cannot watch %s (%s), so it is polled instead. Calls still run the newest "
@@ -153,7 +155,7 @@ class Watcher(events.FileSystemEventHandler):
                 )
             self._polling = True
 
-    def _disarm(self) -> None:
+    def _stop_observer(self) -> None:
         observer, self._observer = self._observer, None
         if observer and observer.is_alive():
             observer.stop()

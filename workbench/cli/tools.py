@@ -42,6 +42,8 @@ def _show_tools(found: "list[Tool]", *, ranked: bool) -> None:
     for tool in found:
         if tool.problem:
             show(f"\n{tool.name} is {tool.state}: {tool.problem}", colour="red")
+        for notice in tool.notices:
+            show(f"\n{tool.name}: {notice}", colour="yellow")
 
 
 def _source(tool: "Tool") -> str:

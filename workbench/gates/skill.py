@@ -23,6 +23,10 @@ def check(context: GateContext) -> Verdict:
         assert context.new.problem
         return judge([finding_of(context.new.problem)])
     findings = list(_header(context, spec))
+    findings += [
+        Finding(message=message, file=file, line=line or 1, fix=fix, severity="warning")
+        for message, file, line, fix in spec.notices
+    ]
     if spec.type == "python":
         findings += _hints(context.new.folder, spec)
     elif spec.type == "plan":

@@ -1,4 +1,4 @@
-"""One thin layer over SQLite and PostgreSQL: statements, migrations and leases. Internal.
+"""One thin layer over SQLite and PostgreSQL: statements, migrations and leases.
 
 SQL is written once, with `?` placeholders, in the dialect that both understand.
 """
@@ -21,7 +21,7 @@ Migration = Sequence[str]
 
 
 class DatabaseError(WorkbenchError):
-    """The database failed, which says nothing about the work that it was recording."""
+    """The database failed. The work that it was recording may still have succeeded."""
 
 
 class Database:
@@ -86,7 +86,7 @@ class Database:
         raise NotImplementedError
 
     def is_leased(self, key: str) -> bool:
-        """Asking never keeps anyone from taking the lease."""
+        """Does not block another process from taking the lease."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -152,17 +152,17 @@ class _Sqlite(Database):
         path = self._lease_file(key)
         while not self.is_leased(key):
             with path.open("a") as handle:
-                if _holds(handle, path):
+                if _try_lock(handle, path):
                     try:
                         yield self
                     finally:
                         path.unlink(missing_ok=True)
                     return
             time.sleep(0.001)
-        raise LeaseTakenError(f"{key} is in the hands of another process.")
+        raise LeaseTakenError(f"{key} is locked by another process.")
 
     def is_leased(self, key: str) -> bool:
-        # A shared lock, which a taker can tell from a holder's and waits out.
+        # The probe is a shared lock, so `lease` retries and does not mistake it for a holder.
         try:
             with self._lease_file(key).open() as handle:
                 fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -223,7 +223,7 @@ class _Postgres(Database):
         holder._reconnects = False
         try:
             if not holder.execute("SELECT pg_try_advisory_lock(?)", _lock_number(key))[0][0]:
-                raise LeaseTakenError(f"{key} is in the hands of another process.")
+                raise LeaseTakenError(f"{key} is locked by another process.")
             try:
                 yield holder
             finally:
@@ -243,7 +243,7 @@ class _Postgres(Database):
         return bool(rows)
 
 
-def _holds(handle: IO[str], path: Path) -> bool:
+def _try_lock(handle: IO[str], path: Path) -> bool:
     try:
         fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         # The holder before us may have unlinked the file that we opened.

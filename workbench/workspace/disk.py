@@ -1,4 +1,4 @@
-"""Changes to files and folders that a kill cannot leave half made. Internal."""
+"""Atomic writes and removals, and lookups in a folder."""
 
 import json
 import os
@@ -51,7 +51,7 @@ def move(source: Path, target: Path) -> None:
 
 
 def discard(path: Path, scratch: Path) -> None:
-    """Remove a folder or a link, so that it is seen whole or not at all."""
+    """Remove a folder or a link atomically, by moving it away first."""
     bin_ = scratch / uuid.uuid4().hex
     move(path, bin_ / path.name)
     shutil.rmtree(bin_, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Makes outside text safe to show on a terminal. Internal."""
+"""Makes outside text safe to show on a terminal."""
 
 import re
 from datetime import UTC, datetime

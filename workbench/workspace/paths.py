@@ -1,4 +1,4 @@
-"""Where things are in a user's workspace. Internal."""
+"""The paths in a workspace, and of the templates and built-in tools that are installed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ class Workspace:
     @classmethod
     def at(cls, root: Path, files: Path | None = None) -> "Workspace":
         root = root.resolve()
-        _refuse_planted(root)
+        _refuse_inside_work_folder(root)
         workspace = cls(root, (files or root / "work").resolve())
         workspace._refuse_exposing_files()
         return workspace
@@ -89,8 +89,8 @@ class Workspace:
                 )
 
 
-def _refuse_planted(root: Path) -> None:
-    """Settings can start programs, so none are obeyed that a tool could have written."""
+def _refuse_inside_work_folder(root: Path) -> None:
+    """Settings can start programs, so they must not come from a folder that tools can write."""
     for folder in (root, *root.parents):
         if folder.name == "work" and (state := folder.parent / ".workbench").is_dir():
             raise InputError(

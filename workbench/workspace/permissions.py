@@ -1,4 +1,4 @@
-"""What a tool may touch. Internal."""
+"""What a tool may touch."""
 
 import re
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Renders Jinja2 templates; a workspace's own `templates/` folder comes first. Internal."""
+"""Renders Jinja2 templates; a workspace's own `templates/` folder comes first."""
 
 import json
 from functools import cached_property

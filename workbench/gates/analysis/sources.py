@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.workspace.loading.python import parse_module
-from workbench.workspace.loading.text import FileError, decode
+from workbench.workspace.loading.text import FileError, decode_bytes
 
 _TEST_FILE = r"(^|/)(test_[^/]*|[^/]*_test)\.py$"
 
@@ -95,7 +95,7 @@ def read_any_text(path: Path) -> str:
     """The text of a file in any encoding. Of a binary file, the parts that read as ASCII."""
     data = path.read_bytes()
     try:
-        return decode(data, path.name, len(data))
+        return decode_bytes(data, path.name).normalized
     except FileError:
         return (
             data.decode("ascii", errors="replace")

@@ -1,1 +1,1 @@
-"""Files read as people really save them. Internal."""
+"""Loads text, YAML, JSON, Python source and images from users' files."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench.errors import InputError
 
-LARGEST = 20 * 1024 * 1024
+MAX_BYTES = 20 * 1024 * 1024
 _SIGNATURES = {
     "png": rb"\x89PNG",
     "jpeg": rb"\xff\xd8\xff",
@@ -19,11 +19,11 @@ def read_image(path: Path) -> str:
     """The picture as a `data:` URL, typed by its content."""
     try:
         with path.open("rb") as file:
-            content = file.read(LARGEST + 1)
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"The picture {path} cannot be read: {error.strerror}.") from None
-    if len(content) > LARGEST:
-        raise InputError(f"The picture {path} is over {LARGEST // 2**20} MB. Make it smaller.")
+    if len(content) > MAX_BYTES:
+        raise InputError(f"The picture {path} is over {MAX_BYTES // 2**20} MB. Make it smaller.")
     for kind, signature in _SIGNATURES.items():
         if re.match(signature, content, re.DOTALL):
             return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

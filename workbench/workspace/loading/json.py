@@ -1,4 +1,8 @@
-"""JSON as people save it: fenced, with comments, trailing commas or other quotes."""
+"""JSON as people save it: fenced, with comments, trailing commas or other quotes.
+
+JSON5 would not do: it lacks curly quotes, `#` comments and `True`, and silently drops the
+backslash of "C:\\data". So the text is rewritten as standard JSON for the standard parser.
+"""
 
 import json
 import math
@@ -40,7 +44,7 @@ def read_json(path: Path) -> Json:
 
 
 def load_json(text: str, source: str) -> Json:
-    """Nothing that is missing is ever guessed: a text that is cut short is an error."""
+    """Truncated JSON is an error: a missing bracket or quote is never guessed."""
     text = unfence(text.lstrip("\ufeff"))
     if not text.strip():
         raise FileError("There is no JSON here: it is empty.", source)
@@ -48,7 +52,7 @@ def load_json(text: str, source: str) -> Json:
         try:
             return _parse(text, source)
         except json.JSONDecodeError:
-            text = _TOKEN.sub(_standard, text)
+            text = _TOKEN.sub(_to_standard_json, text)
             return _parse(text, source)
     except json.JSONDecodeError as error:
         if not text[error.pos :].strip():
@@ -91,7 +95,7 @@ def _parse(text: str, source: str) -> Json:
     return json.loads(text, object_pairs_hook=unique, parse_constant=finite, parse_float=finite)
 
 
-def _standard(token: re.Match[str]) -> str:
+def _to_standard_json(token: re.Match[str]) -> str:
     """The token in standard JSON, on as many lines as before."""
     if token["string"] or token["unclosed"] is not None:
         return token[0]

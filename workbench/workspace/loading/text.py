@@ -19,10 +19,10 @@ _BOM = "\ufeff"
 _UNICODE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 # What Western text does not hold, but other code pages do when they are read as Windows-1252.
 _NOT_WESTERN = re.compile(
-    r"""(?!(.)\1\1)[^\0-\x7f\xa0]{4}           # a whole word of accents
-    | [A-Za-zÀ-ÿ][£¥³¹¼¾¿¯¡¦¨¬±¶][A-Za-zÀ-ÿ]  # a symbol inside a word
-    | [£¥¼¯³][a-zà-ÿ]{2} | [a-zà-ÿ]Ÿ
-    | \ufffd                                  # a byte that it does not define
+    r"""[^\0-\x7f\xa0\u2013-\u2019“”…•€™«»°©®§½·]{4}  # a whole word of accents
+    | [A-Za-zÀ-ÿ][£¥³¹¼¾¿¯¡¨¬±¶][A-Za-zÀ-ÿ]           # a symbol inside a word
+    | [£¥¯³][a-zà-ÿ]{2} | [a-zà-ÿ]Ÿ
+    | \ufffd                                          # a byte that it does not define
     """,
     re.VERBOSE,
 )

@@ -134,7 +134,7 @@ def _explain(error: ValidationError, root: type[BaseModel], document: YamlDocume
     if kind in ("model_type", "dict_type"):
         wanted = "should hold `key: value` lines"
     problem = f"{where} {wanted}" if wanted.startswith("should") else f"{where}: {wanted}"
-    found = _parsed(detail["input"], {})
+    found = detail["input"] if kind.startswith("string") else _parsed(detail["input"], {})
     fix = "" if isinstance(found, dict | list) else f"It is {found!r:.60}."
     return document.error(f"{problem}.", path, fix)
 

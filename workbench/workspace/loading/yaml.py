@@ -1,4 +1,4 @@
-"""YAML read into JSON values, with the line of each and without YAML's surprises.
+"""Loads YAML as JSON values, with the line of each.
 
 `no` and `010` stay text, a repeated key is an error, and aliases count toward the limits.
 """
@@ -126,7 +126,8 @@ def _loader() -> Any:
 
         def compose_node(self, parent: Any, index: Any) -> Any:
             """Sets an anchor after its node, so that it can be reused and cannot form a cycle."""
-            event, anchor = self.peek_event(), None
+            event: Any = self.peek_event()
+            anchor = None
             if not isinstance(event, yaml.AliasEvent):
                 anchor, event.anchor = event.anchor, None
             node = super().compose_node(parent, index)
@@ -162,7 +163,9 @@ class _Converter:
         if (value := self._value(node, ())) is None:
             return
         if self.document.data is not None:
-            raise self._error("A second YAML document starts here.", node, "Remove `---`.")
+            raise self._error(
+                "A second YAML document starts here.", node, "Remove the `---` above."
+            )
         self.document.data = value
         self.document.lines[()] = node.start_mark.line + 1
 

@@ -7,7 +7,7 @@ from workbench.workspace.settings.section import Section
 
 class WorkerSettings(Section):
     concurrency: int = Field(default=4, ge=1, le=64)
-    """Tasks that one worker has in hand at a time."""
+    """Tasks that one worker runs at a time."""
     grace_seconds: NonNegativeFloat = 8
     """How long a worker that is told to stop lets a step finish."""
     fast_forward: bool = True

@@ -1,4 +1,4 @@
-"""The whole of workbench.yaml."""
+"""The schema of workbench.yaml, and its loader."""
 
 import re
 from typing import Any, Literal, get_args
@@ -28,6 +28,9 @@ from workbench.workspace.settings.capabilities import (
 from workbench.workspace.settings.mcp import McpSettings
 from workbench.workspace.settings.models import ModelSettings
 from workbench.workspace.settings.section import Capability, Section
+
+VERSION = 1
+MAX_BYTES = 2**20
 
 Group = Literal["always", "mcp", "memory", "planning", "sandbox", "web", "agents"]
 GROUPS: tuple[Group, ...] = get_args(Group)
@@ -117,7 +120,7 @@ class LimitSettings(Section):
     """The tools that one run may create."""
 
 
-class Review(Section):
+class ReviewSettings(Section):
     instructions: Literal["auto", "manual"] = "auto"
     """Whether policy promotes a clean new instruction tool from create-tool."""
     strict: bool = False
@@ -164,15 +167,11 @@ class Settings(ModelSettings, BudgetSettings, McpSettings, BackgroundSettings):
     database_url: str | None = None
     """A PostgreSQL URL for the journal, memory, todos and task queue."""
     limits: LimitSettings = Field(default_factory=LimitSettings)
-    review: Review = Field(default_factory=Review)
+    review: ReviewSettings = Field(default_factory=ReviewSettings)
     retention: Retention = Field(default_factory=Retention)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     capabilities: Capabilities = Field(default_factory=Capabilities)
     profiles: dict[str, Profile] = Field(default_factory=dict)
-
-
-VERSION = 1
-MAX_BYTES = 2**20
 
 
 def load_settings(workspace: Workspace) -> Settings:

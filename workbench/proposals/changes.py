@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from workbench.errors import InputError
-from workbench.workspace.loading.text import decode
+from workbench.workspace.loading.text import decode_bytes
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _text(data: bytes) -> str | None:
     if b"\0" not in data:
         return data.decode(errors="backslashreplace")
     try:
-        return decode(data, "", len(data))
+        return decode_bytes(data, "").normalized
     except InputError:
         return None
 

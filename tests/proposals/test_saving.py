@@ -187,6 +187,26 @@ def test_a_run_that_guided_mode_journalled_is_saved_too(wb):
     assert wb.execute(plan.steps, {"order": "B-20"}).answer == "packed"
 
 
+def test_a_show_step_is_left_out_and_takes_no_result_name(wb):
+    show, price = {"type": "show", "value": "$result1"}, {"type": "unit-price", "sku": "bolt"}
+    rounds = [[ORDER], [show, price], [say("$result2")]]
+    records = [
+        *(
+            StepRecord(f"r{n}/check", "check", "check", "done", value={"error": None, "steps": it})
+            for n, it in enumerate(rounds, 1)
+        ),
+        StepRecord("r1/0", "call", "get-order", "done", {"order": "A-17"}, {"sku": "bolt"}),
+        StepRecord("r2/0", "control", "show", "done"),
+        StepRecord("r2/1", "call", "unit-price", "done", {"sku": "bolt"}, 12.5),
+    ]
+    run = replace(wb.execute([say("")]), request=RunRequest(GOAL))
+
+    plan = build_plan(run, records, {tool.name: tool.spec for tool in wb.tools()}.get)
+
+    assert plan.tools == ["get-order", "unit-price"]
+    assert (plan.steps[-1], plan.caveats) == (say("$unit_price"), [])
+
+
 def test_variables_become_parameters_and_a_secret_gets_no_default(wb, cli):
     plan = [
         {"type": "unit-price", "sku": "$sku", "out": "$price"},

@@ -57,7 +57,7 @@ def build_plan(run: Run, records: Sequence[StepRecord], specs: Specs) -> SavedPl
     builder = _PlanBuilder(run.request, source.names, specs)
     steps = [builder.parameterize(kept, number) for number, kept in enumerate(source, 1)]
     calls = (each.type for each in walk(steps) if isinstance(each, Call))
-    tools = [name for name in dict.fromkeys(calls) if name != "fail" or specs(name)]
+    tools = [name for name in dict.fromkeys(calls) if canonical(name) != "fail" or specs(name)]
     if not steps or (source.by_model and not tools):
         raise InputError(f"Run {run.id} called no tool that a plan could call again.")
     if source.by_model:

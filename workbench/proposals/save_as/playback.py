@@ -145,7 +145,8 @@ class RunSteps:
         implied = {}
         for outcome in outcomes:
             step = outcome.step
-            if outcome.error is None and step.out is None and isinstance(step, Call | Map):
+            has_result = isinstance(step, Call | Map) and not self._is_show(step)
+            if has_result and outcome.error is None and step.out is None:
                 name = next(name for name in self._unnamed if name not in self._variables)
                 implied[id(step)], self._variables[name] = name, outcome.value
         return implied
@@ -161,9 +162,11 @@ class RunSteps:
         return step.type != "say" or not self.by_model or is_answer or step.out is not None
 
     def _is_for_the_model(self, step: Step) -> bool:
-        name = canonical(step.type)
-        # A workspace may have a tool of its own named `show`.
-        return name in _FOR_THE_MODEL or (name == "show" and not self._playback.specs(name))
+        return canonical(step.type) in _FOR_THE_MODEL or self._is_show(step)
+
+    def _is_show(self, step: Step) -> bool:
+        """A workspace's own tool named `show` is an ordinary call."""
+        return canonical(step.type) == "show" and not self._playback.specs(step.type)
 
     def _rename(self, top: Step, implied: Mapping[int, str]) -> Step:
         def rename(step: Step) -> Step | None:

@@ -263,10 +263,10 @@ class Workbench:
         stop: threading.Event | None = None,
     ) -> "RevisedProposal":
         """Sends a proposal back to the model with a note. The result supersedes it."""
-        from workbench.builtins import forging
+        from workbench.operations import drafting
 
         model = model or self.defaults.model
-        made = forging.revise(
+        made = drafting.revise(
             self._open, name, note, model=model, digest=digest, progress=progress, stop=stop
         )
         return self.parts.staging.as_revised(made)
@@ -280,10 +280,10 @@ class Workbench:
         progress: "OnProgress | None" = None,
     ) -> "RevisedProposal":
         """Has the model find the cause of recent failures, and stages its fix."""
-        from workbench.builtins import forging
+        from workbench.operations import drafting
 
         request = replace(self.defaults, model=model or self.defaults.model)
-        made = forging.improve(self._open, name, note, request, progress)
+        made = drafting.improve(self._open, name, note, request, progress)
         diagnosis = made.diagnosis
         return self.parts.staging.as_revised(made.proposal, diagnosis.remedy, diagnosis.reason)
 

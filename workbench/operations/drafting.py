@@ -16,11 +16,13 @@ from workbench.runs.records import RunRequest
 from workbench.runs.scope import Scope
 from workbench.wiring.parts import Parts
 
-Progress = Callable[[str], None] | None
-
 
 def improve(
-    parts: Parts, name: str | None, note: str, request: RunRequest, progress: Progress = None
+    parts: Parts,
+    name: str | None,
+    note: str,
+    request: RunRequest,
+    progress: Callable[[str], None] | None = None,
 ) -> improving.Improvement:
     """`request` gives the model, and the user and topic whose runs are read."""
     with _drafter(parts, request, progress, None) as drafter:
@@ -34,7 +36,7 @@ def revise(
     *,
     model: str | None = None,
     digest: str | None = None,
-    progress: Progress = None,
+    progress: Callable[[str], None] | None = None,
     stop: threading.Event | None = None,
 ) -> Proposal:
     """The new proposal, which may fail its gates. After an error the old one is still staged."""
@@ -44,7 +46,10 @@ def revise(
 
 @contextmanager
 def _drafter(
-    parts: Parts, request: RunRequest, progress: Progress, stop: threading.Event | None
+    parts: Parts,
+    request: RunRequest,
+    progress: Callable[[str], None] | None,
+    stop: threading.Event | None,
 ) -> Iterator[Drafter]:
     def report(event: Event) -> None:
         if progress and event.kind == "note":

@@ -101,6 +101,18 @@ def test_grep_reads_past_a_damaged_byte(wb, work):
     assert hits(wb, "needle") == [("a.log", 2)]
 
 
+def test_grep_names_a_guessed_encoding(wb, work):
+    (work / "towns.txt").write_bytes("Kraków\nŁódź\n".encode("cp1250"))
+    [hit] = wb.call("grep", {"pattern": "Łódź"})
+    assert (hit["line"], "Windows-1250" in hit["note"]) == (2, True)
+
+
+@pytest.mark.parametrize("pattern", ["/{id}", "s/{i", "x{e}", r"\{id\}", "[{]id", r"l{2}\N{SPACE}"])
+def test_braces_mean_what_they_do_in_python(wb, work, pattern):
+    (work / "routes.txt").write_text("all /users/{id} x{e}\nother\n")
+    assert hits(wb, pattern, path="routes.txt") == [("routes.txt", 1)]
+
+
 def test_grep_shows_a_long_line_around_its_match(wb, work):
     (work / "long.txt").write_text("x" * 9000 + "needle" + "y" * 9000)
     [hit] = wb.call("grep", {"pattern": "needle"})
@@ -116,7 +128,9 @@ def test_grep_says_which_files_were_too_large(wb, workspace, work):
     assert "Not searched: 'big.txt'" in unread["text"]
 
 
-@pytest.mark.parametrize("pattern", ["(", "*a", "a{99999999999}", "(" * 5000, ""], ids=len)
+@pytest.mark.parametrize(
+    "pattern", ["(", "*a", "a{99999999999}", "(" * 5000, "", "(a{9999}){9999}"], ids=len
+)
 def test_bad_expressions(wb, pattern):
     assert "The pattern is" in refusal(wb, "grep", pattern=pattern)
 
@@ -124,7 +138,7 @@ def test_bad_expressions(wb, pattern):
 def test_an_expression_that_would_never_end_times_out(wb, workspace, work):
     configure(workspace, files={"timeout_seconds": 0.5})
     (work / "slow.txt").write_text("a" * 100 + "!")
-    assert "timed out after 0.5 s" in refusal(wb, "grep", pattern="(a+)+$")
+    assert "timed out after 0.5 s" in refusal(wb, "grep", pattern="(a|aa)+$")
 
 
 def test_too_many_results_are_an_error_and_not_a_cut_list(wb, workspace):

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +50,42 @@ def test_what_is_written_reads_back_whole_or_by_lines(wb, work):
     assert wb.call("read", {"path": "new/deep/a.txt", "offset": 3}) == "three"
     assert "past the end" in refusal(wb, "read", path="new/deep/a.txt", offset=4)
     assert "at least 1" in refusal(wb, "read", path="new/deep/a.txt", limit=0)
+
+
+def test_a_long_file_is_read_whole_and_a_part_says_how_to_read_on(wb, work):
+    (work / "a.txt").write_text(text := "ten bytes.\n" * 3000)
+    events = []
+    assert wb.call("read", {"path": "a.txt"}, progress=events.append) == text
+    wb.call("read", {"path": "a.txt", "offset": 2991, "limit": 10}, progress=events.append)
+    wb.call("read", {"path": "a.txt", "offset": 11, "limit": 10}, progress=events.append)
+    notes = [event.text for event in events if event.kind == "note"]
+    assert notes == ["These are lines 11 to 20 of 3000. For the rest, read with offset 21."]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Łódź", "cp1250"), ("zwięźle", "cp1250"), ("café", "cp1252"), ("Привет, мир", "cp1251")],
+)
+def test_a_guessed_encoding_is_named_beside_the_exact_text(cli, wb, work, caplog, text, encoding):
+    (work / "a.txt").write_bytes(f"{text} 1\r\n".encode(encoding))
+    assert wb.call("read", {"path": "a.txt", "encoding": encoding}) == f"{text} 1\r\n"
+    assert "guessed" not in caplog.text
+    guess = wb.call("read", {"path": "a.txt"})
+    named = re.search(r"guessed: .*\((\w+)\)", caplog.text)[1]
+    assert guess.encode(named) == (work / "a.txt").read_bytes()
+    assert cli("call", "read", "--args", '{"path": "a.txt"}').err.count("guessed") == 1
+    assert named in edit(wb, "a.txt", "1", "2")
+    assert "guessed" not in edit(wb, "a.txt", f"{text} 2", f"3 {text}", encoding=encoding)
+    assert (work / "a.txt").read_bytes() == f"3 {text}\r\n".encode(encoding)
+
+
+def test_a_wrong_encoding_is_refused(wb, work):
+    (work / "a.txt").write_bytes(before := b"secret \x87\x90")
+    assert "not valid utf-8" in refusal(wb, "read", path="a.txt", encoding="utf-8")
+    assert "not a text encoding" in refusal(wb, "read", path="a.txt", encoding="polish")
+    # This code page has two spellings of the last character, and Python writes the other.
+    assert "other bytes" in refusal(wb, "edit", path="a.txt", encoding="cp932", **CHANGE)
+    assert (work / "a.txt").read_bytes() == before
 
 
 def test_bad_paths_and_contents_are_explained(wb, work):

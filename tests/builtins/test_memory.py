@@ -256,3 +256,11 @@ def test_a_person_is_told_once_of_what_is_left_out(workspace, model):
 def test_an_empty_memory_adds_nothing_and_makes_nothing(wb, workspace, model):
     assert "## Notes" not in prompt_of(wb, model)
     assert not list((workspace / ".workbench").glob("memory*"))
+
+
+def test_a_guessed_encoding_is_named(wb, workspace, caplog):
+    wb.call("memory_write", {"path": "towns.md", "content": "none"})
+    (workspace / ".workbench/memory/towns.md").write_bytes("Łódź".encode("cp1250"))
+    assert wb.call("memory_read", {"path": "towns.md"}) == "Łódź"
+    assert "Windows-1250" in caplog.text
+    assert "Windows-1250" in wb.call("memory_append", {"path": "towns.md", "content": "Kraków"})

@@ -97,6 +97,13 @@ def test_encodings(wb, site, page, text):
     assert fetch(wb, site, page) == text
 
 
+def test_a_guessed_encoding_is_named(wb, site, caplog):
+    assert fetch(wb, site, Page("Łódź".encode("cp1250"), "text/plain; charset=cp1250")) == "Łódź"
+    assert "guessed" not in caplog.text
+    assert fetch(wb, site, Page("Łódź".encode("cp1250"), "text/plain")) == "Łódź"
+    assert "Windows-1250" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("page", "reason"),
     [

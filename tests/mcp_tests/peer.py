@@ -8,6 +8,7 @@ import anyio
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult
 from pydantic import BaseModel
 from starlette.responses import Response
 
@@ -56,6 +57,12 @@ async def grow(ctx: Context) -> str:
     server.add_tool(lambda: "new", name="grown")
     await ctx.notify_tools_changed()
     return "grew"
+
+
+@server.tool()
+def echo(result: dict) -> CallToolResult:
+    """Answers with the given result, as it is."""
+    return CallToolResult.model_validate(result)
 
 
 def serve_http():

@@ -70,6 +70,63 @@ def test_a_goal_uses_a_remote_tool_and_its_reviewer_sees_what_that_reaches(
     assert saved["reaches"] == {"peer-total": ["files: write", "network"]}
 
 
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def test_a_structured_result_keeps_the_content_that_adds_to_it(wb, model, name_servers):
+    name_servers(peer=PEER)
+
+    def echo(structured, *content, **more):
+        result = {"structuredContent": structured, "content": content, **more}
+        return {"type": "peer-echo", "result": json.loads(json.dumps(result)), "out": "$r"}
+
+    def value(*arguments):
+        notes = []
+        run = wb.execute([echo(*arguments)], progress=notes.append)
+        return run.answer, [event.text for event in notes if event.kind == "note"]
+
+    assert value({"a": 1, "b": 2}, text('{"b": 2,\n "a": 1}')) == ({"a": 1, "b": 2}, [])
+    assert value({"result": [1, "x"]}, text("1"), text("x")) == ([1, "x"], [])
+    assert value({"result": 5}, text('{"result": 5}')) == ({"result": 5}, [])
+    assert value({"a": 1}, text("Stale.")) == ({"a": 1, "_content": [text("Stale.")]}, [])
+    assert value({"result": 5}, text("Stale.")) == (5, [json.dumps([text("Stale.")])])
+    failed = wb.execute([echo({"code": 7}, text("No."), isError=True)])
+    assert 'No.\n{"code": 7}' in failed.error
+
+    model.script(echo({"rows": 3}, text("Two are drafts.")), {"type": "say", "value": "$r.rows"})
+    assert wb.run("Echo a result.").answer == 3
+    assert model.prompt().count("Two are drafts.") > model.prompt().count("structuredContent")
+
+
+def test_every_kind_of_content_comes_in_a_usable_form(wb, name_servers):
+    name_servers(peer=PEER)
+
+    def resource(**fields):
+        return {"type": "resource", "resource": {"uri": "memo://a", **fields}}
+
+    content = [
+        {"type": "image", "data": "YWJj", "mimeType": "image/png"},
+        {"type": "audio", "data": "YWJj", "mimeType": "audio/wav"},
+        {"type": "resource_link", "uri": "memo://b", "name": "b"},
+        resource(text="plain"),
+        resource(blob="YWJj", mimeType="text/csv"),
+        resource(blob="YWJj", mimeType="image/jpeg"),
+        resource(blob="YWJj"),
+    ]
+    blocks = wb.call("peer-echo", {"result": {"content": content}})
+
+    image, audio, link, plain, table, photo, unknown = blocks
+    assert image == {**content[0], "url": "data:image/png;base64,YWJj"}
+    assert (audio["data"], audio["note"][:20]) == ("YWJj", "3 bytes of audio/wav")
+    assert [link, plain] == content[2:4]
+    assert table["resource"]["text"] == "abc"
+    assert photo["resource"]["url"] == "data:image/jpeg;base64,YWJj"
+    assert "3 bytes of binary data" in unknown["resource"]["note"]
+    both = wb.call("peer-echo", {"result": {"content": content, "structuredContent": {"a": 1}}})
+    assert both == {"a": 1, "_content": blocks}
+
+
 def test_a_call_that_hangs_times_out_and_a_server_that_dies_is_started_again(wb, name_servers):
     name_servers(peer={**PEER, "timeout": 3})
 

@@ -8,9 +8,10 @@ def tool(
     old_string: str,
     new_string: str,
     replace_all: bool = False,
+    encoding: str | None = None,
     *,
     ctx: CallContext,
     settings: Settings,
 ) -> str:
     change = {"old_string": old_string, "new_string": new_string, "replace_all": replace_all}
-    return edit(path, [change], ctx, settings.capabilities.files)
+    return edit(path, [change], encoding, ctx, settings.capabilities.files)

@@ -1,7 +1,11 @@
+from collections.abc import Callable
+
 from workbench.builtins.memory.stores import MemoryStores
 from workbench.builtins.memory.tools import Memory
 from workbench.runs.context import CallContext
 
 
-def tool(path: str, *, ctx: CallContext, memory: MemoryStores) -> str:
-    return Memory(memory, ctx.scope).read(path)
+def tool(
+    path: str, *, ctx: CallContext, memory: MemoryStores, notify: Callable[[str], None]
+) -> str:
+    return Memory(memory, ctx.scope).read(path, notify)

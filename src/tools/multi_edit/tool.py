@@ -11,5 +11,12 @@ class Edit(TypedDict):
     replace_all: NotRequired[bool]
 
 
-def tool(path: str, edits: list[Edit], *, ctx: CallContext, settings: Settings) -> str:
-    return edit(path, edits, ctx, settings.capabilities.files)
+def tool(
+    path: str,
+    edits: list[Edit],
+    encoding: str | None = None,
+    *,
+    ctx: CallContext,
+    settings: Settings,
+) -> str:
+    return edit(path, edits, encoding, ctx, settings.capabilities.files)

@@ -1,9 +1,18 @@
+from collections.abc import Callable
+
 from workbench.builtins.files.text import read
 from workbench.runs.context import CallContext
 from workbench.workspace.settings.schema import Settings
 
 
 def tool(
-    path: str, offset: int = 1, limit: int | None = None, *, ctx: CallContext, settings: Settings
+    path: str,
+    offset: int = 1,
+    limit: int | None = None,
+    encoding: str | None = None,
+    *,
+    ctx: CallContext,
+    settings: Settings,
+    notify: Callable[[str], None],
 ) -> str:
-    return read(path, offset, limit, ctx, settings.capabilities.files)
+    return read(path, offset, limit, encoding, ctx, settings.capabilities.files, notify)

@@ -51,7 +51,7 @@ def test_html_gives_its_visible_text(cli, docs, ask):
     cli("ingest", docs({"menu.HTML": page}))
     [found] = ask("coffee")
     assert found["heading"] == "Menu > Hot drinks"
-    assert found["text"].split() == ["Tea", "&", "coffee", "|", "Cocoa", "|", "3.50"]
+    assert found["text"].startswith("Tea & coffee\n\n| Cocoa | 3.50 |")
     assert ask("teal secret homepage") == []
 
 
@@ -68,6 +68,21 @@ def test_encodings_are_recognised(cli, docs, ask):
     }
     assert cli("ingest", docs(files)).status == 0
     assert (ask("cafe")[0]["text"], ask("привет")[0]["text"]) == ("Café open", "привет мир")
+
+
+def test_a_guessed_encoding_is_named_at_ingestion_and_with_each_passage(cli, docs, ask):
+    files = {"towns.txt": "Visit Łódź".encode("cp1250"), "plain.txt": "Plain Kraków"}
+    done = cli("ingest", docs(files), "--json")
+    reasons = [file["reason"] for file in done.json["files"]]
+    assert (reasons[0], "Windows-1250" in reasons[1], "Windows-1250" in done.err) == (None, 1, 1)
+    [found] = ask("visit")
+    assert (found["text"], "Windows-1250" in found["note"]) == ("Visit Łódź", True)
+    assert "note" not in ask("plain")[0]
+
+
+def test_html_whose_tags_are_never_closed_loses_no_text(cli, docs, ask):
+    cli("ingest", docs({"old.html": "<p><font>filler" * 2000 + "</html> zebras"}))
+    assert ask("zebras")
 
 
 def test_only_changes_are_ingested_again(cli, docs, ask):

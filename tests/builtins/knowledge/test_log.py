@@ -13,13 +13,13 @@ from workbench import ToolError
 WRITER = """
 import sys
 from pathlib import Path
-from workbench.builtins.knowledge.log import Log
-from workbench.builtins.knowledge.log import Document, Note, Piece
+from workbench.builtins.knowledge.log import Chunk, DocumentRecord, KnowledgeLog, NoteRecord
 folder, name, count = sys.argv[1:]
-log = Log(Path(folder), lambda _: None)
+log = KnowledgeLog(Path(folder), lambda _: None)
+passages = [Chunk(text="x" * 90_000)]
 for n in range(int(count)):
-    log.append(Document(path=name, sha256="", passage_size=1, passages=[Piece(text="x" * 90_000)]))
-    log.append(Note(content=f"{name} {n}"))
+    log.append(DocumentRecord(path=name, sha256="", passage_size=1, passages=passages))
+    log.append(NoteRecord(content=f"{name} {n}"))
     print(name, n, flush=True)
 """
 

@@ -1,4 +1,4 @@
-"""Finds what a glob matches below an open folder. It never enters a folder through a link."""
+"""Glob patterns, and a walk that enters no link and no folder that cannot match."""
 
 import os
 import re
@@ -26,8 +26,8 @@ _BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 
 @dataclass(frozen=True)
 class Glob:
-    rests: frozenset[tuple[str, ...]]
-    """What is still to be matched, for each way in which the names so far can match."""
+    remainders: frozenset[tuple[str, ...]]
+    """What is still to be matched, for each way of matching the names so far."""
 
     @classmethod
     def parse(cls, pattern: str) -> Self:
@@ -36,9 +36,9 @@ class Glob:
         return cls._of(tuple(split_path(each)) for each in _alternatives(pattern))
 
     @classmethod
-    def _of(cls, rests: Iterable[tuple[str, ...]]) -> Self:
+    def _of(cls, remainders: Iterable[tuple[str, ...]]) -> Self:
         closed = set()
-        for rest in rests:
+        for rest in remainders:
             closed.add(rest)
             # `**` may stand for no folder at all, but at the end it needs a name.
             while rest[:1] == ("**",) and rest[1:]:
@@ -46,19 +46,19 @@ class Glob:
         return cls(frozenset(closed))
 
     def after(self, name: str) -> Self:
-        rests = [rest for rest in self.rests if rest]
+        remainders = [rest for rest in self.remainders if rest]
         if name == ".git":
-            rests = [rest for rest in rests if rest[0] != "**"]
-        matched = [rest[1:] for rest in rests if rest[0] == name or fnmatchcase(name, rest[0])]
-        return self._of([*matched, *(rest for rest in rests if rest[0] == "**")])
+            remainders = [rest for rest in remainders if rest[0] != "**"]
+        matched = [rest[1:] for rest in remainders if rest[0] == name or fnmatchcase(name, rest[0])]
+        return self._of([*matched, *(rest for rest in remainders if rest[0] == "**")])
 
     @property
     def matches(self) -> bool:
-        return () in self.rests
+        return () in self.remainders
 
     @property
     def goes_deeper(self) -> bool:
-        return any(self.rests)
+        return any(self.remainders)
 
 
 def _alternatives(pattern: str) -> list[str]:
@@ -76,7 +76,7 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 WalkResult = tuple[DirEntry, int]
-"""A place, which is good until the walk goes on, and its file type."""
+"""An entry, valid until the walk continues, and its file type."""
 
 
 def walk(
@@ -87,24 +87,24 @@ def walk(
     def below(folder: int, names: list[str], pattern: Glob) -> Iterator[WalkResult]:
         for name in sorted(os.listdir(folder)):
             check()
-            if name == TEMP_NAME or not (rest := pattern.after(name)).rests:
+            if name == TEMP_NAME or not (rest := pattern.after(name)).remainders:
                 continue
             path = [*names, printable_name(name)]
-            place = DirEntry(folder, name, "/".join(path))
+            entry = DirEntry(folder, name, "/".join(path))
             try:
-                kind = stat.S_IFMT(place.status().st_mode)
+                kind = stat.S_IFMT(entry.status().st_mode)
                 if rest.matches:
-                    yield place, kind
+                    yield entry, kind
                 if kind == stat.S_IFDIR and rest.goes_deeper:
                     if len(path) >= MAX_DEPTH:
-                        skipped(f"'{place.path}' is over {MAX_DEPTH} folders deep.")
+                        skipped(f"'{entry.path}' is over {MAX_DEPTH} folders deep.")
                         continue
-                    with _open_folder(place) as inner:
+                    with _open_folder(entry) as inner:
                         yield from below(inner, path, rest)
             except FileNotFoundError:
                 continue
             except OSError as error:
-                skipped(f"'{place.path}': {error.strerror}.")
+                skipped(f"'{entry.path}': {error.strerror}.")
 
     if not stat.S_ISDIR(start.status().st_mode):
         raise ToolError(f"'{start.path}' is not a folder. Name one, or read the file.")
@@ -113,8 +113,8 @@ def walk(
 
 
 @contextmanager
-def _open_folder(place: DirEntry) -> Iterator[int]:
-    folder = os.open(place.name, FOLDER_FLAGS, dir_fd=place.folder)
+def _open_folder(entry: DirEntry) -> Iterator[int]:
+    folder = os.open(entry.name, FOLDER_FLAGS, dir_fd=entry.folder)
     try:
         yield folder
     finally:

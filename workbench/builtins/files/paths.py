@@ -1,7 +1,7 @@
-"""A folder that no path or link leads out of, even while someone else rearranges it.
+"""File access that is confined to one folder, even while another process changes its links.
 
-Each name is opened relative to the descriptor of the folder that holds it, and the kernel never
-follows a link for us. There is no moment between a check and a use in which to plant one.
+Each name is opened relative to its parent folder's descriptor with O_NOFOLLOW, and links are
+resolved here, so there is no race between checking a path and using it.
 """
 
 import errno
@@ -20,7 +20,7 @@ from workbench.errors import ToolError
 from workbench.runs.scope import Scope, namespace
 
 TEMP_NAME = ".workbench-draft"
-"""One name will do, as writers take turns; and the next one clears what a kill left."""
+"""Writers hold the folder's lock, so one name is enough. The next write removes a leftover."""
 _LOCK_TIMEOUT = 60
 
 
@@ -28,17 +28,19 @@ class TooLargeError(ToolError):
     def __init__(self, path: str, limit: int) -> None:
         super().__init__(
             f"'{path}' is over the size limit of {limit:,} bytes (max_file_size_bytes). "
-            "Work on it in smaller files."
+            "Use bash to work on a part of it, or split it."
         )
 
 
 def printable_name(name: str) -> str:
-    """A name from the disk may not be UTF-8, and a result must be."""
+    """Escapes the bytes of a file name that are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 @dataclass(frozen=True)
 class DirEntry:
+    """A name in an open folder. It need not exist."""
+
     folder: int
     name: str
     path: str
@@ -48,7 +50,7 @@ class DirEntry:
         return os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
 
     def read(self, limit: int) -> bytes:
-        # Looked at first, as merely opening a pipe or a device has effects.
+        # Checked before opening, because opening a pipe or a device has side effects.
         self._require_file(self.status())
         descriptor = self._open(self.name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
@@ -61,10 +63,10 @@ class DirEntry:
         raise TooLargeError(self.path, limit)
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Excludes other writers in this folder, be they threads or processes."""
+    def lock(self) -> Iterator[None]:
+        """Locks the folder against writers in other threads and processes."""
         deadline = time.monotonic() + _LOCK_TIMEOUT
-        # Polled, because a sandboxed tool can take this lock too and never let go.
+        # Polled, because a sandboxed tool can take this lock and hold it for ever.
         while not self._try_lock():
             if time.monotonic() > deadline:
                 raise ToolError(f"Another program has locked the folder of '{self.path}'.")
@@ -75,12 +77,12 @@ class DirEntry:
             fcntl.flock(self.folder, fcntl.LOCK_UN)
 
     def replace(self, data: bytes) -> None:
-        """Call it within a `turn`. The file keeps its mode and, where allowed, its owner."""
-        old = self._replaceable()
-        self._drop_draft()
-        draft = self._open(TEMP_NAME, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+        """Atomic. Call it under `lock`. The file keeps its mode and, where allowed, its owner."""
+        old = self._check_replaceable()
+        self._remove_temp()
+        temp = self._open(TEMP_NAME, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
         try:
-            with os.fdopen(draft, "wb") as file:
+            with os.fdopen(temp, "wb") as file:
                 file.write(data)
                 file.flush()
                 if old:
@@ -90,10 +92,10 @@ class DirEntry:
                 os.fsync(file.fileno())
             os.rename(TEMP_NAME, self.name, src_dir_fd=self.folder, dst_dir_fd=self.folder)
         except BaseException:
-            self._drop_draft()
+            self._remove_temp()
             raise
 
-    def _replaceable(self) -> os.stat_result | None:
+    def _check_replaceable(self) -> os.stat_result | None:
         if self.name.lower() == TEMP_NAME:
             raise ToolError(f"The name {TEMP_NAME} is reserved. Choose another.")
         try:
@@ -101,7 +103,7 @@ class DirEntry:
         except FileNotFoundError:
             return None
         self._require_file(old)
-        # A rename would not ask.
+        # A rename ignores the mode of the file that it replaces.
         if not old.st_mode & 0o222:
             raise ToolError(f"'{self.path}' is read-only. Write to another path.")
         return old
@@ -109,7 +111,7 @@ class DirEntry:
     def _open(self, name: str, flags: int, mode: int = 0) -> int:
         return os.open(name, flags | os.O_NOFOLLOW, mode, dir_fd=self.folder)
 
-    def _drop_draft(self) -> None:
+    def _remove_temp(self) -> None:
         with suppress(FileNotFoundError):
             os.unlink(TEMP_NAME, dir_fd=self.folder)
 
@@ -152,9 +154,9 @@ class ConfinedFolder:
     base: Path
     """A folder that no tool can replace."""
     below: tuple[str, ...] = ()
-    """The way from there to the root, which a tool could."""
+    """The names from `base` to the confined folder. A tool could replace these."""
     follows_links: bool = True
-    """Those that stay inside."""
+    """Whether links that stay inside are followed."""
 
     @classmethod
     def of(cls, scope: Scope) -> Self:
@@ -163,11 +165,11 @@ class ConfinedFolder:
         return cls(Path(*parts[:cut]), parts[cut:])
 
     @contextmanager
-    def place(self, path: str, *, make_folders: bool = False) -> Iterator[DirEntry]:
-        """Where `path` leads, which need not exist yet. An OSError in the block is reworded."""
+    def open(self, path: str, *, make_folders: bool = False) -> Iterator[DirEntry]:
+        """The entry at `path`. An OSError in the block becomes a ToolError."""
         folders: list[int] = []
         try:
-            folders.append(self._open())
+            folders.append(self._open_root())
             name = self._descend(folders, path, make_folders)
             yield DirEntry(folders[-1], name, path)
         except FileNotFoundError:
@@ -182,7 +184,7 @@ class ConfinedFolder:
             for folder in folders:
                 os.close(folder)
 
-    def _open(self) -> int:
+    def _open_root(self) -> int:
         folder = os.open(self.base, os.O_RDONLY | os.O_DIRECTORY)
         for name in self.below:
             try:
@@ -199,14 +201,14 @@ class ConfinedFolder:
             name = ahead.pop(0)
             if name == "..":
                 if len(folders) == 1:
-                    raise _leads_out(path)
+                    raise _escape_error(path)
                 os.close(folders.pop())
             elif (target := _link_target(folders[-1], name)) is not None:
                 if not self.follows_links:
                     raise ToolError(f"'{path}' goes through a link, and none is followed here.")
                 if (links := links + 1) > _MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
-                ahead[:0] = self._way_to(target, path, len(folders) - 1)
+                ahead[:0] = self._resolve_link(target, path, len(folders) - 1)
             elif not ahead:
                 return name
             elif len(folders) + len(ahead) > MAX_DEPTH:
@@ -218,11 +220,11 @@ class ConfinedFolder:
                 folders.append(os.open(name, FOLDER_FLAGS, dir_fd=folders[-1]))
         return "."
 
-    def _way_to(self, target: Path, path: str, depth: int) -> list[str]:
+    def _resolve_link(self, target: Path, path: str, depth: int) -> list[str]:
         if not target.is_absolute():
             return list(target.parts)
         if not target.is_relative_to(root := self.base.joinpath(*self.below)):
-            raise _leads_out(path)
+            raise _escape_error(path)
         return [*[".."] * depth, *target.relative_to(root).parts]
 
 
@@ -234,5 +236,5 @@ def _link_target(folder: int, name: str) -> Path | None:
     return Path(os.readlink(name, dir_fd=folder)) if stat.S_ISLNK(mode) else None
 
 
-def _leads_out(path: str) -> ToolError:
+def _escape_error(path: str) -> ToolError:
     return ToolError(f"'{path}' is refused: a link in it leads outside the work folder.")

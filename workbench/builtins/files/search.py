@@ -7,11 +7,12 @@ from itertools import islice
 from typing import TypeVar
 
 from workbench.builtins.files.globs import Glob, WalkResult, walk
-from workbench.builtins.files.matcher import matcher
 from workbench.builtins.files.paths import ConfinedFolder, DirEntry, printable_name
-from workbench.builtins.files.text import NotTextError, TextFile
+from workbench.builtins.files.regexes import compile_pattern, matching_lines
+from workbench.builtins.files.text import NotTextError, decode_file
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
+from workbench.workspace.loading.text import Decoded
 from workbench.workspace.settings.capabilities import FilesSettings
 
 T = TypeVar("T")
@@ -27,77 +28,76 @@ class FileSearch:
         self._unread: list[dict[str, str | int]] = []
 
     def ls(self, path: str) -> list[str]:
-        with self._root.place(path) as start:
+        with self._root.open(path) as start:
             found = self._walk(start, "*")
-            return self._all(
-                printable_name(place.name) + self._ending(place, kind) for place, kind in found
+            return self._collect(
+                printable_name(entry.name) + self._suffix(entry, kind) for entry, kind in found
             )
 
     def glob(self, pattern: str, path: str) -> list[str]:
-        with self._root.place(path) as start:
+        with self._root.open(path) as start:
             paths = (
-                place.path + self._ending(place, kind)
-                for place, kind in self._walk(start, pattern)
-                if self._followed(place, kind)
+                entry.path + self._suffix(entry, kind)
+                for entry, kind in self._walk(start, pattern)
+                if self._target_type(entry, kind)
             )
             only_folders = pattern.endswith("/")
-            return self._all(each for each in paths if each.endswith("/") or not only_folders)
+            return self._collect(each for each in paths if each.endswith("/") or not only_folders)
 
     def grep(
         self, pattern: str, path: str, include: str, ignore_case: bool
     ) -> list[dict[str, str | int]]:
-        if not pattern:
-            raise ToolError("The pattern is empty. Give the text or expression to find.")
-        most, seconds = self._settings.max_results + 1, self._settings.timeout_seconds
-        with (
-            self._root.place(path) as start,
-            matcher(pattern, ignore_case, most, seconds, self._check) as lines_of,
-        ):
-            matches: list[dict[str, str | int]] = self._all(
-                {"path": document.path, "line": number, "text": line}
-                for document in self._documents(start, include)
-                for number, line in lines_of(document.text)
-            )
+        compiled = compile_pattern(pattern, ignore_case)
+        with self._root.open(path) as start:
+            try:
+                matches: list[dict[str, str | int]] = self._collect(
+                    {"path": name, "line": number, "text": line}
+                    | ({"note": file.notice} if file.guessed else {})
+                    for name, file in self._text_files(start, include)
+                    for number, line in matching_lines(compiled, file.text, self._seconds_left)
+                )
+            except TimeoutError:
+                raise self._timeout_error() from None
         return [*matches, *self._unread]
 
-    def _documents(self, start: DirEntry, include: str) -> Iterator[TextFile]:
-        def load(place: DirEntry) -> TextFile:
+    def _text_files(self, start: DirEntry, include: str) -> Iterator[tuple[str, Decoded]]:
+        def load(entry: DirEntry) -> tuple[str, Decoded]:
             # One damaged byte must not hide the rest of a log.
-            data = place.read(self._settings.max_file_size_bytes)
-            return TextFile.of(data, place.path, errors="replace")
+            data = entry.read(self._settings.max_file_size_bytes)
+            return entry.path, decode_file(data, entry.path, errors="replace")
 
         if not stat.S_ISDIR(start.status().st_mode):
             yield load(start)
             return
-        for place, kind in self._walk(start, include if "/" in include else f"**/{include or '*'}"):
+        for entry, kind in self._walk(start, include if "/" in include else f"**/{include or '*'}"):
             if kind != stat.S_IFREG:
                 continue
             try:
-                yield load(place)
+                yield load(entry)
             except (NotTextError, FileNotFoundError):
                 continue
             except (ToolError, OSError) as error:
-                # In the result, or the model would take the silence for no match.
+                # Listed, so that a skipped file is not taken for one with no match.
                 why = error.strerror if isinstance(error, OSError) else error
-                self._unread.append({"path": place.path, "line": 0, "text": f"Not searched: {why}"})
+                self._unread.append({"path": entry.path, "line": 0, "text": f"Not searched: {why}"})
 
     def _walk(self, start: DirEntry, pattern: str) -> Iterator[WalkResult]:
-        return walk(start, Glob.parse(pattern), self._skipped, self._check)
+        return walk(start, Glob.parse(pattern), self._report_skipped, self._check)
 
-    def _followed(self, place: DirEntry, kind: int) -> int | None:
+    def _target_type(self, entry: DirEntry, kind: int) -> int | None:
         """The file type at the end of a link; None if it dangles or leads outside."""
         if kind != stat.S_IFLNK:
             return kind
         try:
-            with self._root.place(place.path) as target:
+            with self._root.open(entry.path) as target:
                 return stat.S_IFMT(target.status().st_mode)
         except ToolError:
             return None
 
-    def _ending(self, place: DirEntry, kind: int) -> str:
-        return "/" if self._followed(place, kind) == stat.S_IFDIR else ""
+    def _suffix(self, entry: DirEntry, kind: int) -> str:
+        return "/" if self._target_type(entry, kind) == stat.S_IFDIR else ""
 
-    def _all(self, results: Iterable[T]) -> list[T]:
+    def _collect(self, results: Iterable[T]) -> list[T]:
         most = self._settings.max_results
         if len(found := list(islice(results, most + 1))) > most:
             raise ToolError(
@@ -106,13 +106,20 @@ class FileSearch:
             )
         return found
 
-    def _skipped(self, reason: str) -> None:
+    def _report_skipped(self, reason: str) -> None:
         self._ctx.progress(f"Not searched: {reason}")
 
     def _check(self) -> None:
         self._ctx.scope.check()
-        if time.monotonic() > self._deadline:
-            raise ToolError(
-                f"The search timed out after {self._settings.timeout_seconds:g} s. "
-                "Use a simpler pattern or a narrower path."
-            )
+        self._seconds_left()
+
+    def _seconds_left(self) -> float:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise self._timeout_error()
+        return left
+
+    def _timeout_error(self) -> ToolError:
+        return ToolError(
+            f"The search timed out after {self._settings.timeout_seconds:g} s. "
+            "Use a simpler pattern or a narrower path."
+        )

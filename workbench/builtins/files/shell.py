@@ -1,4 +1,7 @@
-"""bash: a command in the work folder, confined like any tool."""
+"""bash: a command in the work folder, confined like any tool.
+
+The list of denied commands only catches mistakes. The sandbox is what contains a harmful script.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -51,10 +54,10 @@ def _commands(script: str, nesting: int) -> Iterator[list[str]]:
             for inner in _SUBSTITUTION.findall(expanded):
                 yield from _commands(inner, nesting + 1)
         words = [_QUOTING.sub(lambda part: "".join(part.groups("")), word) for word in quoted]
-        yield from _launched(words, nesting)
+        yield from _unwrap_command(words, nesting)
 
 
-def _launched(words: list[str], nesting: int) -> Iterator[list[str]]:
+def _unwrap_command(words: list[str], nesting: int) -> Iterator[list[str]]:
     """The command in `words`, and those that it starts in turn."""
     start = next((n for n, word in enumerate(words) if not _BEFORE_A_COMMAND.fullmatch(word)), None)
     if start is None or nesting > _MAX_NESTING:
@@ -66,12 +69,12 @@ def _launched(words: list[str], nesting: int) -> Iterator[list[str]]:
     elif _LAUNCHER.fullmatch(name) and [name, *rest[:1]] != ["command", "-v"]:
         while rest and _LAUNCHER_OPTION.fullmatch(rest[0]):
             del rest[0]
-        yield from _launched(rest, nesting + 1)
+        yield from _unwrap_command(rest, nesting + 1)
     for index, word in enumerate(rest[:-1], 1):
         if _SHELL.fullmatch(name) and re.fullmatch(r"-[a-z]*c", word):
             yield from _commands(rest[index], nesting + 1)
         elif name == "find" and word in ("-exec", "-execdir"):
-            yield from _launched(rest[index : index + 20], nesting + 1)
+            yield from _unwrap_command(rest[index : index + 20], nesting + 1)
 
 
 def _statements(script: str) -> Iterator[list[str]]:
@@ -104,7 +107,7 @@ _SETTING = "capabilities.files.denied_commands"
 def bash(
     command: str, ctx: CallContext, settings: FilesSettings, sandbox: Sandbox
 ) -> dict[str, str]:
-    _check(command, settings.denied_commands)
+    _check_command(command, settings.denied_commands)
     finished = sandbox.command(
         ["env", *_blocking_functions(settings.denied_commands), "bash", "-c", "--", command],
         Permissions(files="write", network=settings.network),
@@ -115,13 +118,17 @@ def bash(
     output = {"stdout": finished.stdout, "stderr": finished.stderr}
     if finished.timed_out:
         limit = f"{settings.timeout_seconds:g} s (capabilities.files.timeout_seconds)"
-        raise ToolError(f"The command timed out after {limit} and was killed.{_tails(output)}")
+        raise ToolError(
+            f"The command timed out after {limit} and was killed.{_output_tails(output)}"
+        )
     if finished.status:
-        raise ToolError(f"The command failed with exit status {finished.status}.{_tails(output)}")
+        raise ToolError(
+            f"The command failed with exit status {finished.status}.{_output_tails(output)}"
+        )
     return output
 
 
-def _check(command: str, denied: Sequence[str]) -> None:
+def _check_command(command: str, denied: Sequence[str]) -> None:
     if not command.strip():
         raise ToolError("The command is empty. Give one, such as: wc -l data.csv")
     if re.search("[\ud800-\udfff]", command):
@@ -133,7 +140,7 @@ def _check(command: str, denied: Sequence[str]) -> None:
 
 
 def _blocking_functions(denied: Sequence[str]) -> list[str]:
-    """Exported functions, which meet a denied name that only an expansion or a script spells."""
+    """Exported functions that block a denied name when it comes from an expansion or a script."""
     return [
         f"BASH_FUNC_{name}%%=() {{ echo '{name} is denied by {_SETTING}.' >&2; exit 126; }}"
         for name in denied
@@ -141,7 +148,7 @@ def _blocking_functions(denied: Sequence[str]) -> list[str]:
     ]
 
 
-def _tails(output: dict[str, str]) -> str:
+def _output_tails(output: dict[str, str]) -> str:
     return "".join(
         f"\n{stream}:\n{'…' if len(text) > _TAIL else ''}{text[-_TAIL:].rstrip()}"
         for stream, text in output.items()

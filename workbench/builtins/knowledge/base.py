@@ -40,7 +40,7 @@ class KnowledgeBase:
         notify: Callable[[str], None],
     ) -> None:
         self.workspace, self.settings = workspace, settings
-        self._embedder, self._variables, self._notify = embedder, variables, notify
+        self._embedder, self._variables, self.notify = embedder, variables, notify
         workspace.state_folder()
         self.log = KnowledgeLog(knowledge_folder(workspace), notify)
         self._passages = PassageTable(settings.passage_size)
@@ -52,7 +52,7 @@ class KnowledgeBase:
         """The best passages of the documents and of this owner's notes."""
         names = {DOCUMENTS, notes_index(owner)}
         with self._lock:
-            self._passages.follow(self.log.entries())
+            self._passages.sync(self.log.entries())
             visible = {key: p for key, p in self._passages.by_key.items() if p.index in names}
             if not visible:
                 return []
@@ -60,7 +60,7 @@ class KnowledgeBase:
             try:
                 cosines = self._cosines(question, {p.index for p in visible.values()}, progress)
             except (IndexUnavailableError, ModelError) as error:
-                self._notify(f"The knowledge base is searched by its words alone. {error}")
+                self.notify(f"The knowledge base is searched by its words alone. {error}")
                 cosines = {}
         meanings = {key: cosines[p.id] for key, p in visible.items() if p.id in cosines}
         # Copies of one text would crowd out the rest.
@@ -74,19 +74,19 @@ class KnowledgeBase:
     def index(
         self, progress: IndexProgress, only: Collection[str] | None = None, *, rebuild: bool = False
     ) -> str | None:
-        """Brings indexes up to date, and names their store if there is one.
+        """Updates the indexes, and returns the name of their store if there is one.
 
         Raises IndexUnavailableError or ModelError.
         """
         with self._lock:
             if not (store := self._store):
                 return None
-            self._passages.follow(self.log.entries())
+            self._passages.sync(self.log.entries())
             if rebuild:
                 store.clear()
             vector = self._embed("How wide is a vector?")
             for name in only or sorted({p.index for p in self._passages.by_key.values()}):
-                self._aligned(name, len(vector), progress)
+                self._synced_index(name, len(vector), progress)
             return store.name
 
     def close(self) -> None:
@@ -102,7 +102,9 @@ class KnowledgeBase:
         if self._store:
             vector = self._embed(question)
             for name in sorted(names):
-                cosines |= self._aligned(name, len(vector), progress).nearest(vector, _CANDIDATES)
+                cosines |= self._synced_index(name, len(vector), progress).nearest(
+                    vector, _CANDIDATES
+                )
         return cosines
 
     def _embed(self, text: str) -> Any:
@@ -110,7 +112,7 @@ class KnowledgeBase:
         assert embedder
         return embedder.embed([text])[0]
 
-    def _aligned(self, name: str, width: int, progress: IndexProgress) -> PassageIndex:
+    def _synced_index(self, name: str, width: int, progress: IndexProgress) -> PassageIndex:
         store, embedder = self._store, self._embedder()
         assert store and embedder
         index = store.index(name)
@@ -119,7 +121,7 @@ class KnowledgeBase:
 
 
 def _rank(words: Mapping[str, float], meanings: Mapping[str, float]) -> list[str]:
-    """Keys, the best first. Each score is scaled to its best, as their ranges have no meaning."""
+    """Keys, the best first. Each kind of score is divided by its maximum, so that they compare."""
     # A passage beyond the candidates is at best as close as the last of them.
     floor = min(meanings.values()) if len(meanings) >= _CANDIDATES else 0
     span = max(max(meanings.values(), default=0) - floor, _UNRELATED)
@@ -175,7 +177,7 @@ def query(question: str, k: int, ctx: CallContext, base: KnowledgeBase) -> list[
 
 
 def _progress(ctx: CallContext, done: int, total: int) -> None:
-    """A call may have a whole index to build, so it is shown and can be cancelled."""
+    """A call may have a whole index to build, so it reports progress and can be cancelled."""
     if done < total:
         ctx.scope.check()
         ctx.progress(f"indexing the knowledge base: {done:,} of {total:,} passages")

@@ -1,4 +1,4 @@
-"""FAISS indexes in files: a line of JSON that vouches for the rest, then FAISS's own format."""
+"""FAISS indexes in files: a JSON line with a checksum, then FAISS's own format."""
 
 import hashlib
 import json
@@ -48,7 +48,7 @@ class _FaissIndex:
             self._space, self._index = space, faiss.IndexIDMap(faiss.IndexFlatIP(width))
             with suppress(OSError, RuntimeError):
                 header, _, body = self._file.read_bytes().partition(b"\n")
-                # Checked first, because FAISS believes whatever sizes a damaged file claims.
+                # Checked first, because FAISS trusts the sizes in a damaged file.
                 if header == self._header(body):
                     self._index = faiss.deserialize_index(np.frombuffer(body, np.uint8))
             self._loaded = wanted

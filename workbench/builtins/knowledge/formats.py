@@ -5,38 +5,67 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from html.parser import HTMLParser
+from dataclasses import dataclass
 from itertools import pairwise
 
 from workbench.builtins.knowledge.log import Chunk
 from workbench.errors import missing_extra
-from workbench.workspace.loading.text import FileError, decode
+from workbench.workspace.loading.text import Decoded, FileError, decode_bytes
 
 _MAX_HEADING = 200
 
 
-def _plain(data: bytes, source: str) -> Iterator[Chunk]:
-    yield Chunk(text=decode(data, source, len(data)))
+@dataclass(frozen=True)
+class ExtractedText:
+    sections: Iterable[Chunk]
+    notice: str = ""
+    """Names the encoding, if that was guessed."""
 
 
-def _markdown(data: bytes, source: str) -> Iterator[Chunk]:
+def _read_plain(data: bytes, source: str) -> ExtractedText:
+    file = decode_bytes(data, source)
+    return ExtractedText([Chunk(text=file.normalized)], file.notice)
+
+
+def _read_markdown(data: bytes, source: str) -> ExtractedText:
+    file = decode_bytes(data, source)
+    return ExtractedText(_split_at_headings(file.normalized), file.notice)
+
+
+def _read_html(data: bytes, source: str) -> ExtractedText:
+    """Keeps all the visible text: an article extractor would drop tables and short pages."""
+    from workbench.builtins.web.html import declared_encoding, to_markdown
+
+    file = _decode_first(data, source, "utf-8", declared_encoding(data))
+    title, text = to_markdown(file.normalized, drop=("nav",))
+    return ExtractedText(_split_at_headings(text, title), file.notice)
+
+
+def _decode_first(data: bytes, source: str, *encodings: str | None) -> Decoded:
+    """A page that was saved again in another encoding still declares the old one."""
+    for encoding in filter(None, encodings):
+        with suppress(FileError):
+            return decode_bytes(data, source, encoding)
+    return decode_bytes(data, source)
+
+
+def _split_at_headings(text: str, title: str = "") -> Iterator[Chunk]:
     from markdown_it import MarkdownIt
 
-    text = decode(data, source, len(data))
     # The line that closes a YAML header would make a heading of it.
     header = re.match(r"---\n.*?\n---\n", text, re.DOTALL)
     skipped = header[0].count("\n") if header else 0
     lines = text.split("\n")
     tokens = MarkdownIt().disable("inline").parse("\n".join([""] * skipped + lines[skipped:]))
-    sections, level, title, start = [], 0, "", 0
+    sections, level, start = [], 0, 0
     for token, content in pairwise(tokens):
         if token.type == "heading_open" and token.map and not token.level:
             sections.append((level, title, "\n".join(lines[start : token.map[0]])))
             level, title, start = int(token.tag[1]), content.content, token.map[1]
-    return _under_headings([*sections, (level, title, "\n".join(lines[start:]))])
+    return _label_sections([*sections, (level, title, "\n".join(lines[start:]))])
 
 
-def _under_headings(sections: list[tuple[int, str, str]]) -> Iterator[Chunk]:
+def _label_sections(sections: list[tuple[int, str, str]]) -> Iterator[Chunk]:
     """From (level, title, body). A heading with nothing below it is itself the text."""
     trail: dict[int, str] = {}
     next_levels = [level for level, _, _ in sections[1:]]
@@ -49,78 +78,7 @@ def _under_headings(sections: list[tuple[int, str, str]]) -> Iterator[Chunk]:
         yield Chunk(text=body, heading=heading)
 
 
-class _Page(HTMLParser):
-    """Keeps all the visible text: an extractor of articles would drop tables and short pages."""
-
-    _UNSEEN = frozenset({"script", "style", "template", "svg", "nav"})
-    _BLOCKS = re.compile(r"p|div|section|article|main|header|footer|aside|pre|blockquote|table|.l")
-    _LINES = frozenset({"br", "li", "tr", "dt", "dd", "hr", "caption", "figcaption", "option"})
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.sections: list[tuple[int, list[str], list[str]]] = [(0, [], [])]
-        self._into = self.sections[0][2]
-        self._unseen: list[str] = []
-        self._preformatted = False
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag in self._UNSEEN:
-            self._unseen.append(tag)
-        elif self._unseen:
-            return
-        elif re.fullmatch("h[1-6]", tag):
-            self.sections.append((int(tag[1]), [], []))
-            self._into = self.sections[-1][1]
-        elif tag == "title":
-            self._into = self.sections[0][1]
-        elif tag in ("td", "th"):
-            self._into.append(" | ")
-        elif tag in self._LINES:
-            self._into.append("\n")
-        elif self._BLOCKS.fullmatch(tag):
-            self._preformatted |= tag == "pre"
-            self._into = self.sections[-1][2]
-            self._into.append("\n\n")
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in self._unseen:
-            while self._unseen.pop() != tag:
-                pass
-        elif re.fullmatch("h[1-6]|title", tag):
-            self._into = self.sections[-1][2]
-        elif self._BLOCKS.fullmatch(tag):
-            self._preformatted &= tag != "pre"
-            self._into.append("\n\n")
-
-    def handle_data(self, data: str) -> None:
-        if not self._unseen:
-            self._into.append(data if self._preformatted else re.sub(r"\s+", " ", data))
-
-
-def _html(data: bytes, source: str) -> Iterator[Chunk]:
-    page = _Page()
-    page.feed(_declared_text(data) or decode(data, source, len(data)))
-    page.close()
-    return _under_headings(
-        [
-            (level, "".join(title), re.sub(r"[^\S\n]*\n\s*\n", "\n\n", "".join(body)))
-            for level, title, body in page.sections
-        ]
-    )
-
-
-def _declared_text(data: bytes) -> str | None:
-    """Text that is valid UTF-8 is that, whatever the page says."""
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        if declared := re.search(rb"(?i)<meta[^>]+charset=[\"']?([\w-]+)", data[:4096]):
-            with suppress(LookupError, UnicodeError):
-                return data.decode(declared[1].decode())
-    return None
-
-
-def _pdf(data: bytes, source: str) -> list[Chunk]:
+def _read_pdf(data: bytes, source: str) -> ExtractedText:
     try:
         from pypdf import PdfReader
     except ImportError:
@@ -139,13 +97,13 @@ def _pdf(data: bytes, source: str) -> list[Chunk]:
         raise FileError("This PDF has a password.", source, fix="Save a copy without one.")
     if not any(text.strip() for text in texts):
         raise FileError("This PDF holds no text.", source, fix="If it is a scan, run OCR on it.")
-    return [Chunk(text=text, page=number) for number, text in enumerate(texts, 1)]
+    return ExtractedText([Chunk(text=text, page=page) for page, text in enumerate(texts, 1)])
 
 
-READERS: dict[str, Callable[[bytes, str], Iterable[Chunk]]] = {
-    **dict.fromkeys((".md", ".markdown"), _markdown),
-    **dict.fromkeys((".txt", ".text", ".rst"), _plain),
-    **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
-    ".pdf": _pdf,
+READERS: dict[str, Callable[[bytes, str], ExtractedText]] = {
+    **dict.fromkeys((".md", ".markdown"), _read_markdown),
+    **dict.fromkeys((".txt", ".text", ".rst"), _read_plain),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), _read_html),
+    ".pdf": _read_pdf,
 }
 """By suffix. Each raises FileError."""

@@ -1,4 +1,4 @@
-"""What a vector index offers, and how one is brought into line with the log."""
+"""The interface of vector stores, the choice of one, and syncing an index with the log."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +27,7 @@ class PassageIndex(Protocol):
     """Vectors by id, and no text."""
 
     def open(self, space: str, width: int) -> set[int]:
-        """The ids that it holds. One that is damaged, or of another space, starts empty."""
+        """The ids that it holds. One that is damaged, or made by another embedder, starts empty."""
 
     def add(self, ids: Sequence[int], vectors: Any) -> None: ...
     def remove(self, ids: Sequence[int]) -> None: ...
@@ -57,7 +57,7 @@ def sync_index(
     width: int,
     progress: IndexProgress,
 ) -> None:
-    """Compares ids rather than trusting a marker, so any crash or race is healed by the next."""
+    """Compares ids and keeps no marker, so the next call repairs a crash or a race."""
     held = index.open(embedder.id, width)
     # Texts of like length need less padding in a batch.
     missing = sorted(contents.keys() - held, key=lambda id_: len(contents[id_]))

@@ -1,4 +1,4 @@
-"""Brings the log into line with files and folders."""
+"""Updates the knowledge log from files and folders."""
 
 import hashlib
 import os
@@ -32,11 +32,11 @@ class Ingestion:
     def __init__(self, base: KnowledgeBase, paths: Sequence[Path], *, forget: bool = False) -> None:
         self._root = base.workspace.root
         self._settings = base.settings
-        self._log = base.log
+        self._log, self._notify = base.log, base.notify
         entries = self._log.entries().values()
         self._known = {self._root / e.path: e for e in entries if isinstance(e, DocumentRecord)}
         self._files: dict[Path, IngestedFile | None] = {}
-        """With its outcome, where that is known without reading it."""
+        """Each file, with its result if that is known without reading it."""
         self._gone: dict[Path, None] = {}
         for given in paths:
             path = Path(os.path.realpath(given.expanduser()))
@@ -85,23 +85,28 @@ class Ingestion:
             data = self._read(path)
             sha256 = hashlib.sha256(data).hexdigest()
             if known and (known.sha256, known.passage_size) == (sha256, size):
-                return IngestedFile(name, "unchanged", len(known.passages))
+                return IngestedFile(name, "unchanged", len(known.passages), known.notice)
+            extracted = READERS[path.suffix.lower() or ".txt"](data, name)
             passages = [
                 Chunk(text=text, heading=section.heading, page=section.page)
-                for section in READERS[path.suffix.lower() or ".txt"](data, name)
+                for section in extracted.sections
                 for text in split(section.text, size)
             ]
         except FileError as error:
             return IngestedFile(name, "failed", reason=f"{error.problem} {error.fix}".strip())
         except Exception as error:
-            # Whatever one odd file does to a parser, the others are still read.
+            # A file that crashes a parser must not stop the others.
             reason = error.strerror if isinstance(error, OSError) else repr(error)
             return IngestedFile(name, "failed", reason=f"It cannot be read: {reason}.")
         if passages:
+            if notice := extracted.notice or None:
+                self._notify(f"{name}: {notice} If letters look wrong, save it as UTF-8.")
             self._log.append(
-                DocumentRecord(path=name, sha256=sha256, passage_size=size, passages=passages)
+                DocumentRecord(
+                    path=name, sha256=sha256, passage_size=size, passages=passages, notice=notice
+                )
             )
-            return IngestedFile(name, "updated" if known else "added", len(passages))
+            return IngestedFile(name, "updated" if known else "added", len(passages), notice)
         if known:
             self._log.append(RemovalRecord(path=name))
         return IngestedFile(name, "removed" if known else "skipped", reason="It holds no text.")
@@ -126,7 +131,7 @@ class Ingestion:
 
 
 def _is_gone(path: Path) -> bool:
-    """A file that is only out of reach, as in a folder that may not be read, is not gone."""
+    """A file that cannot be checked, as in an unreadable folder, does not count as deleted."""
     try:
         return not stat.S_ISREG(path.lstat().st_mode)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The JSONL log, which is the only record of what the knowledge base holds."""
+"""The JSONL log, which is the only record of the knowledge base, and its cached summary."""
 
 import fcntl
 import hashlib
@@ -42,6 +42,8 @@ def file_stamp(file: Path) -> Stamp | None:
 
 @dataclass(frozen=True)
 class KnowledgeSummary:
+    """Cached beside the log, because every listing of the catalog asks for it."""
+
     documents: int = 0
     notes: int = 0
     indexes: int = 0
@@ -59,7 +61,7 @@ class KnowledgeSummary:
         except (OSError, ValueError, TypeError):
             return None
 
-    def stored(self, stamp: Stamp | None) -> str:
+    def to_json(self, stamp: Stamp | None) -> str:
         return json.dumps([stamp, astuple(self)])
 
     def __str__(self) -> str:
@@ -91,7 +93,7 @@ class _Record(BaseModel, frozen=True, defer_build=True):
 
 
 class DocumentRecord(_Record, frozen=True):
-    """Replaces any earlier record of its path. One line holds it all, so it is never half there."""
+    """Replaces any earlier record of its path. It is one line, so it is written atomically."""
 
     kind: Literal["document"] = "document"
     path: str
@@ -99,6 +101,8 @@ class DocumentRecord(_Record, frozen=True):
     sha256: str
     passage_size: int
     passages: list[Chunk]
+    notice: str | None = None
+    """Names the encoding, if that was guessed."""
 
     @property
     def key(self) -> str:
@@ -132,7 +136,7 @@ LogRecord = Annotated[DocumentRecord | RemovalRecord | NoteRecord, Field(discrim
 
 
 class KnowledgeLog:
-    """Writers take turns under a lock. Readers need none: a line counts only once it is whole."""
+    """Writers hold a lock. Readers need none: a line counts only once it is whole."""
 
     def __init__(self, folder: Path, notify: Callable[[str], None]) -> None:
         self._folder, self._file, self._notify = folder, folder / LOG, notify
@@ -159,7 +163,7 @@ class KnowledgeLog:
         text = json.dumps(record.model_dump(exclude_none=True), ensure_ascii=False)
         # Half of a surrogate pair, which UTF-8 cannot hold, becomes its JSON escape.
         line = text.encode(errors="backslashreplace")
-        with self._writing():
+        with self._write_lock():
             with self._file.open("a+b") as file:
                 size = file.tell()
                 unended = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
@@ -172,11 +176,11 @@ class KnowledgeLog:
 
     def compact(self) -> None:
         """Drops the lines that later ones replaced."""
-        with self._writing():
+        with self._write_lock():
             self._rewrite()
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _write_lock(self) -> Iterator[None]:
         self._folder.mkdir(parents=True, exist_ok=True)
         with self._threads, (self._folder / "lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -234,7 +238,7 @@ class KnowledgeLog:
         summary = KnowledgeSummary(documents, len(owners), indexes, size)
         # Only a cache: one that is torn, or not written at all, is made again.
         with suppress(OSError):
-            (self._folder / SUMMARY).write_text(summary.stored(self._stamp))
+            (self._folder / SUMMARY).write_text(summary.to_json(self._stamp))
         return summary
 
 

@@ -1,4 +1,4 @@
-"""The log's contents as passages, searchable by their words."""
+"""Splits text into passages, and keeps those of the log in a BM25 index."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ _BREAKS = tuple(
 
 
 def split(text: str, size: int) -> Iterator[str]:
-    """A cut within a paragraph overlaps a little, so that no statement is only seen in halves."""
+    """A cut within a paragraph overlaps a little, so that a sentence is not lost at the cut."""
     start = 0
     while len(text) - start > size:
         end, kind = _last_break(text, start + size // 3, start + size)
@@ -46,34 +46,34 @@ def notes_index(owner: str) -> str:
 @dataclass(frozen=True, slots=True)
 class SearchablePassage:
     index: str
-    """Decides who may see it."""
+    """The name of its index, which decides who may see it."""
     content: str
     """What is embedded: the text, with its heading or tags."""
     id: int
-    """Of the content, so that a passage which only moved keeps its vector."""
+    """A hash of the content, so a passage that only moved keeps its vector."""
     label: str
     """Further words by which it is found."""
     result: Mapping[str, Json]
 
 
 class PassageTable:
-    """Not thread-safe. Follows the entries that it is given, one change at a time."""
+    """Not thread-safe. `sync` updates only the entries that changed."""
 
     def __init__(self, size: int) -> None:
         self.by_key: dict[str, SearchablePassage] = {}
         self._size = size
         self._made: dict[str, tuple[KnowledgeEntry, list[str]]] = {}
-        self._lexicon = BM25Index()
+        self._bm25 = BM25Index()
         self._counted: set[str] = set()
 
-    def follow(self, entries: Mapping[str, KnowledgeEntry]) -> None:
+    def sync(self, entries: Mapping[str, KnowledgeEntry]) -> None:
         for name, (entry, keys) in list(self._made.items()):
             if entries.get(name) is not entry:
                 del self._made[name]
                 self._counted.difference_update(keys)
                 for key in keys:
                     del self.by_key[key]
-                    self._lexicon.remove(key)
+                    self._bm25.remove(key)
         for name, entry in entries.items():
             if name not in self._made:
                 made = {f"{name} {n}": each for n, each in enumerate(self._passages(entry))}
@@ -87,16 +87,16 @@ class PassageTable:
         """BM25 by key, for the passages that share a word with the question."""
         for key in self.by_key.keys() - self._counted:
             passage = self.by_key[key]
-            self._lexicon.put(key, Counter(terms(f"{passage.label} {passage.content}")))
+            self._bm25.put(key, Counter(terms(f"{passage.label} {passage.content}")))
             self._counted.add(key)
-        return self._lexicon.scores(question)
+        return self._bm25.scores(question)
 
     def _passages(self, entry: KnowledgeEntry) -> Iterator[SearchablePassage]:
         origin: dict[str, Json]
         if isinstance(entry, DocumentRecord):
             label = PurePath(entry.path).stem
             for piece in entry.passages:
-                place = {"heading": piece.heading, "page": piece.page}
+                place = {"heading": piece.heading, "page": piece.page, "note": entry.notice}
                 origin = {"source": entry.path, "kind": "document"}
                 origin |= {name: value for name, value in place.items() if value}
                 yield _passage(DOCUMENTS, piece.heading, piece.text, label, origin)

@@ -1,4 +1,4 @@
-"""Indexes as Qdrant collections, on a server or in memory: its folders would hold pickles."""
+"""Indexes as Qdrant collections, on a server or in memory. Its disk mode uses pickle."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,5 @@
-"""Holds the connection to one MCP server, on an event loop that all servers share."""
+"""The connection to one MCP server, by stdio or HTTP, on an event loop that all servers share."""
 
-import json
 import logging
 import os
 import shlex
@@ -37,18 +36,18 @@ class McpEndpoint:
     server: McpServer
     root: Path
     variables: Mapping[str, str]
-    marks: Mapping[str, str]
+    extra_env: Mapping[str, str]
     """Added to a child's environment."""
-    _last_words: str = ""
+    _detail: str = ""
 
     @asynccontextmanager
     async def transport(self) -> AsyncIterator[Transport]:
-        self._last_words = ""
+        self._detail = ""
         if missing := [name for name in self.server.variables() if name not in self.variables]:
             raise ToolError(f"{missing[0]} is not set in the environment or in .env")
         if self.server.url:
             async with self._http() as http:
-                yield streamable_http_client(self._filled(self.server.url), http_client=http)
+                yield streamable_http_client(self._expand(self.server.url), http_client=http)
             return
         with tempfile.TemporaryFile("a+") as log:
             try:
@@ -63,11 +62,11 @@ class McpEndpoint:
         cause = str(error) or type(error).__name__
         if isinstance(error, OSError) and error.filename:
             cause = f"{error.filename}: {error.strerror}"
-        text = ". ".join(each.rstrip(".") for each in (cause, self._last_words) if each)
+        text = ". ".join(each.rstrip(".") for each in (cause, self._detail) if each)
         used = {n: self.variables[n] for n in self.server.variables() if n in self.variables}
         return one_line(redact(text, used)[0], 500)
 
-    def _filled(self, text: str) -> str:
+    def _expand(self, text: str) -> str:
         return VARIABLE.sub(lambda match: self.variables[match[1]], text)
 
     def _http(self) -> httpx2.AsyncClient:
@@ -75,31 +74,31 @@ class McpEndpoint:
             # The SDK reports a refusal without its status.
             if response.request.method == "POST":
                 refused = f"It answered HTTP {response.status_code} {response.reason_phrase}"
-                self._last_words = refused if response.is_error else ""
+                self._detail = refused if response.is_error else ""
 
         return httpx2.AsyncClient(
-            headers={name: self._filled(value) for name, value in self.server.headers.items()},
+            headers={name: self._expand(value) for name, value in self.server.headers.items()},
             # A stream of notifications may be silent for ever. Calls have their own deadline.
             timeout=httpx2.Timeout(self.server.connect_timeout, read=None),
             event_hooks={"response": [note_refusal]},
         )
 
     def _program(self) -> StdioServerParameters:
-        command, folder = self.server.command or "", self.root / self._filled(self.server.cwd)
-        whole = self._filled(command)
+        command, folder = self.server.command or "", self.root / self._expand(self.server.cwd)
+        whole = self._expand(command)
         is_program = shutil.which(whole) or (folder / whole).is_file()
         words = [command] if is_program else shlex.split(command)
-        program, *args = map(self._filled, [*words, *self.server.args])
-        env = {name: self._filled(value) for name, value in self.server.env.items()}
+        program, *args = map(self._expand, [*words, *self.server.args])
+        env = {name: self._expand(value) for name, value in self.server.env.items()}
         return StdioServerParameters(
-            command=program, args=args, env={**env, **self.marks}, cwd=folder
+            command=program, args=args, env={**env, **self.extra_env}, cwd=folder
         )
 
     def _keep_last_line(self, log: TextIO) -> None:
         size = os.fstat(log.fileno()).st_size
         tail = os.pread(log.fileno(), 8192, max(0, size - 8192)).decode(errors="replace")
         if lines := tail.strip().splitlines():
-            self._last_words = f"Its last words: {lines[-1]}"
+            self._detail = f"Its last line on stderr: {lines[-1]}"
 
 
 RETRY_SECONDS = 30.0
@@ -118,7 +117,7 @@ class RemoteTool:
 
 @dataclass(frozen=True)
 class ServerState:
-    offers: tuple[RemoteTool, ...] = ()
+    tools: tuple[RemoteTool, ...] = ()
     problem: str | None = None
 
 
@@ -128,39 +127,43 @@ class McpConnection:
         self.state = ServerState()
         self._portal = portal
         self._client: Client | None = None
-        self._settled, self._starting = threading.Event(), threading.Lock()
+        self._ready, self._starting = threading.Event(), threading.Lock()
         self._next_try: float | None = 0.0
         """None while a task holds, or is making, the connection."""
         self._session: anyio.CancelScope | None = None
-        # The SDK logs tracebacks for faults that we report in words.
+        # The SDK logs tracebacks for errors that are reported here.
         for logger in ("mcp", "client"):
             logging.getLogger(logger).addHandler(_QUIET)
 
     def start(self) -> None:
-        """Connects if it is time to. Nobody waits for a retry of a server that was down."""
+        """Connects unless connected or waiting to retry. `wait` does not block on a retry."""
         with self._starting:
             if self._next_try is not None and time.monotonic() >= self._next_try:
                 self._next_try = None
                 if not self.state.problem:
-                    self._settled.clear()
-                self._portal.start_task_soon(self._hold)
+                    self._ready.clear()
+                self._portal.start_task_soon(self._run_session)
 
     def wait(self) -> None:
-        self._settled.wait()
+        self._ready.wait()
 
-    def call(self, tool: str, args: Mapping[str, Json], check: Callable[[], None]) -> Json:
-        """`check` raises when the caller has had enough, which cancels the call."""
+    def call(
+        self, tool: str, args: Mapping[str, Json], check: Callable[[], None]
+    ) -> types.CallToolResult:
+        """`check` is polled, and raises to cancel the call."""
         try:
-            return self._attempt(tool, args, check)
+            return self._call_once(tool, args, check)
         except ToolError as error:
             # A server that has forgotten our session did not act, so asking again is safe.
             if not isinstance(error.__cause__, SessionNotFoundError):
                 raise
         self.start()
         self.wait()
-        return self._attempt(tool, args, check)
+        return self._call_once(tool, args, check)
 
-    def _attempt(self, tool: str, args: Mapping[str, Json], check: Callable[[], None]) -> Json:
+    def _call_once(
+        self, tool: str, args: Mapping[str, Json], check: Callable[[], None]
+    ) -> types.CallToolResult:
         if (client := self._client) is None:
             raise ToolError(self.state.problem or f"The MCP server '{self.name}' has gone.")
         timeout = self.endpoint.server.timeout
@@ -177,24 +180,23 @@ class McpConnection:
         finally:
             pending.cancel()
         try:
-            result = pending.result()
+            return pending.result()
         except Exception as error:
             if isinstance(error, ConnectionClosedError | SessionNotFoundError):
-                self._drop(client)
+                self._disconnect(client)
             reason = self.endpoint.explain(error)
             raise ToolError(
                 f"The MCP server '{self.name}' failed on '{tool}': {reason}."
             ) from error
-        return _value(tool, result)
 
-    def _drop(self, client: Client) -> None:
+    def _disconnect(self, client: Client) -> None:
         """Ends a dead connection, so that the next use makes a new one."""
         if self._client is client and self._session:
-            self._settled.clear()
+            self._ready.clear()
             self._portal.call(self._session.cancel)
-            self._settled.wait(self.endpoint.server.connect_timeout)
+            self._ready.wait(self.endpoint.server.connect_timeout)
 
-    async def _hold(self) -> None:
+    async def _run_session(self) -> None:
         timeout, connected = self.endpoint.server.connect_timeout, False
         error: Exception = TimeoutError(f"it did not answer in {timeout:g} s")
         changed = anyio.Semaphore(0)
@@ -213,7 +215,7 @@ class McpConnection:
                     tasks.start_soon(_listen, client, changed)
                     self.state = await _list(client)
                     self._session.deadline, self._client, connected = float("inf"), client, True
-                    self._settled.set()
+                    self._ready.set()
                     while True:
                         await changed.acquire()
                         self.state = await _list(client)
@@ -227,50 +229,27 @@ class McpConnection:
                 )
             self._client = None
             self._next_try = 0.0 if connected else time.monotonic() + RETRY_SECONDS
-            self._settled.set()
+            self._ready.set()
 
 
 async def _list(client: Client) -> ServerState:
-    offers: list[RemoteTool] = []
+    tools: list[RemoteTool] = []
     cursor = None
     for _ in range(_MAX_PAGES if client.server_capabilities.tools else 0):
         page = await client.list_tools(cursor=cursor)
-        offers += [
+        tools += [
             RemoteTool(t.name, t.description or t.title or "", t.input_schema) for t in page.tools
         ]
         if not (cursor := page.next_cursor):
             break
-    return ServerState(tuple(offers))
+    return ServerState(tuple(tools))
 
 
 async def _listen(client: Client, changed: anyio.Semaphore) -> None:
-    """A server of the newer protocol tells of changes only those who ask."""
+    """Under the newer protocol, list_changed notifications need a subscription."""
     tools = client.server_capabilities.tools
     if tools and tools.list_changed and client.protocol_version in MODERN_PROTOCOL_VERSIONS:
         with suppress(MCPError, RuntimeError):
             async with client.listen(tools_list_changed=True) as events:
                 async for _ in events:
                     changed.release()
-
-
-def _value(tool: str, result: types.CallToolResult) -> Json:
-    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-    text = "\n".join(texts)
-    if result.is_error:
-        raise ToolError(text or f"'{tool}' failed, and its server gave no reason.")
-    if (structured := result.structured_content) is not None:
-        # By convention, a value that is not an object travels as {"result": value}.
-        boxed = isinstance(structured, dict) and structured.keys() == {"result"}
-        return structured["result"] if boxed and not _spells(text, structured) else structured
-    if len(texts) == len(result.content):
-        return text
-    return [
-        each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in result.content
-    ]
-
-
-def _spells(text: str, value: Json) -> bool:
-    try:
-        return bool(json.loads(text) == value)
-    except (ValueError, RecursionError):
-        return False

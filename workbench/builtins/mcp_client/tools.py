@@ -8,11 +8,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planner.names import canonical
 from planner.protocols import Json
+from workbench.builtins.notices import add_notice
 from workbench.catalog.spec import Tool, ToolSpec
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from workbench.builtins.mcp_client.connection import McpConnection, RemoteTool
 
 CALLERS = "WORKBENCH_MCP_CALLERS"
-"""Passed to each server that we start: the workspaces that led to it, so that a circle ends."""
+"""Passed to each server that we start: the chain of calling workspaces, to stop recursion."""
 
 _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 4096
@@ -67,7 +69,11 @@ class RemoteTools:
             route = self._routes.get(canonical(tool.name))
         if route is None:
             raise ToolError(f"No MCP server offers '{tool.name}' any longer.")
-        return route[0].call(route[1], args, ctx.scope.check)
+        from workbench.builtins.mcp_client.results import to_value
+
+        connection, name = route
+        result = connection.call(name, args, ctx.scope.check)
+        return to_value(name, result, partial(add_notice, ctx.scope))
 
     def close(self) -> None:
         with self._lock:
@@ -88,24 +94,24 @@ class RemoteTools:
 
         portal = self._closers.enter_context(start_blocking_portal(name="workbench-mcp"))
         self._closers.callback(portal.call, portal.stop, True)
-        marks = {CALLERS: " ".join([*callers, own])}
+        extra_env = {CALLERS: " ".join([*callers, own])}
         return [
-            McpConnection(name, McpEndpoint(server, root, self._variables, marks), portal)
+            McpConnection(name, McpEndpoint(server, root, self._variables, extra_env), portal)
             for name, server in servers.items()
         ]
 
     def _entries(self, connection: "McpConnection") -> Iterator[Tool]:
         server, state = connection.endpoint.server, connection.state
         if state.problem:
-            yield _broken(connection.name, f"The MCP server {connection.name}.", state.problem)
+            yield _broken_tool(connection.name, f"The MCP server {connection.name}.", state.problem)
             return
-        offered = {offer.name: offer for offer in state.offers}
+        offered = {offer.name: offer for offer in state.tools}
         for name in offered if server.tools is None else server.tools:
-            ours = _our_name(connection.name if server.prefix is None else server.prefix, name)
+            ours = _local_name(connection.name if server.prefix is None else server.prefix, name)
             where = f"mcp_servers.{connection.name}"
             if name not in offered:
                 known = ", ".join(offered) or "none"
-                yield _broken(
+                yield _broken_tool(
                     ours, "", f"{where}.tools names '{name}', but the server has: {known}."
                 )
                 continue
@@ -118,8 +124,8 @@ class RemoteTools:
                 yield tool
 
 
-def _our_name(prefix: str, theirs: str) -> str:
-    """It depends on nothing else that is connected, so a saved plan always means the same tool."""
+def _local_name(prefix: str, theirs: str) -> str:
+    """Independent of other servers, so a saved plan always means the same tool."""
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", f"{prefix}-{theirs}").strip("-_")
     if len(name) <= _LONGEST_NAME and theirs.isascii() and name:
         return name
@@ -131,7 +137,7 @@ def _our_name(prefix: str, theirs: str) -> str:
 def _tool(name: str, offer: "RemoteTool", connection: "McpConnection") -> Tool:
     server = connection.endpoint.server
     description = offer.description.strip()[:_LONGEST_DESCRIPTION] or offer.name
-    # Nothing confines a server, so the reviewer of a plan that calls it is shown the most.
+    # A server is not sandboxed, so its tools are shown with the widest permissions.
     permissions = Permissions(
         files="write" if server.command else "none", network=True, env=server.variables()
     )
@@ -150,5 +156,5 @@ def _tool(name: str, offer: "RemoteTool", connection: "McpConnection") -> Tool:
     )
 
 
-def _broken(name: str, description: str, problem: str) -> Tool:
+def _broken_tool(name: str, description: str, problem: str) -> Tool:
     return Tool(name, "mcp", description, {"type": "object"}, "mcp", "broken", problem, None, False)

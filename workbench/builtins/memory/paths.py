@@ -1,4 +1,4 @@
-"""Which paths the memory tools accept."""
+"""Where memory is on disk, and which paths the memory tools accept."""
 
 import re
 import unicodedata
@@ -28,7 +28,7 @@ _MAX_NAME_BYTES = 200
 
 
 def fold_case(path: str) -> str:
-    """The spelling under which two paths are one, whatever the file system."""
+    """A key that is equal for paths that some file system would treat as the same."""
     return unicodedata.normalize("NFKC", path).casefold()
 
 

@@ -32,7 +32,7 @@ def passages(
 ) -> tuple[list[Passage], list[Passage]]:
     """A person's core identity, as instructions, and the agent's own files, as notes."""
     settings = stores.settings
-    # Identity is served first, so that the agent cannot crowd it out with notes.
+    # Identity gets its lines first, so that the agent cannot crowd it out with notes.
     left, identity = settings.auto_load_max_lines, []
     for file in _identity(stores.workspace, scope):
         if file.cost > left:
@@ -63,10 +63,14 @@ def _identity(workspace: Workspace, scope: Scope) -> Iterator[_MemoryFile]:
 
 def _note(store: MemoryStore, path: str, warn: Callable[[str], None]) -> _MemoryFile:
     try:
-        return _file(path, store.read(path) or "")
+        file = store.read(path)
     except ToolError as error:
         warn(f"A memory file is left out of prompts: {error}")
-        return _MemoryFile(path, [])
+        file = None
+    if file and file.guessed:
+        warn(f"The memory file {path}: {file.notice}")
+        return _file(path, f"({file.notice})\n{file.text}")
+    return _file(path, file.text if file else "")
 
 
 def _is_prose(path: Path) -> bool:

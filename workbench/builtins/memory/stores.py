@@ -1,4 +1,4 @@
-"""The two places that a memory can be kept in. Neither knows its rules."""
+"""The two storage backends for memory: a folder and a database. Limits are in tools.py."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Protocol
 
 from workbench.builtins.files.paths import ConfinedFolder, MissingPathError
-from workbench.builtins.files.text import TextFile
+from workbench.builtins.files.text import decode_file
 from workbench.builtins.memory.paths import is_name, is_reserved, memory_folder
 from workbench.errors import InputError
 from workbench.runs.scope import Scope
 from workbench.workspace.database import Database, Migration
-from workbench.workspace.loading.text import MAX_BYTES
+from workbench.workspace.loading.text import MAX_BYTES, Decoded
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.capabilities import MemorySettings
 
@@ -29,7 +29,7 @@ MIGRATIONS = (_FIRST,)
 
 class MemoryStore(Protocol):
     def paths(self) -> list[str]: ...
-    def read(self, path: str) -> str | None: ...
+    def read(self, path: str) -> Decoded | None: ...
 
     def exclusive(self) -> AbstractContextManager[None]:
         """Excludes every other writer. `write` and `delete` are called within it."""
@@ -57,36 +57,36 @@ class FolderStore:
             found += [(inside / name).as_posix() for name in files]
         return found
 
-    def read(self, path: str) -> str | None:
+    def read(self, path: str) -> Decoded | None:
         try:
-            with self._root.place(path) as place:
-                return TextFile.of(place.read(MAX_BYTES), path).text
+            with self._root.open(path) as entry:
+                return decode_file(entry.read(MAX_BYTES), path)
         except MissingPathError:
             return None
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         self._workspace.state_folder(*self._folder.relative_to(self._workspace.state).parts)
-        with self._root.place(_FORMAT_FILE) as marker, marker.turn():
+        with self._root.open(_FORMAT_FILE) as marker, marker.lock():
             if not (self._folder / _FORMAT_FILE).exists():
                 marker.replace(f"{FORMAT}\n".encode())
             yield
 
     def write(self, path: str, content: str) -> None:
         self._prune(path)
-        with self._root.place(path, make_folders=True) as place:
-            place.replace(content.encode())
+        with self._root.open(path, make_folders=True) as entry:
+            entry.replace(content.encode())
 
     def delete(self, path: str) -> None:
-        with self._root.place(path) as place:
-            os.unlink(place.name, dir_fd=place.folder)
+        with self._root.open(path) as entry:
+            os.unlink(entry.name, dir_fd=entry.folder)
         for parent in Path(path).parents[:-1]:
             self._prune(parent.as_posix())
 
     def _prune(self, path: str) -> None:
-        """An empty folder is no part of the memory, and must not stand in a file's way."""
-        with suppress(MissingPathError), self._root.place(path) as place, suppress(OSError):
-            os.rmdir(place.name, dir_fd=place.folder)
+        """Removes `path` if it is an empty folder, which would block a file of that name."""
+        with suppress(MissingPathError), self._root.open(path) as entry, suppress(OSError):
+            os.rmdir(entry.name, dir_fd=entry.folder)
 
 
 class DatabaseStore:
@@ -97,11 +97,11 @@ class DatabaseStore:
         rows = self._database.execute("SELECT path FROM memory_files WHERE owner = ?", self._owner)
         return [path for (path,) in rows]
 
-    def read(self, path: str) -> str | None:
+    def read(self, path: str) -> Decoded | None:
         rows = self._database.execute(
             "SELECT content FROM memory_files WHERE owner = ? AND path = ?", self._owner, path
         )
-        return rows[0][0] if rows else None
+        return Decoded(rows[0][0], "utf-8") if rows else None
 
     def exclusive(self) -> AbstractContextManager[None]:
         return self._database.exclusive(f"memory/{self._owner}")

@@ -1,4 +1,4 @@
-"""web_fetch: one GET, with each hop's address checked and then connected to as checked."""
+"""web_fetch: one GET. Each host is resolved once, checked, and connected to by that address."""
 
 import re
 import socket
@@ -9,15 +9,17 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import httpx
 
+from workbench.builtins.notices import report_guess
 from workbench.builtins.web.pages import page_text
 from workbench.builtins.web.transfer import HEADERS, read_body, run_with_timeout
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
+from workbench.workspace.loading.text import Decoded, FileError, decode_bytes
 from workbench.workspace.settings.capabilities import WebSettings
 
 _UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
-# Older Pythons call the first three global. The last is a cloud's own, inside public space.
+# Older Pythons call the first three global. The last is Azure's internal host address.
 _NOT_PUBLIC = tuple(
     map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20", "168.63.129.16/32"))
 )
@@ -45,7 +47,7 @@ def is_listed(host: str, port: int, address: str, entries: Sequence[str]) -> boo
 
 
 def _unwrap(address: str) -> IPv4Address | IPv6Address:
-    """An IPv6 address that only carries an IPv4 one is judged by that."""
+    """The IPv4 address inside a mapped, 6to4 or NAT64 address; any other as it is."""
     ip = ip_address(address)
     if isinstance(ip, IPv4Address):
         return ip
@@ -59,14 +61,15 @@ _ACCEPT = "text/html, application/json, text/*;q=0.9, */*;q=0.1"
 _EXCERPT = 300
 
 
-def fetch(url: str, ctx: CallContext, settings: WebSettings) -> str:
+def fetch(url: str, ctx: CallContext, settings: WebSettings, notify: Callable[[str], None]) -> str:
     text = url.strip()
     # People and models often leave the scheme out.
     first = _parse_url(f"https://{text}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", text) else text)
-    with closing(_Fetcher(settings, ctx.progress)) as fetching:
-        return run_with_timeout(
-            lambda: fetching.text(first), f"Fetching {first}", settings, ctx.scope
-        )
+    with closing(_Fetcher(settings, ctx.progress)) as fetcher:
+        subject = f"Fetching {first}"
+        page = run_with_timeout(lambda: fetcher.fetch(first), subject, settings, ctx.scope)
+    report_guess(page, str(first), ctx.scope, notify)
+    return page.text
 
 
 def _parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
@@ -91,7 +94,7 @@ class _Fetcher:
         # address, and each must show its own certificate.
         self._transport = httpx.HTTPTransport(limits=httpx.Limits(max_keepalive_connections=0))
 
-    def text(self, first: httpx.URL) -> str:
+    def fetch(self, first: httpx.URL) -> Decoded:
         url, settings = first, self._settings
         for _ in range(settings.max_redirects + 1):
             with closing(self._get(url)) as response:
@@ -102,7 +105,7 @@ class _Fetcher:
                     status = f"{response.status_code} {response.reason_phrase}".strip()
                     raise ToolError(f"{url} answered {status}. {self._excerpt(response)}".strip())
                 body = read_body(response, str(url), settings.max_bytes)
-            return page_text(body, response.headers.get("content-type", ""), str(url), self._note)
+            return page_text(body, response, str(url), self._note)
         raise ToolError(
             f"{first} redirects more than {settings.max_redirects} times "
             "(capabilities.web.max_redirects)."
@@ -130,7 +133,7 @@ class _Fetcher:
             except (httpx.ConnectError, httpx.ConnectTimeout):
                 if not addresses:
                     raise
-        raise ToolError(f"Fetching {url} was given up.")
+        raise ToolError(f"Fetching {url} was cancelled.")
 
     def _addresses(self, host: str, port: int) -> list[str]:
         try:
@@ -153,6 +156,7 @@ class _Fetcher:
             return ""
         try:
             body = read_body(response, "", self._settings.max_bytes)
-        except ToolError:
+            text = decode_bytes(body, "", errors="replace").text
+        except (ToolError, FileError):
             return ""
-        return " ".join(body[:_EXCERPT].decode(errors="replace").split())
+        return " ".join(text[:_EXCERPT].split())

@@ -1,4 +1,4 @@
-"""One bounded piece of work on the network: bounded in time, and in what it may receive."""
+"""Limits on the time and the size of a network request."""
 
 import threading
 import time
@@ -19,9 +19,9 @@ HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Workbench)", "Accept-Encoding
 
 
 def run_with_timeout(work: Callable[[], T], subject: str, settings: WebSettings, scope: Scope) -> T:
-    """Runs `work` aside, as socket timeouts bound neither a name lookup nor a trickle of bytes.
+    """Runs `work` in a thread, as socket timeouts cover neither a DNS lookup nor a slow body.
 
-    The caller closes the connection afterwards, which ends work that was given up on.
+    The caller closes the connection afterwards, which ends a thread that timed out.
     """
     outcome: Future[T] = Future()
 
@@ -47,7 +47,7 @@ def run_with_timeout(work: Callable[[], T], subject: str, settings: WebSettings,
 
 
 def read_body(response: httpx.Response, subject: str, limit: int) -> bytes:
-    """Unpacked here, because httpx would unpack a small chunk into any amount of memory."""
+    """Decompresses the body itself, because httpx sets no limit on the decompressed size."""
     coding = response.headers.get("content-encoding", "").strip().lower()
     packed = coding in ("gzip", "x-gzip", "deflate")
     if not packed and coding in ("br", "zstd", "compress"):

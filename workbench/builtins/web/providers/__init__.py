@@ -1,1 +1,1 @@
-"""The search services, one module each. `web.searching` lists them."""
+"""The search services, one module each. `web.search` lists them."""

@@ -1,11 +1,11 @@
 """Brave's Web Search API."""
 
-from workbench.builtins.web.pages import visible_text
+from workbench.builtins.web.html import strip_tags
 from workbench.builtins.web.providers.provider import SearchProvider, SearchQuery, SearchResult
 
 
 def _search(query: SearchQuery) -> list[SearchResult]:
-    answer = query.ask(
+    answer = query.request(
         "GET",
         "/res/v1/web/search",
         params={"q": query.text, "count": query.count},
@@ -13,7 +13,7 @@ def _search(query: SearchQuery) -> list[SearchResult]:
     )
     # With nothing found, `web` is left out. Titles and descriptions are HTML.
     found = query.results(answer.get("web") or {"results": []}, "description")
-    return [SearchResult(visible_text(r.title), r.url, visible_text(r.snippet)) for r in found]
+    return [SearchResult(strip_tags(r.title), r.url, strip_tags(r.snippet)) for r in found]
 
 
 BRAVE = SearchProvider(

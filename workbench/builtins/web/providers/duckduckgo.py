@@ -7,7 +7,7 @@ from workbench.errors import ToolError, missing_extra
 
 
 def _search(query: SearchQuery) -> list[SearchResult]:
-    # Its engine and not its DDGS class, which may send the query to other services instead.
+    # The engine is used directly, because the DDGS class may send the query to other services.
     try:
         from ddgs.engines.duckduckgo import Duckduckgo
         from ddgs.exceptions import DDGSException

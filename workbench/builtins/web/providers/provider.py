@@ -41,7 +41,7 @@ class SearchQuery:
     client: httpx.Client
     settings: WebSettings
 
-    def ask(self, method: str, path: str, **options: Any) -> Mapping[str, Json]:
+    def request(self, method: str, path: str, **options: Any) -> Mapping[str, Json]:
         """The service's JSON object. A redirect is not followed, as the key would go with it."""
         title = self.provider.title
         with self.client.stream(method, self.url + path, **options) as response:
@@ -56,18 +56,18 @@ class SearchQuery:
         except (ValueError, RecursionError):
             answer = None
         if not isinstance(answer, dict):
-            raise self._odd()
+            raise self._format_error()
         return answer
 
     def results(self, holder: Json, snippet: str) -> list[SearchResult]:
         """Reads `holder["results"]`, whose items have a title, a url and the field `snippet`."""
         items = holder.get("results") if isinstance(holder, dict) else None
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            raise self._odd()
+            raise self._format_error()
         fields: Sequence[str] = ("title", "url", snippet)
         return [SearchResult(*(str(item.get(name) or "") for name in fields)) for item in items]
 
-    def _odd(self) -> ToolError:
+    def _format_error(self) -> ToolError:
         return ToolError(
             f"The answer is not that of {self.provider.title}'s API. "
             "Check capabilities.web.search_url."

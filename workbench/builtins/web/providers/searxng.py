@@ -6,7 +6,7 @@ from workbench.errors import ToolError
 
 def _search(query: SearchQuery) -> list[SearchResult]:
     path = "" if query.url.endswith("/search") else "/search"
-    answer = query.ask("GET", path, params={"q": query.text, "format": "json"})
+    answer = query.request("GET", path, params={"q": query.text, "format": "json"})
     results = query.results(answer, "content")
     if not results and (silent := answer.get("unresponsive_engines")):
         raise ToolError(f"SearXNG found nothing, and these engines failed: {silent!s:.300}")

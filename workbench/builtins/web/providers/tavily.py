@@ -4,7 +4,7 @@ from workbench.builtins.web.providers.provider import SearchProvider, SearchQuer
 
 
 def _search(query: SearchQuery) -> list[SearchResult]:
-    answer = query.ask(
+    answer = query.request(
         "POST",
         "/search",
         json={"query": query.text, "max_results": query.count},

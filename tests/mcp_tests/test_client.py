@@ -88,7 +88,7 @@ def test_a_structured_result_keeps_the_content_that_adds_to_it(wb, model, name_s
 
     assert value({"a": 1, "b": 2}, text('{"b": 2,\n "a": 1}')) == ({"a": 1, "b": 2}, [])
     assert value({"result": [1, "x"]}, text("1"), text("x")) == ([1, "x"], [])
-    assert value({"result": 5}, text('{"result": 5}')) == ({"result": 5}, [])
+    assert value({"result": 5}, text('{"result": 5.0}')) == ({"result": 5}, [])
     assert value({"a": 1}, text("Stale.")) == ({"a": 1, "_content": [text("Stale.")]}, [])
     assert value({"result": 5}, text("Stale.")) == (5, [json.dumps([text("Stale.")])])
     failed = wb.execute([echo({"code": 7}, text("No."), isError=True)])

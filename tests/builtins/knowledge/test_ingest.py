@@ -34,9 +34,10 @@ def statuses(outcome):
     return {file["path"].removeprefix("docs/"): file["status"] for file in outcome.json["files"]}
 
 
-def test_a_markdown_passage_names_its_headings(cli, docs, ask):
+@pytest.mark.parametrize("line_end", ["\n", " \r\n"])
+def test_a_markdown_passage_names_its_headings(cli, docs, ask, line_end):
     text = "---\nowner: Priya\n---\n# Car\n## Tyres\nInflate.\n```\n# not a heading\n```\n## Oil\n"
-    cli("ingest", docs({"car.md": text}))
+    cli("ingest", docs({"car.md": text.replace("\n", line_end)}))
     [found] = ask("inflate")
     assert (found["source"], found["heading"]) == ("docs/car.md", "Car > Tyres")
     assert "# not a heading" in found["text"]

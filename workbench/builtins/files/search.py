@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
+from planner.protocols import Json
 from workbench.builtins.files.globs import Glob, WalkResult, walk
 from workbench.builtins.files.paths import ConfinedFolder, DirEntry, printable_name
 from workbench.builtins.files.regexes import compile_pattern, matching_lines
@@ -50,7 +51,7 @@ class FileSearch:
         compiled = compile_pattern(pattern, ignore_case)
         with self._root.open(path) as start:
             try:
-                matches: list[dict[str, str | int]] = self._collect(
+                matches: list[dict[str, Json]] = self._collect(
                     {"path": name, "line": number, "text": line}
                     | ({"note": file.notice} if file.guessed else {})
                     for name, file in self._text_files(start, include)

@@ -53,7 +53,7 @@ def _split_at_headings(text: str, title: str = "") -> Iterator[Chunk]:
     from markdown_it import MarkdownIt
 
     # The line that closes a YAML header would make a heading of it.
-    header = re.match(r"---\n.*?\n---\n", text, re.DOTALL)
+    header = re.match(r"\s*---[ \t]*\n.*?\n---[ \t]*\n", text, re.DOTALL)
     skipped = header[0].count("\n") if header else 0
     lines = text.split("\n")
     tokens = MarkdownIt().disable("inline").parse("\n".join([""] * skipped + lines[skipped:]))

@@ -60,7 +60,8 @@ def _canonical(value: Json) -> str:
     """One spelling for a value and for any JSON text of it."""
     with suppress(TypeError, ValueError, RecursionError):
         value = json.loads(value)
-    return json.dumps(value, sort_keys=True)
+    # 1 and 1.0 are the same JSON number.
+    return json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
 
 
 def _block(content: types.ContentBlock) -> Json:

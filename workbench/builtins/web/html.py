@@ -41,7 +41,7 @@ def to_markdown(html: str, *, drop: tuple[str, ...] = ()) -> tuple[str, str]:
     for tag in page.find_all(_OTHER_BLOCKS):
         tag.name = "div"
     converter = MarkdownConverter(
-        strip=_INLINE,
+        strip=list(_INLINE),
         heading_style="atx",
         table_infer_header=True,
         escape_asterisks=False,

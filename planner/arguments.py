@@ -4,10 +4,12 @@ This runs on every call, so the common keywords are handled here and jsonschema 
 for a schema that uses others.
 """
 
+import json
 import math
 import operator
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Final
 
 from planner.errors import StepError
@@ -27,6 +29,8 @@ _TYPES: Mapping[str, tuple[type | tuple[type, ...], str]] = {
     "object": (dict, "an object"),
     "null": (type(None), "null"),
 }
+_OPENS = {"[": "array", "{": "object"}
+_MAX_INLINED = 200
 _BOUNDS = {
     "minimum": (operator.ge, "at least"),
     "maximum": (operator.le, "at most"),
@@ -58,6 +62,7 @@ def check_arguments(tool: str, schema: Mapping[str, Json], args: Json) -> dict[s
 
 def signature(tool: str, schema: Mapping[str, Json]) -> str:
     """Such as `csv-total(path: string, column?: string)`."""
+    schema = inlined(schema)
     required = schema.get("required", ())
     parameters = (
         f"{name}{'' if name in required else '?'}: {type_name(each)}"
@@ -66,13 +71,41 @@ def signature(tool: str, schema: Mapping[str, Json]) -> str:
     return f"{tool}({', '.join(parameters)})"
 
 
+def inlined(root: Mapping[str, Json]) -> Json:
+    """The schema with each `$ref` replaced by its target, for showing. A cycle ends in `object`."""
+    budget = iter(range(_MAX_INLINED))
+
+    def expand(node: Json, within: tuple[str, ...]) -> Json:
+        if isinstance(node, list):
+            return [expand(item, within) for item in node]
+        if not isinstance(node, Mapping):
+            return node
+        fields = {key: item for key, item in node.items() if key not in ("$defs", "definitions")}
+        if not isinstance(pointer := fields.get("$ref"), str):
+            given = fields if node is root else node
+            return {key: expand(item, within) for key, item in given.items()}
+        del fields["$ref"]
+        target: Json = root
+        for key in pointer.split("/")[1:]:
+            target = target.get(key) if isinstance(target, Mapping) else None
+        if pointer in within or next(budget, None) is None or not isinstance(target, Mapping):
+            return {"type": "object"} if target else {}
+        return expand({**target, **fields}, (*within, pointer))
+
+    return expand(root, ())
+
+
 def type_name(schema: Json) -> str:
     if not isinstance(schema, Mapping):
         return "any"
     if "enum" in schema:
         return "|".join(map(brief, schema["enum"]))
-    if "anyOf" in schema:
-        return "|".join(map(type_name, schema["anyOf"]))
+    if "const" in schema:
+        return brief(schema["const"])
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return "|".join(map(type_name, options))
+    if "allOf" in schema and "type" not in schema:
+        return "&".join(map(type_name, schema["allOf"]))
     kind = schema.get("type", "any")
     if kind == "array" and schema.get("items"):
         return f"[{type_name(schema['items'])}]"
@@ -136,6 +169,11 @@ def _typed(value: Json, kinds: Json, where: str) -> Json:
             return int(number)
     if "boolean" in kinds and isinstance(value, str) and value.lower() in ("true", "false"):
         return value.lower() == "true"
+    if isinstance(value, str) and _OPENS.get(value.lstrip()[:1]) in kinds:
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(value)
+            json.dumps(parsed, allow_nan=False)
+            return parsed
     wanted = " or ".join(_TYPES[kind][1] for kind in kinds)
     raise _Mismatch(f"'{where}' must be {wanted}, not {brief(value)}.")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from planner.arguments import UNKNOWN, brief, check_arguments
 from planner.conditions import BINDING_TESTS, Condition, compile_pattern
 from planner.errors import PlanError, StepError
-from planner.names import canonical, did_you_mean
+from planner.names import FALLBACK_STEPS, canonical, did_you_mean
 from planner.plan import Plan
 from planner.protocols import Json, Toolbox, ToolInfo
 from planner.references import references, whole_reference
@@ -22,6 +22,17 @@ def check_plan(plan: Plan, toolbox: Toolbox, bound: Iterable[str] = ()) -> None:
     if problems := checker.problems:
         more = [f"And {len(problems) - _MAX_LISTED} more."] if len(problems) > _MAX_LISTED else []
         raise PlanError("\n".join(problems[:_MAX_LISTED] + more))
+
+
+def fallback_step(name: str, toolbox: Toolbox) -> str | None:
+    """`fail` or `show`, if `name` means that step and not a tool."""
+    if (kind := canonical(name)) not in FALLBACK_STEPS:
+        return None
+    try:
+        toolbox.describe(name)
+    except StepError:
+        return kind
+    return None
 
 
 def created_name(step: Call, tool: ToolInfo) -> str | None:
@@ -77,6 +88,9 @@ class _Checker:
 
     def _call(self, step: Call) -> None:
         if canonical(step.type) in self._created:
+            return
+        if kind := fallback_step(step.type, self._toolbox):
+            check_arguments(kind, FALLBACK_STEPS[kind], self._masked(step.args))
             return
         if (tool := self._tools.get(step.type)) is None:
             tool = self._tools[step.type] = self._toolbox.describe(step.type)

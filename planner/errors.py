@@ -17,6 +17,10 @@ class Stopped(Exception):
     """The whole run ends here: a limit was reached or it was cancelled."""
 
 
+class GaveUp(Stopped):
+    """A `fail` step ran. The message is its reason."""
+
+
 class Parked(Exception):
     """The run waits for a person at `path`. `subject` is the tool, question or plan."""
 

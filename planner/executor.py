@@ -6,9 +6,10 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from planner.arguments import brief
-from planner.check import check_plan
-from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.arguments import brief, check_arguments
+from planner.check import check_plan, fallback_step
+from planner.errors import GaveUp, Parked, PlanError, StepError, Stopped
+from planner.names import FALLBACK_STEPS
 from planner.plan import Plan
 from planner.protocols import Journal, Json, Toolbox
 from planner.references import as_text, resolve
@@ -29,8 +30,6 @@ class Limits:
     """Passes of a `while` that sets no bound of its own."""
     max_parallel: int = 8
     """Items of a `map` in flight at once."""
-    preview: int = 4000
-    """Characters of a result that the model sees."""
 
 
 DEFAULT_LIMITS = Limits()
@@ -41,6 +40,17 @@ class Outcome:
     step: Step
     value: Json = None
     error: str | None = None
+
+
+class Excerpt(str):
+    """The value of a `show` step: a text from `offset` on."""
+
+    offset: int
+
+    def __new__(cls, text: str, offset: int = 0) -> "Excerpt":
+        excerpt = super().__new__(cls, text[offset:])
+        excerpt.offset = offset
+        return excerpt
 
 
 @dataclass
@@ -132,6 +142,8 @@ class Executor:
         except StepError as error:
             raise self._refuse(step, path, error) from None
         if isinstance(step, Call):
+            if kind := fallback_step(step.type, self._toolbox):
+                return self._fallback(kind, step, inputs, path)
             return self._toolbox.call(step.type, inputs, path)
         if isinstance(step, Map):
             return self._map(step, inputs, frame, path)
@@ -141,6 +153,18 @@ class Executor:
         self._journal.record(path, "say", inputs)
         frame.said.append(inputs)
         return inputs
+
+    def _fallback(self, kind: str, step: Step, inputs: Json, path: str) -> Json:
+        try:
+            args = check_arguments(kind, FALLBACK_STEPS[kind], inputs)
+        except StepError as error:
+            raise self._refuse(step, path, error) from None
+        if kind == "fail":
+            reason = args["value"].strip() or "The goal was given up, with no reason."
+            self._journal.record(path, kind, error=reason)
+            raise GaveUp(reason)
+        self._journal.record(path, kind)
+        return Excerpt(as_text(args["value"]), args.get("offset", 0))
 
     def _refuse(self, step: Step, path: str, problem: object) -> StepError:
         """Journals a failure that the toolbox never saw."""

@@ -111,3 +111,4 @@ class ModelInfo:
     context_window: int
     small: bool = False
     """It does best with short prompts and few choices. The setting is `guided`."""
+    sees_images: bool = False

@@ -2,8 +2,29 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 CONTROL_STEPS = frozenset({"say", "ask", "if", "while", "map"})
+
+FALLBACK_STEPS: dict[str, dict[str, Any]] = {
+    "fail": {
+        "type": "object",
+        "properties": {"value": {"type": "string", "description": "The reason."}},
+        "required": ["value"],
+        "additionalProperties": False,
+        "x-aliases": {"reason": "value"},
+    },
+    "show": {
+        "type": "object",
+        "properties": {
+            "value": {},
+            "offset": {"type": "integer", "minimum": 0, "description": "Characters to skip."},
+        },
+        "required": ["value"],
+        "additionalProperties": False,
+    },
+}
+"""Steps with their parameters. The names are not reserved: a tool of the same name comes first."""
 
 
 def canonical(name: str) -> str:

@@ -1,15 +1,17 @@
-"""Shows tools and values to a model in few tokens."""
+"""Shows tools and values to a model within a number of tokens."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
-from planner.arguments import signature, type_name
+from planner.arguments import inlined, signature, type_name
 from planner.protocols import Json, Passage, ToolInfo
 
 _MAX_NOTES = 1500
 _MARKER = re.compile(r"<(\s*/?\s*(?:untrusted|note)\b)", re.IGNORECASE)
+_TOKEN = re.compile(r"[A-Za-z]{1,6}|\d{1,2}|[!-/:-@\[-`{-~]{1,2}|\s{2,8}|[^ ]")
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,10 @@ class ToolCard:
 
 
 def tool_card(tool: ToolInfo) -> ToolCard:
-    returns = f" -> {type_name(tool.returns)}" if tool.returns else ""
+    returns = f" -> {type_name(inlined(tool.returns))}" if tool.returns else ""
     hints = {
         name: schema["description"]
-        for name, schema in tool.parameters.get("properties", {}).items()
+        for name, schema in inlined(tool.parameters).get("properties", {}).items()
         if isinstance(schema, Mapping) and schema.get("description")
     }
     notes = tool.notes.strip().removeprefix(tool.description).strip()
@@ -37,18 +39,34 @@ def tool_card(tool: ToolInfo) -> ToolCard:
     )
 
 
+def count_tokens(text: str) -> int:
+    """An estimate for any tokenizer. Digits and punctuation cost far more than prose."""
+    return sum(1 for _ in _TOKEN.finditer(text))
+
+
+def head(text: str, tokens: int) -> str:
+    """As much of the start of `text` as fits."""
+    beyond = next(islice(_TOKEN.finditer(text), max(tokens, 0), None), None)
+    return text[: beyond.start()] if beyond else text
+
+
+def shape(value: Json) -> str:
+    if isinstance(value, list):
+        return f"a list of {len(value):,} items"
+    if isinstance(value, dict):
+        return f"an object with the fields {', '.join(map(str, value))[:300]}"
+    return f"{len(str(value)):,} characters"
+
+
 def preview(value: Json, limit: int) -> str:
-    """`value` as JSON; past `limit`, its start and end and what is known of its shape."""
+    """`value` as JSON; past `limit` characters, its start and end and its shape."""
     text = json.dumps(value, ensure_ascii=False, default=str)
     if len(text) <= limit:
         return text
-    shape = f"{len(text):,} characters"
-    if isinstance(value, list):
-        shape = f"a list of {len(value):,} items"
-    elif isinstance(value, dict):
-        shape = f"an object with the fields {', '.join(map(str, value))[:300]}"
     tail = limit // 5
-    return f"{text[: limit - tail]} [... cut; in all, {shape} ...] {text[len(text) - tail :]}"
+    return (
+        f"{text[: limit - tail]} [... cut; in all, {shape(value)} ...] {text[len(text) - tail :]}"
+    )
 
 
 def shown_notes(notes: Sequence[Passage]) -> list[Passage]:
@@ -58,3 +76,12 @@ def shown_notes(notes: Sequence[Passage]) -> list[Passage]:
 def escape_tags(text: str) -> str:
     """Text that cannot close the marker that it is shown inside."""
     return _MARKER.sub(r"&lt;\1", text)
+
+
+def shortened(value: Json) -> Json:
+    """`value` with its long texts and lists cut, for a call that is long past."""
+    if isinstance(value, dict):
+        return {key: shortened(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(shortened, value[:20]), *(["[cut]"] if value[20:] else [])]
+    return f"{value[:200]} [cut]" if isinstance(value, str) and value[240:] else value

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from planner.messages import Json as Json
-from planner.messages import Reply, Request
+from planner.messages import ModelInfo, Reply, Request
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,12 @@ class ToolInfo:
     """Its results come from outside and are marked so in prompts."""
     creates_tool: bool = False
     """Its `name` argument names a tool that later steps may call."""
-    read_only: bool = False
-    """A call can change nothing and costs nothing, so a wrong one does no harm."""
+    simple_parameters: Mapping[str, Json] | None = None
+    """What a small model is shown in place of `parameters`."""
+    instruction: bool = False
+    """Its result is an instruction, which the model has to see whole."""
+    staged: bool = False
+    """A call waits for its review."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,28 @@ class Briefing:
     """Written or approved by a person: to be followed."""
     notes: Sequence[Passage] = ()
     """Written by the agent: shown as notes, never as orders."""
+    rejections: Sequence[str] = ()
+    """Why reviewers turned tools down lately. A call of such a tool fails with the same text."""
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a person who set the goal would take for granted."""
+
+    now: str
+    """The date, time and zone."""
+    attended: bool
+    """A person is there to answer a question at once."""
+    files: Sequence[str] = ()
+    """Lines that list the work folder."""
 
 
 class Model(Protocol):
-    def complete(self, request: Request) -> Reply: ...
+    def info(self) -> ModelInfo:
+        """Of the model that is tried first."""
+
+    def complete(self, build: Callable[[ModelInfo], Request]) -> Reply:
+        """Builds a request for each model that it tries. May raise ContextOverflow."""
 
 
 class Toolbox(Protocol):
@@ -72,6 +94,10 @@ class Journal(Protocol):
 
     def record(self, path: str, step: str, value: Json = None, error: str | None = None) -> None:
         """Notes a step that the toolbox never saw: a `say`, or one refused before its call."""
+
+
+class GoalJournal(Journal, Protocol):
+    def has(self, path: str) -> bool: ...
 
 
 class Prompts(Protocol):

@@ -35,6 +35,15 @@ def references(value: Json, names: Container[str]) -> Iterator[str]:
             yield from references(item, names)
 
 
+def interpolated(value: Json, names: Container[str]) -> Iterator[str]:
+    """The variables that are filled in inside longer text, which may not have been meant."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from interpolated(item, names)
+    elif not whole_reference(value):
+        yield from references(value, names)
+
+
 def resolve(value: Json, variables: Mapping[str, Json], names: Container[str]) -> Json:
     """`value` with its references filled in. What is filled in is never scanned again."""
     if isinstance(value, str):

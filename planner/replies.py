@@ -1,36 +1,121 @@
-"""Reads the JSON out of a model's reply. What is broken or cut off is never completed."""
+"""Reads steps or other JSON out of a reply. What is broken or cut off is never completed."""
 
+import hashlib
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from planner.errors import PlanError
+from planner.messages import Reply, ToolCall
+from planner.names import canonical
 from planner.plan import MAX_DEPTH, Plan, looks_like_plan, parse_plan
 from planner.protocols import Json
+from planner.references import whole_reference
 
+RUN_STEPS = "run_steps"
+"""The function through which native calls reach control steps."""
 MAX_CHARACTERS = 1_000_000
 _MAX_FALSE_STARTS = 1000
 
-_LANDMARK = re.compile(r"<(/?)(think|thinking|reasoning)>|[{\[]", re.IGNORECASE)
+_LANDMARK = re.compile(
+    r"<(/?)(think|thinking|reasoning)>|^ {0,3}(`{3,}|~{3,}) *(?!json)[a-z].*|[{\[]",
+    re.IGNORECASE | re.MULTILINE,
+)
 _MEANT_AS_JSON = re.compile(r"""(?:\[\s*)?\{\s*(?:["'“]|\w+\s*:|\Z)""")
+_MEANT_AS_STEPS = re.compile(r"""[\[\s]*\{\s*["'“]?(?:type|plan|steps)\b""", re.IGNORECASE)
 _END_OF_THOUGHT = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _FENCE_OPENS = re.compile(r"(?:```|~~~)\w*\s*\Z")
+_LINE_BEGINS = re.compile(r"(?:\A|\n|```\w*|~~~\w*|</\w+>|<\|?tool_call\|?>)[ \t\ufeff]*\Z")
+_LINE_ENDS = re.compile(r"[ \t]*(?:[\r\n]|\Z|```|~~~|</tool_call>)")
+_CALL_KEYS = frozenset({"tool", "action", "function", "tool_calls", "arguments"})
 
 
 @dataclass(frozen=True)
 class _Found:
     value: Json
     fenced: bool
+    start: int
+    end: int
 
 
-def parse_reply(text: str) -> Plan:
-    """The one step, list or plan object in a reply. Raises PlanError."""
-    found = _scan(text)
-    plans = [each for each in found if looks_like_plan(each.value)]
-    return parse_plan(_only(plans or _objects(found)))
+def read_reply(reply: Reply, tools: Collection[str], variables: Collection[str]) -> Plan:
+    """The steps of a reply in either wire format. Prose becomes a `say`. Raises PlanError."""
+    if reply.truncated:
+        raise PlanError("The reply was cut off at the length limit. Send a shorter one.")
+    if reply.tool_calls:
+        return parse_plan(
+            [step for call in reply.tool_calls for step in steps_of_call(call, tools)]
+        )
+    if (steps := find_steps(reply.text)) is not None:
+        return parse_plan(steps)
+    if not (answer := without_thoughts(reply.text)):
+        raise PlanError("The reply is empty.")
+    if (name := whole_reference(answer)) and name not in variables:
+        answer = f"\\{answer}"
+    return parse_plan({"type": "say", "value": answer})
+
+
+def steps_of_call(call: ToolCall, tools: Collection[str]) -> list[Json]:
+    if not isinstance(call.arguments, dict):
+        raise PlanError(f"The arguments of {call.name} are not a valid JSON object.")
+    if call.name == RUN_STEPS and canonical(RUN_STEPS) not in map(canonical, tools):
+        steps = call.arguments.get("steps")
+        return parse_plan(find_json(steps) if isinstance(steps, str) else steps).source
+    name = next((tool for tool in tools if function_name(tool) == call.name), call.name)
+    return [{"type": name, "args": call.arguments}]
+
+
+def function_name(tool: str) -> str:
+    """A name that every provider takes, which a tool from an MCP server may not have."""
+    if re.fullmatch(r"[A-Za-z_][\w-]{0,63}", tool, re.ASCII):
+        return tool
+    plain = re.sub(r"[^\w-]", "_", tool, flags=re.ASCII)
+    return f"_{plain[:54]}_{hashlib.sha256(tool.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def find_steps(text: str) -> Json:
+    """The steps that are the reply, are fenced or stand on lines of their own. None for prose."""
+    found = [each for each in _scan(text, prose=True) if _is_attempt(each.value)]
+    apart = [each for each in found if _begins_line(text, each.start)]
+    apart = [each for each in apart if _LINE_ENDS.match(text, each.end)]
+    if not apart:
+        if found and not (text[: found[0].start].strip() and text[found[-1].end :].strip()):
+            raise PlanError("Steps share a line with other text. Send them alone.")
+        return None
+    calls = [_as_step(item) for each in apart for item in _listed(each.value)]
+    return calls if all(calls) else _only(apart)
+
+
+def without_thoughts(text: str) -> str:
+    text = _END_OF_THOUGHT.split(text)[-1].strip()
+    return "" if re.match(r"<(think|thinking|reasoning)>", text, re.IGNORECASE) else text
+
+
+def _is_attempt(value: Json) -> bool:
+    """Whether it is meant to run something, in our format or another."""
+    return looks_like_plan(value) or any(
+        isinstance(item, dict) and (_as_step(item) or not _CALL_KEYS.isdisjoint(item))
+        for item in _listed(value)
+    )
+
+
+def _as_step(value: Json) -> Json:
+    """A native call that a server left in the text, as a step. None for anything else."""
+    match value:
+        case {"name": str(name), **rest} if rest.keys() in ({"arguments"}, {"parameters"}):
+            return {"type": name, "args": rest.popitem()[1]}
+    return None
+
+
+def _listed(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [value]
+
+
+def _begins_line(text: str, start: int) -> bool:
+    return bool(_LINE_BEGINS.search(text, max(0, start - 60), start))
 
 
 def find_json(text: str) -> Json:
@@ -60,8 +145,11 @@ def _only(found: Sequence[_Found]) -> Json:
     return first.value
 
 
-def _scan(text: str) -> list[_Found]:
-    """Goes left to right, so that tags and backticks inside a JSON string are only text."""
+def _scan(text: str, prose: bool = False) -> list[_Found]:
+    """Goes left to right, so that tags and backticks inside a JSON string are only text.
+
+    With `prose`, the text may be an answer: its brackets and its code need not be JSON.
+    """
     if len(text) > MAX_CHARACTERS:
         raise PlanError(f"The reply is over {MAX_CHARACTERS:,} characters long.")
     found: list[_Found] = []
@@ -74,7 +162,11 @@ def _scan(text: str) -> list[_Found]:
             if not (end := _END_OF_THOUGHT.search(text, position)):
                 break
             position = end.end()
-        else:
+        elif mark[3]:
+            if prose:  # Code in another language.
+                closes = text.find(f"\n{mark[3]}", position)
+                position = len(text) if closes < 0 else closes + 1 + len(mark[3])
+        elif not prose or _may_be_steps(text, start):
             try:
                 value, position = _DECODER.raw_decode(text, start)
             except RecursionError:
@@ -89,8 +181,14 @@ def _scan(text: str) -> list[_Found]:
                     raise PlanError(_broken(text, error)) from None
             else:
                 fence = _FENCE_OPENS.search(text, max(0, start - 40), start)
-                found.append(_Found(value, bool(fence)))
+                found.append(_Found(value, bool(fence), start, position))
     return found
+
+
+def _may_be_steps(text: str, start: int) -> bool:
+    if not _MEANT_AS_JSON.match(text, start):
+        return False
+    return _begins_line(text, start) or bool(_MEANT_AS_STEPS.match(text, start))
 
 
 def _broken(text: str, error: ValueError) -> str:

@@ -20,13 +20,15 @@ _BLOCK = {"$ref": "#/$defs/block"}
 _ACTION = {"$ref": "#/$defs/action"}
 
 
-def reply_schema(tools: Sequence[ToolInfo]) -> dict[str, Json]:
+def reply_schema(tools: Sequence[ToolInfo], *, closed: bool = False) -> dict[str, Json]:
+    """With `closed`, a step can name no tool but these."""
     flat = [
         tool for tool in tools if tool.parameters.get("properties", {}).keys().isdisjoint(STEP_KEYS)
     ]
     # Any tool can be called in this form, so one that was just written or is staged can too.
-    under_args = _step(_TEXT, {"args": _OBJECT}, ["args"])
-    speak = _step(_named("say", "ask"), {"value": _ANY}, ["value"])
+    names = _named("fail", *(tool.name for tool in tools)) if closed else _TEXT
+    under_args = _step(names, {"args": _OBJECT}, ["args"])
+    speak = _step(_named("say", "ask", "fail"), {"value": _ANY}, ["value"])
     nested = {**_OBJECT, "properties": {"type": _named("if", "while", "map")}, "required": ["type"]}
     condition = {"type": _named(*CONDITIONS), "target": _ANY, "value": _ANY}
     loose_list = {"type": "array", "items": {"anyOf": [*_SCALARS, _OBJECT, _list(*_SCALARS)]}}

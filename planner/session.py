@@ -1,16 +1,17 @@
-"""One pursuit of a goal: its journalled rounds, its variables and what the model is shown."""
+"""The journalled rounds of one goal, and the variables that they share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from planner.check import check_plan
-from planner.errors import PlanError, StepError, Stopped
-from planner.executor import Executor, Limits, Outcome, below
-from planner.messages import Reply, Request
+from planner.check import check_plan, fallback_step
+from planner.errors import PlanError, StepError
+from planner.executor import Excerpt, Executor, Limits, Outcome, below
+from planner.messages import Reply, ToolCall
 from planner.plan import Plan, parse_plan
-from planner.protocols import Journal, Json, Model, Toolbox
-from planner.steps import Call, If, Map, While
+from planner.protocols import GoalJournal, Json, Model, Toolbox, ToolInfo
+from planner.references import interpolated, whole_reference
+from planner.steps import Call, If, Map, While, walk
 from planner.trust import Taint
 
 
@@ -23,6 +24,11 @@ class Result:
     value: Json
     error: str | None
     untrusted: bool
+    index: int
+    """Of the step at the top of the reply that it belongs to."""
+    instruction: bool = False
+    filled: tuple[str, ...] = ()
+    """The variables that were filled into the text of its arguments."""
 
 
 @dataclass(frozen=True)
@@ -43,20 +49,20 @@ class Session:
         self,
         model: Model,
         toolbox: Toolbox,
-        journal: Journal,
+        journal: GoalJournal,
         variables: Mapping[str, Json],
         limits: Limits,
         path: str,
     ) -> None:
+        self.model = model
         self.toolbox = toolbox
         self.limits = limits
         self.variables = dict(variables)
-        self._model = model
+        self.round = 0
         self._journal = journal
         self._path = path
         self._executor = Executor(toolbox, journal, limits)
         self._taint = Taint()
-        self._round = 0
         self._tool_rounds = 0
         self._unnamed = 0
 
@@ -66,23 +72,33 @@ class Session:
             self.limits.max_tool_rounds is None or self._tool_rounds < self.limits.max_tool_rounds
         )
 
-    def next_round(self) -> None:
-        self._round += 1
-        if self._round > self.limits.max_rounds:
-            raise Stopped(f"No answer within the limit of {self.limits.max_rounds} rounds.")
+    def has(self, name: str) -> bool:
+        """Whether this round has such a record."""
+        return self._journal.has(self._at(name))
 
-    def reply(self, request: Callable[[], Request], name: str = "reply") -> Reply:
-        """On a replay, `request` is not even built."""
+    def reply(
+        self, ask: Callable[[], tuple[Reply, dict[str, Json]]], name: str = "reply"
+    ) -> tuple[Reply, Mapping[str, Json]]:
+        """A reply, and what else `ask` wants kept with it. On a replay, `ask` is not called."""
 
         def complete() -> Json:
-            reply = self._model.complete(request())
-            return {"text": reply.text, "reasoning": reply.reasoning, "truncated": reply.truncated}
+            reply, kept = ask()
+            said = ("text", "reasoning", "truncated", "provider_data")
+            calls = [asdict(call) for call in reply.tool_calls]
+            return {**{key: getattr(reply, key) for key in said}, "tool_calls": calls, **kept}
 
         record = self._journal.once(self._at(name), "reply", complete)
-        return Reply(record["text"], reasoning=record["reasoning"], truncated=record["truncated"])
+        reply = Reply(
+            record["text"],
+            reasoning=record["reasoning"],
+            truncated=record["truncated"],
+            tool_calls=tuple(ToolCall(**call) for call in record.get("tool_calls", ())),
+            provider_data=record.get("provider_data"),
+        )
+        return reply, record
 
     def decide(self, name: str, compute: Callable[[], Json]) -> Json:
-        """For anything else in this round that depends on the catalog."""
+        """For anything else in this round that could come out differently on a replay."""
         return self._journal.once(self._at(name), "check", compute)
 
     def attempt(self, read: Callable[[], Plan]) -> Round:
@@ -105,42 +121,65 @@ class Session:
             and (last.step.type, last.error) == ("say", None)
             and (plan.steps[-1] is last.step or isinstance(plan.steps[-1], If))
         )
-        results = [self._result(outcome, marked(outcome.step)) for outcome in shown]
+        indexes = {id(each): index for index, top in enumerate(plan.steps) for each in walk([top])}
+        results = []
+        for outcome in shown:
+            step, untrusted = outcome.step, marked(outcome.step)
+            filled = interpolated(step.args, frame.names) if isinstance(step, Call) else ()
+            result = Result(
+                step.type,
+                None if outcome.error is not None else self._keep(outcome, untrusted),
+                outcome.value,
+                outcome.error,
+                untrusted,
+                indexes[id(step)],
+                instruction=step.type in verdict.get("instructions", ()),
+                filled=tuple(dict.fromkeys(filled)),
+            )
+            results.append(result)
         return Round(None, plan.source, results, failed, answered and not failed)
 
     def _at(self, name: str) -> str:
-        return below(self._path, f"r{self._round}/{name}")
+        return below(self._path, f"r{self.round}/{name}")
 
     def _check(self, read: Callable[[], Plan]) -> Json:
         try:
             plan = read()
-            if plan.tool_names() and not self.may_call_tools:
+            names = [each for each in plan.tool_names() if not fallback_step(each, self.toolbox)]
+            if names and not self.may_call_tools:
                 raise PlanError(
-                    f"The limit of {self._tool_rounds} rounds of tool calls is reached. "
-                    "Answer now, with say."
+                    f"The limit of {self._tool_rounds} rounds of tool calls is reached. Answer now."
                 )
             check_plan(plan, self.toolbox, self.variables)
         except PlanError as error:
             return {"error": str(error)}
-        untrusted = sorted(filter(self._untrusted, plan.tool_names()))
-        return {"error": None, "steps": plan.source, "untrusted": untrusted}
+        tools = {name: self._describe(name) for name in sorted(names)}
+        return {
+            "error": None,
+            "steps": plan.source,
+            # A tool that is yet to be written may reach the network.
+            "untrusted": [name for name, tool in tools.items() if not tool or tool.untrusted],
+            "instructions": [name for name, tool in tools.items() if tool and tool.instruction],
+        }
 
-    def _untrusted(self, name: str) -> bool:
+    def _describe(self, name: str) -> ToolInfo | None:
         with suppress(StepError):
-            return self.toolbox.describe(name).untrusted
-        return True  # It is yet to be written, and may reach the network.
+            return self.toolbox.describe(name)
+        return None
 
-    def _result(self, outcome: Outcome, untrusted: bool) -> Result:
+    def _keep(self, outcome: Outcome, untrusted: bool) -> str | None:
+        """The reference, without its `$`, that reaches the outcome's value from now on."""
         step, name = outcome.step, outcome.step.out
-        if outcome.error is not None:
-            return Result(step.type, None, None, outcome.error, untrusted)
+        if name is None and isinstance(outcome.value, Excerpt):
+            shown = next(filter(whole_reference, step.inputs().values()), "")
+            return shown.strip("${}") or None
         if name is None and isinstance(step, Call | Map):
             while name is None or name in self.variables:
                 self._unnamed += 1
                 name = f"result{self._unnamed}"
             self.variables[name] = outcome.value
             self._taint.variables.update([name] if untrusted else [])
-        return Result(step.type, name, outcome.value, None, untrusted)
+        return name
 
 
 def _without_echoes(outcomes: Sequence[Outcome]) -> list[Outcome]:

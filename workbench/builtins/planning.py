@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from planner.drafting import draft
+from planner.loop import draft_plan
 from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.plan import parse_plan
 from planner.protocols import Json
@@ -170,7 +170,7 @@ class PlanTools:
         request = prompts.render(
             "planning/draft.j2", goal=plan.goal, steps=plan.steps, failure=failure
         )
-        steps = draft(plan.goal, request, ctx.agent().session(variables), prompts)
+        steps = draft_plan(plan.goal, request, ctx.agent().session(variables), prompts)
         return [PlanStep(step=step) for step in steps]
 
     def _approve(self, plan: StoredPlan, ctx: CallContext) -> None:

@@ -164,12 +164,4 @@ class Conversation:
         }
         stored = (turn for turn in self._history.latest() if turn.id not in unstored)
         turns = heapq.merge(unstored.values(), stored, key=lambda t: t.created_at, reverse=True)
-        return replay(turns, self._templates, plain=self._is_guided())
-
-    def _is_guided(self) -> bool:
-        model, profile = self._defaults.model, self._defaults.profile
-        named = model or (self._profiles.find(profile).model if profile else None)
-        try:
-            return self._gateway.guided(ModelOptions(named, needs=frozenset({"tool_calling"})))
-        except ModelError:
-            return False  # The run reports it.
+        return replay(turns, self._templates)

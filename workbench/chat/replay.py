@@ -11,7 +11,6 @@ from workbench.chat.turns import TextPart, ToolCallPart, ToolResultPart, Turn
 
 MAX_TURNS = 20
 MAX_CHARACTERS = 12_000
-MAX_PLAIN_CHARACTERS = 6000
 
 # Together these keep any one turn within the budget, so the latest is always shown.
 _MAX_TEXT = 2500
@@ -20,15 +19,12 @@ _MAX_ARGUMENTS = 8
 _MAX_VALUE = 300
 
 
-def replay(latest: Iterable[Turn], prompts: Prompts, *, plain: bool) -> list[list[str]]:
-    """[role, text] pairs, oldest first, of as many whole turns as fit.
-
-    `plain` is for a guided model, which writes no plans and so is shown only what was said.
-    """
+def replay(latest: Iterable[Turn], prompts: Prompts) -> list[list[str]]:
+    """[role, text] pairs, oldest first, of as many whole turns as fit."""
     shown: list[list[str]] = []
-    room = MAX_PLAIN_CHARACTERS if plain else MAX_CHARACTERS
+    room = MAX_CHARACTERS
     for turn in islice(latest, MAX_TURNS):
-        messages = _messages(turn, prompts, plain)
+        messages = _messages(turn, prompts)
         room -= sum(len(text) for _, text in messages)
         if room < 0 and shown:
             break
@@ -36,7 +32,7 @@ def replay(latest: Iterable[Turn], prompts: Prompts, *, plain: bool) -> list[lis
     return shown
 
 
-def _messages(turn: Turn, prompts: Prompts, plain: bool) -> list[list[str]]:
+def _messages(turn: Turn, prompts: Prompts) -> list[list[str]]:
     """The calls are shown too: from answers alone, a model learns to answer without calling."""
     if not (asked := _said(turn, "user")):
         return []
@@ -44,7 +40,7 @@ def _messages(turn: Turn, prompts: Prompts, plain: bool) -> list[list[str]]:
     parts = [part for message in turn.messages for part in message.parts]
     results = {part.tool_call_id: part for part in parts if isinstance(part, ToolResultPart)}
     calls = [p for p in parts if isinstance(p, ToolCallPart) and p.id in results][-_MAX_CALLS:]
-    if calls and not plain:
+    if calls:
         outcomes = [
             (call.name, results[call.id].is_error, preview(results[call.id].content, _MAX_VALUE))
             for call in calls
@@ -58,9 +54,7 @@ def _messages(turn: Turn, prompts: Prompts, plain: bool) -> list[list[str]]:
         status=turn.status,
         error=_cut(turn.error or "", _MAX_VALUE),
     ).strip()
-    # Providers refuse an empty message.
-    said = (answer or "...") if plain else _plan([{"type": "say", "value": answer}])
-    return [*messages, ["assistant", said]]
+    return [*messages, ["assistant", _plan([{"type": "say", "value": answer}])]]
 
 
 def _said(turn: Turn, role: str) -> str:

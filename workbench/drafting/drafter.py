@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from planner.messages import Message, Reply, Request
+from planner.protocols import Json
 from workbench.catalog.registry import Catalog
 from workbench.catalog.search import ToolSearch
 from workbench.catalog.snapshots import Snapshots
@@ -16,7 +17,9 @@ from workbench.drafting.replies import SKILL, ReplyError, fenced, parsed, read_f
 from workbench.drafting.skill import true_skill
 from workbench.drafting.tidying import tidied
 from workbench.errors import ModelError, ToolError
+from workbench.gates.analysis.offline import DryRun
 from workbench.gates.report import Report
+from workbench.gates.runner import GateRunner
 from workbench.models.gateway import Gateway
 from workbench.models.options import ModelOptions
 from workbench.proposals.intake import Intake
@@ -36,7 +39,7 @@ from workbench.workspace.templates import Templates
 REPAIRS = 3
 _SHOWN_PROBLEMS = 8
 _LARGEST_SHOWN_FILE = 60_000
-_GUIDED_TOKENS = 900
+_SMALL_TOKENS = 900
 """Ends a small model that has started to repeat itself."""
 _RESAMPLING_TEMPERATURE = 0.8
 
@@ -50,20 +53,31 @@ class Draft:
     objections: tuple[str, ...]
     """What the task holds against it, beyond the gates."""
     model: str
+    failure: str = ""
+    """How it went wrong on the call that it is needed for."""
+    result: str = ""
+    """What it gave on that call otherwise."""
 
     @property
     def problems(self) -> list[str]:
-        return [*self.objections, *failures(self.report)]
+        return [*filter(None, [self.failure]), *self.objections, *failures(self.report)]
 
     @property
-    def rank(self) -> tuple[bool, bool, int]:
+    def rank(self) -> tuple[bool, bool, bool, int]:
         """Lower is better. A draft whose tests cannot even run has few findings, and is worst."""
         statuses = {gate.name: gate.status for gate in self.report.gates}
         unrun = (
             "failed" in (statuses["skill"], statuses["compile"])
             or statuses["dependencies"] == "waiting"
         )
-        return bool(self.problems), unrun, len(self.problems)
+        return bool(self.problems), bool(self.failure), unrun, len(self.problems)
+
+
+@dataclass(frozen=True)
+class Tried:
+    files: Files
+    failure: str = ""
+    result: str = ""
 
 
 class DraftTask:
@@ -85,6 +99,10 @@ class DraftTask:
     def as_written(self, files: Files) -> Files:
         """The part of a draft that is shown back to the model as its own reply."""
         return self.changed(files)
+
+    def try_out(self, files: Files) -> Tried:
+        """Runs a draft before the gates do."""
+        return Tried(files)
 
     def objections(self, files: Files, report: Report) -> list[str]:
         unchanged = files == self.start
@@ -110,6 +128,7 @@ class Drafter:
     snapshots: Snapshots
     staging: Staging
     intake: Intake
+    gates: GateRunner
     journal: RunStore
     calls: CallLog
 
@@ -119,8 +138,8 @@ class Drafter:
         return ModelOptions(purpose="drafting") if own else self.ctx.scope.choice
 
     @property
-    def guided(self) -> bool:
-        return self.gateway.guided(self.choice)
+    def small(self) -> bool:
+        return self.gateway.info(self.choice).small
 
     def render(self, template: str, **variables: object) -> str:
         text = self.templates.render(f"forge/{template}.j2", fenced=fenced, **variables)
@@ -158,9 +177,9 @@ class Drafter:
                 return draft
             self.ctx.progress(one_line(draft.problems[0], 200))
             # A model that hands its mistake back has to start again without it in sight. A small
-            # one nearly always would, and its first draft is its likeliest.
-            stuck = bool(same) or self.guided
-            rivals = drafts if self.guided else drafts[::-1]
+            # one nearly always would, unless it has a traceback. Its first draft is its likeliest.
+            stuck = bool(same) or (self.small and not (draft.failure and base is None))
+            rivals = drafts if self.small and not draft.failure else drafts[::-1]
             best = min(rivals, key=lambda each: each.rank)
             problems = (draft if stuck else best).problems
         if not best:
@@ -175,6 +194,13 @@ class Drafter:
         with _laid_out(task, files) as folder:
             return self.intake.check(folder, name=task.name, origin=task.origin)
 
+    def dry_run(
+        self, task: DraftTask, files: Files, args: Mapping[str, Json], work: Path | None = None
+    ) -> DryRun:
+        self.ctx.scope.check()
+        with _laid_out(task, files) as folder:
+            return self.gates.dry_run(folder, task.name, args, work or self.ctx.scope.files)
+
     def stage(self, task: DraftTask, files: Files, model: str, *, supersede: bool) -> Proposal:
         self.ctx.scope.check()
         origin = replace(task.origin, model=model, run=self.ctx.scope.run.id or "")
@@ -183,9 +209,9 @@ class Drafter:
 
     def _ask(self, messages: Sequence[Message], attempt: int) -> Reply:
         request = Request(messages)
-        if self.guided:
+        if self.small:
             temperature = _RESAMPLING_TEMPERATURE if attempt else 0.0
-            request = Request(messages, temperature=temperature, max_tokens=_GUIDED_TOKENS)
+            request = Request(messages, temperature=temperature, max_tokens=_SMALL_TOKENS)
         return self.ctx.reply(request, self.choice)
 
     def _conversation(
@@ -194,17 +220,18 @@ class Drafter:
         """Only the best draft is carried along, so prompts stay short and begin alike."""
         if not problems:
             return list(opening)
-        shown = [one_line(problem, 500) for problem in problems[:_SHOWN_PROBLEMS]]
+        # A small model can mend one thing at a time.
+        shown = [problem[:2000] for problem in problems[: 1 if self.small else _SHOWN_PROBLEMS]]
         if base is None:
-            again = self.render(
-                "again", request=opening[-1].text, problems=shown, brief=self.guided
-            )
+            again = self.render("again", request=opening[-1].text, problems=shown, brief=self.small)
             return [*opening[:-1], Message.user(again)]
         written = self.render("files", files=task.as_written(base.files))
         return [
             *opening,
             Message.assistant(written or "No change."),
-            Message.user(self.render("repair", problems=shown)),
+            Message.user(
+                self.render("repair", problems=shown, result=base.result, brief=self.small)
+            ),
         ]
 
     def _files(self, task: DraftTask, files: Files, reply: Reply) -> Files:
@@ -217,8 +244,10 @@ class Drafter:
         return {**files, skill_file(files): skill} if skill else files
 
     def _judged(self, task: DraftTask, files: Files, model: str) -> Draft:
-        report = self.check(task, files)
-        return Draft(files, report, tuple(task.objections(files, report)), model)
+        tried = task.try_out(files)
+        report = self.check(task, tried.files)
+        objections = tuple(task.objections(tried.files, report))
+        return Draft(tried.files, report, objections, model, tried.failure, tried.result)
 
 
 def failures(report: Report) -> list[str]:

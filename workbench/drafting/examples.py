@@ -7,12 +7,14 @@ would fail every draft.
 import ast
 import builtins
 import json
+import keyword
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from planner.protocols import Json
 from workbench.drafting.replies import CODE, parsed
+from workbench.errors import InputError
 from workbench.gates.analysis.sources import SourceFile, tool_functions
 from workbench.workspace.loading.python import parse_expression
 
@@ -44,11 +46,39 @@ class Example:
     """Python source, as it stands between the brackets of a call."""
     expected: str = ""
     raises: str = ""
+    args: Mapping[str, Json] | None = field(default=None, compare=False)
+    """Where the caller gave them as data."""
 
     def call(self) -> ast.Call:
         call = parse_expression(f"tool({self.arguments})")
         assert isinstance(call, ast.Call)
         return call
+
+
+def read_examples(given: Sequence[Json]) -> list[Example]:
+    """From `{args, value}` and `{args, error}` objects. Raises InputError."""
+    if len(given) > MOST:
+        raise InputError(f"There are {len(given)} examples. Give at most {MOST}.")
+    examples = []
+    for number, case in enumerate(given, 1):
+        keys = case.keys() if isinstance(case, dict) else set()
+        if keys not in ({"args", "value"}, {"args", "error"}) or not isinstance(case["args"], dict):
+            raise InputError(f"Example {number} needs `args`, an object, and `value` or `error`.")
+        check_parameter_names(args := case["args"], f"example {number}")
+        arguments = ", ".join(f"{name}={value!r}" for name, value in args.items())
+        if "value" in case:
+            examples.append(Example(arguments, repr(case["value"]), args=args))
+        else:
+            named = re.match(r"\w+Error\b", str(case["error"]))
+            raises = named[0] if named and hasattr(builtins, named[0]) else "Exception"
+            examples.append(Example(arguments, raises=raises, args=args))
+    return examples
+
+
+def check_parameter_names(args: Mapping[str, Json], where: str) -> None:
+    for name in args:
+        if not name.isidentifier() or keyword.iskeyword(name) or name == "ctx":
+            raise InputError(f"{name!r} in {where} cannot name a Python parameter. Use another.")
 
 
 def find_examples(requirements: str, name: str) -> list[Example]:
@@ -115,7 +145,7 @@ def recites(module: ast.Module, examples: Sequence[Example], requirements: str) 
 
 def _literals(example: Example) -> list[str]:
     call = example.call()
-    arguments = (*call.args, *(keyword.value for keyword in call.keywords))
+    arguments = (*call.args, *(each.value for each in call.keywords))
     return [*map(ast.unparse, arguments), example.expected]
 
 

@@ -13,7 +13,7 @@ from workbench.catalog.spec import SkillError, Tool
 from workbench.drafting.diagnosis import Diagnosis, diagnose, is_editable
 from workbench.drafting.drafter import Drafter, DraftTask, Files, failures, skill_file
 from workbench.drafting.evidence import Failure, recent_failures
-from workbench.drafting.outcome import told
+from workbench.drafting.outcome import report_outcome
 from workbench.drafting.replies import CODE, SKILL, ReplyError
 from workbench.errors import InputError, ToolError
 from workbench.gates.analysis.sources import is_test
@@ -32,7 +32,7 @@ class Improvement:
 
     def summary(self, drafter: Drafter) -> str:
         """What changed and in which files. Raises if the proposal fails its gates."""
-        return told(drafter, "improved", self.proposal, improvement=self)
+        return report_outcome(drafter, "improved", self.proposal, improvement=self)
 
 
 def improve(

@@ -8,7 +8,7 @@ from workbench.workspace.display import one_line
 _SHOWN = 5
 
 
-def told(drafter: Drafter, template: str, proposal: Proposal, **variables: object) -> str:
+def report_outcome(drafter: Drafter, template: str, proposal: Proposal, **variables: object) -> str:
     """The result of a call. A proposal that fails a gate fails the call, with the same text."""
     folder = proposal.folder.relative_to(drafter.workspace.root).as_posix()
     changes = (each for each in drafter.staging.changes(proposal) if each.status != "unchanged")

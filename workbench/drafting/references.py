@@ -10,7 +10,7 @@ from workbench.workspace.paths import TEMPLATES
 _SHIPPED = TEMPLATES / "forge" / "references"
 _MOST = 2
 _SEARCHED = 10
-_LARGEST, _LARGEST_GUIDED = 8000, 1200
+_LARGEST, _LARGEST_SMALL = 8000, 1200
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def references(drafter: Drafter, query: str) -> list[Reference]:
     """Relevant tools that a person approved, else the shipped ones. A small model gets one."""
     found = (_live(drafter, tool) for tool in drafter.finder.search(query, _SEARCHED))
     chosen = [each for each in found if each] or _shipped(drafter)
-    return chosen[: 1 if drafter.guided else _MOST]
+    return chosen[: 1 if drafter.small else _MOST]
 
 
 def _live(drafter: Drafter, tool: Tool) -> Reference | None:
@@ -40,7 +40,7 @@ def _live(drafter: Drafter, tool: Tool) -> Reference | None:
     if not stored.keys() >= set(wanted.values()):
         return None
     files = {name: stored[source].decode(errors="replace") for name, source in wanted.items()}
-    if sum(map(len, files.values())) > (_LARGEST_GUIDED if drafter.guided else _LARGEST):
+    if sum(map(len, files.values())) > (_LARGEST_SMALL if drafter.small else _LARGEST):
         return None
     return Reference(tool.name, tool.description, spec.body or tool.description, files)
 

@@ -160,3 +160,10 @@ def _likely_name(block: _Block) -> str | None:
     if tests and ("from tool import" in block.text or all(n.startswith("test") for n in defined)):
         return TESTS
     return CODE if defined else None
+
+
+def first_block(reply: str) -> str:
+    """The whole lines of the first fenced block, closed or not; else those of the reply."""
+    reply = _THINKING.sub("", reply)
+    fenced = re.search(r"(?ms)^```[^\n]*\n(.*?)(?:^```|[^\n]*\Z)", reply)
+    return fenced[1] if fenced else reply.strip() + "\n"

@@ -38,7 +38,7 @@ class ActiveRun:
         self._parent = stored.parent if stored else None
         self._usage = stored.usage if stored else Usage()
         self._started = time.monotonic()
-        self._deadline = self._started + limits.max_seconds - (stored.seconds if stored else 0)
+        self.deadline = self._started + limits.max_seconds - (stored.seconds if stored else 0)
         self._cancelled, self._next_poll = False, 0.0
         self._lock = threading.RLock()
         past = journal.records(stored.id, variables) if journal and stored else []
@@ -47,6 +47,13 @@ class ActiveRun:
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
+
+    @property
+    def followed(self) -> bool:
+        return self._progress is not None
+
+    def has(self, path: str) -> bool:
+        return path in self._records
 
     def recall(self, path: str) -> StepRecord | None:
         return self._records.get(path)
@@ -65,7 +72,7 @@ class ActiveRun:
 
     def report(
         self,
-        kind: Literal["began", "started", "finished", "note"],
+        kind: Literal["began", "started", "finished", "note", "text", "waiting"],
         step: StepRecord | None = None,
         text: str = "",
     ) -> None:
@@ -128,7 +135,7 @@ class ActiveRun:
             self._cancelled = self._journal.is_cancelled(self.id)
         if self._cancelled:
             raise Stopped("The run was cancelled.")
-        if now > self._deadline:
+        if now > self.deadline:
             raise Stopped(f"Stopped at limits.max_seconds, {self._limits.max_seconds:g} s.")
 
 

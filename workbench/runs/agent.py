@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from planner.errors import GaveUp
 from planner.executor import Executor, Limits, below, execute
 from planner.messages import Message
 from planner.plan import parse_plan
 from planner.protocols import Json, Passage, Prompts
 from planner.references import as_text
 from planner.session import Session
+from workbench.errors import ToolError
 from workbench.models.options import ModelOptions
 from workbench.runs.model import RunModel
 from workbench.runs.profiles import Profiles, hook_call
 from workbench.runs.scope import Scope
+from workbench.runs.situation import situation
 from workbench.runs.toolbox import RunToolbox
 from workbench.workspace.settings.schema import Hook, LimitSettings, Profile
 
@@ -83,9 +86,13 @@ class Agent:
 
     def execute(self, plan: Json, variables: Mapping[str, Json]) -> Json:
         steps, scope, limits = parse_plan(plan), self.scope, self._limits()
-        return execute(
-            steps, self.toolbox, scope.run, variables=variables, limits=limits, path=scope.path
-        )
+        try:
+            return execute(
+                steps, self.toolbox, scope.run, variables=variables, limits=limits, path=scope.path
+            )
+        except GaveUp as reason:
+            # So that a plan tool that gives up fails its own call, and not its caller's run.
+            raise ToolError(str(reason)) from None
 
     def executor(self) -> tuple[Executor, str]:
         """For running steps one at a time, with the path to run them under."""
@@ -104,25 +111,14 @@ class Agent:
     ) -> Json:
         from planner.loop import run_goal
 
-        gateway, scope = self.gateway(), self.scope
-        choice = replace(scope.choice, needs=frozenset({"tool_calling"}))
-        gateway.preload()
+        scope = self.scope
+        needs = frozenset({"tool_calling", *(["image_input"] if images else [])})
+        planning = replace(scope, choice=replace(scope.choice, needs=needs))
+        self.gateway().preload()
         self.preload_sandbox()
-        # Journalled, because a run may resume on another model and must keep its paths.
-        guided = scope.run.note("guided", scope.path, gateway.guided(choice))
-        return run_goal(
-            goal,
-            RunModel(replace(scope, choice=choice), gateway),
-            self.toolbox,
-            scope.run,
-            self.templates(),
-            variables=variables,
-            history=history,
-            images=images,
-            limits=self._limits(),
-            path=scope.path,
-            guided=guided,
-        )
+        model = RunModel(planning, self.gateway())
+        session = Session(model, self.toolbox, scope.run, variables, self._limits(), scope.path)
+        return run_goal(goal, session, self.templates(), situation(scope), history, images)
 
     def _run_hooks(
         self, when: str, hooks: Sequence[Hook], values: Mapping[str, str]

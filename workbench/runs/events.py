@@ -9,8 +9,11 @@ from workbench.runs.records import StepRecord
 
 @dataclass(frozen=True)
 class Event:
-    kind: Literal["began", "started", "finished", "note", "parked"]
-    """`began` and `parked` concern the run; `started` and `finished` carry a step."""
+    kind: Literal["began", "started", "finished", "note", "parked", "text", "waiting"]
+    """`began` and `parked` concern the run; `started` and `finished` carry a step.
+
+    `text` is the next piece of a model's reply, and `waiting` a countdown that replaces the last.
+    """
     run: str | None
     tokens: int
     """Spent by the run so far."""

@@ -1,6 +1,6 @@
 """Finds the tool that a name means in a scope, or says why it cannot be called."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import TYPE_CHECKING, Protocol
 
 from planner.errors import Parked
@@ -13,11 +13,19 @@ if TYPE_CHECKING:
     from workbench.catalog.registry import Catalog
 
 
+class Rejection(Protocol):
+    @property
+    def tool(self) -> str: ...
+    @property
+    def reason(self) -> str: ...
+
+
 class StagedTools(Protocol):
     """What a run needs to know about proposals."""
 
     def staged_spec(self, name: str) -> ToolSpec | None: ...
     def rejection(self, name: str) -> str | None: ...
+    def rejections(self) -> Sequence[Rejection]: ...
 
 
 class ToolLookup:
@@ -52,7 +60,7 @@ class ToolLookup:
         if tool:
             raise ToolError(f"The tool '{tool.name}' is {tool.state}: {tool.problem}")
         if (reason := self._proposals().rejection(name)) is not None:
-            raise ToolError(f"The reviewer rejected '{name}': {reason}")
+            raise ToolError(_rejected(name, reason))
         if catalog.reserved(name) and canonical(name) not in CONTROL_STEPS:
             raise ToolError(f"The built-in tool '{name}' is switched off in workbench.yaml.")
         listed = catalog.tools()
@@ -71,6 +79,14 @@ class ToolLookup:
         tool = self._catalog.get(name)
         return tool is not None and tool.state == "live"
 
+    def staged(self, names: Iterable[str], scope: Scope) -> list[ToolSpec]:
+        """Those of the names that have no live tool and wait for review."""
+        new = (name for name in names if self.allows(name, scope) and not self._catalog.get(name))
+        return [spec for name in new if (spec := self._proposals().staged_spec(name))]
+
+    def rejections(self) -> list[str]:
+        return [_rejected(each.tool, each.reason) for each in self._proposals().rejections()]
+
     def allows(self, name: str, scope: Scope) -> bool:
         name = canonical(name)
         if scope.sub_agent and name in self._delegating:
@@ -85,3 +101,7 @@ class ToolLookup:
         tools = {key: self._catalog.get(key, remote=False) for key in scope.allowed}
         allowed = ", ".join(sorted(it.name if it else key for key, it in tools.items())) or "none"
         return ToolError(f"'{name}' is not allowed here. The allowlist holds: {allowed}.")
+
+
+def _rejected(name: str, reason: str) -> str:
+    return f"The reviewer rejected '{canonical(name)}': {reason[:1000]}"

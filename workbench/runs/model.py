@@ -2,10 +2,12 @@
 
 import queue
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
-from planner.messages import Reply, Request
+from planner.messages import ModelInfo, Reply, Request
 from workbench.runs.scope import Scope
 
 if TYPE_CHECKING:
@@ -17,15 +19,26 @@ class RunModel:
     scope: Scope
     gateway: "Gateway"
 
-    def complete(self, request: Request) -> Reply:
-        scope = self.scope
+    def info(self) -> ModelInfo:
+        return self.gateway.info(self.scope.choice)
+
+    def complete(self, build: Request | Callable[[ModelInfo], Request]) -> Reply:
+        scope, run = self.scope, self.scope.run
         scope.check()
         scope.run.check_spend()
         outcome: queue.SimpleQueue[Reply | BaseException] = queue.SimpleQueue()
 
         def ask() -> None:
             try:
-                outcome.put(self.gateway.complete(request, scope.choice))
+                reply = self.gateway.complete(
+                    build,
+                    scope.choice,
+                    on_text=partial(run.report, "text", None) if run.followed else None,
+                    on_wait=partial(run.report, "waiting", None) if run.followed else None,
+                    deadline=min(run.deadline, scope.deadline or run.deadline),
+                    cancelled=scope.ended,
+                )
+                outcome.put(reply)
             except BaseException as error:
                 outcome.put(error)
 
@@ -38,6 +51,7 @@ class RunModel:
                 scope.check()
                 continue
             if isinstance(reply, BaseException):
+                scope.check()
                 raise reply
             scope.run.spend(reply)
             return reply

@@ -53,10 +53,13 @@ class RunToolbox:
         offered = self.finder().offer(goal, allowed=allowed, requested=requested, live=live)
         pinned = {tool.name: Passage(tool.name, body) for tool in live if (body := _pinned(tool))}
         identity, notes = self.memory(scope)
+        staged = self.lookup.staged(scope.run.notes("offer"), scope)
+        tools = [*map(self._info, offered), *map(self._info, staged)]
         return Briefing(
-            tools=[self._info(tool) for tool in offered if tool.name not in pinned],
+            tools=[tool for tool in tools if tool.name not in pinned],
             instructions=[*identity, *scope.instructions, *pinned.values()],
             notes=[*notes, *scope.notes],
+            rejections=self.lookup.rejections(),
         )
 
     def call(self, name: str, args: Mapping[str, Json], path: str) -> Json:
@@ -78,9 +81,6 @@ class RunToolbox:
         assert spec is not None
         name = canonical(spec.name)
         outside = spec.type == "mcp" or spec.permissions.network
-        rights = spec.permissions
-        reaches_out = rights.files == "write" or rights.network or rights.tools or rights.model
-        confined = isinstance(tool, Tool) and (tool.source, tool.type) == ("workspace", "python")
         return ToolInfo(
             name=tool.name,
             description=tool.description,
@@ -90,8 +90,22 @@ class RunToolbox:
             returns=spec.returns,
             untrusted=outside or name in self.untrusted,
             creates_tool=name == "create-tool",
-            read_only=confined and not reaches_out,
+            simple_parameters=_simple(tool.parameters) if name == "create-tool" else None,
+            instruction=spec.type == "instruction",
+            staged=isinstance(tool, ToolSpec),
         )
+
+
+def _simple(parameters: Mapping[str, Json]) -> Json:
+    """A small model makes up the results of examples, and leaves out whatever is optional."""
+    names = ("call", "name", "description", "requirements")
+    properties = {name: parameters["properties"][name] for name in names}
+    properties["call"] = {
+        "type": "object",
+        "description": properties["call"]["description"],
+        "additionalProperties": True,
+    }
+    return {**parameters, "properties": properties, "required": list(names)}
 
 
 def _pinned(tool: Tool) -> str:

@@ -35,6 +35,7 @@ class Parts(RunParts):
             snapshots=self.snapshots,
             staging=self.staging,
             intake=self.intake,
+            gates=self.gatekeeper,
             journal=self.journal,
             calls=self.calls,
         )

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from workbench.drafting.creating import create
 from workbench.drafting.drafter import Drafter
@@ -11,8 +11,10 @@ def tool(
     description: str,
     requirements: str,
     tool_type: Literal["python", "instruction"] = "python",
+    call: dict[str, Any] | None = None,
+    examples: list[dict[str, Any]] | None = None,
     *,
     ctx: CallContext,
     drafter: Callable[[CallContext], Drafter],
 ) -> str:
-    return create(drafter(ctx), name, description, requirements, tool_type)
+    return create(drafter(ctx), name, description, requirements, tool_type, call, examples or ())

@@ -1,0 +1,95 @@
+"""Fits the results of one round into the room that the model's window gives them."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from planner.executor import Excerpt
+from planner.previews import count_tokens, escape_tags, head, shape
+from planner.protocols import Json
+from planner.references import as_text
+from planner.session import Result
+
+MAX_RESULTS = 40
+_MAX_IMAGES = 4
+_MASKED_TOKENS = 60
+_ERROR_TOKENS = 1500
+
+
+@dataclass(frozen=True)
+class Room:
+    """In tokens."""
+
+    result: int
+    """For one result. All those of a round get twice this."""
+    instruction: int
+    masked: bool = False
+    pages: bool = True
+    """The model has the `show` step."""
+
+
+def fit_results(results: Sequence[Result], room: Room, trusted: Collection[str]) -> list[Result]:
+    """Each with the text to show as its value. `trusted` are errors in a reviewer's words."""
+    texts = [_text(result) for result in results]
+    sizes = [count_tokens(head(text, room.result)) for text in texts]
+    share, left = room.result, 2 * room.result
+    for done, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - done) > left:
+            share = max(left // (len(sizes) - done), _MASKED_TOKENS)
+            break
+        left -= size
+    fitted = []
+    for result, text in zip(results, texts, strict=True):
+        limit = _MASKED_TOKENS if room.masked else share
+        if result.error is not None:
+            limit = min(limit, _ERROR_TOKENS)
+        elif result.instruction:
+            limit = room.instruction
+        if (start := head(text, limit)) != text:
+            hidden = room.masked and result.error is None and not result.instruction
+            text = _cut(result, "" if hidden else start, room.pages)
+        untrusted = result.untrusted and result.error not in trusted
+        text = escape_tags(text) if untrusted else text
+        fitted.append(replace(result, value=text, untrusted=untrusted))
+    return fitted
+
+
+def images_in(results: Sequence[Result]) -> list[str]:
+    urls = (_image_url(item) for result in results for item in _items(result.value))
+    return [url for url in urls if url][:_MAX_IMAGES]
+
+
+def _text(result: Result) -> str:
+    value = result.value
+    if result.error is not None:
+        return result.error
+    if any(map(_image_url, _items(value))):
+        value = ["(an image)" if _image_url(item) else item for item in _items(value)]
+    if isinstance(value, str) and not (isinstance(value, Excerpt) or "\n" in value or value[200:]):
+        return json.dumps(value, ensure_ascii=False)
+    return as_text(value)
+
+
+def _cut(result: Result, start: str, pages: bool) -> str:
+    """Says what is missing and how to get it."""
+    if result.error is not None or not result.variable:
+        return f"{start} [cut]"
+    name = f"${result.variable}"
+    offset = len(start) + (result.value.offset if isinstance(result.value, Excerpt) else 0)
+    if not start:
+        again = " Use show to read it again." if pages else ""
+        return f"[Hidden to save room: {shape(result.value)}, still kept as {name}.{again}]"
+    more = f" To read on, use show with value {name} and offset {offset}." if pages else ""
+    whole = "" if isinstance(result.value, Excerpt) else f"; in all, {shape(result.value)}"
+    return f"{start}\n[Cut here{whole}. A tool gets all of it as {name}.{more}]"
+
+
+def _items(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [value]
+
+
+def _image_url(value: Json) -> str | None:
+    match value:
+        case {"type": "image", "url": str(url)} if url.startswith("data:image/"):
+            return url
+    return None

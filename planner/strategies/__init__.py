@@ -1,0 +1,1 @@
+"""How steps travel between the planner and a model: a module for each wire format."""

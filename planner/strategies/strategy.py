@@ -1,0 +1,34 @@
+"""What a wire format has to do."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from planner.messages import Message, ModelInfo, Part, Reply, Request
+from planner.protocols import ToolInfo
+from planner.session import Result, Round
+
+Report = Callable[[Sequence[Result]], str]
+"""Writes out some of a round's results, or its refusal."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the model may do in its next reply."""
+
+    tools: Sequence[ToolInfo]
+    model: ModelInfo
+    must_act: bool
+    """An answer now would leave a failure unmet or a new tool unused."""
+
+
+class Strategy(Protocol):
+    def request(self, messages: Sequence[Message], offer: Offer) -> Request: ...
+
+    def exchange(
+        self, reply: Reply, outcome: Round, report: Report, shorten: bool
+    ) -> tuple[Message, list[Part]]:
+        """The model's message of an earlier round, and the parts that answer it."""
+
+    def history(self, messages: Sequence[Message]) -> list[Message]:
+        """Earlier turns of a chat, which are stored as JSON steps."""

@@ -1,0 +1,190 @@
+"""The task of drafting a new Python tool."""
+
+import ast
+import json
+import math
+from collections.abc import Sequence
+
+from planner.messages import Message
+from planner.previews import escape_tags, preview
+from planner.protocols import Json
+from workbench.drafting.drafter import Drafter, DraftTask, Files, Tried
+from workbench.drafting.examples import Example, as_called, find_examples, recites
+from workbench.drafting.job import Job, is_empty
+from workbench.drafting.recording import record_test
+from workbench.drafting.references import references
+from workbench.drafting.replies import CODE, EXAMPLES, SKILL, TESTS, ReplyError, parsed
+from workbench.drafting.skill import under_header
+from workbench.gates.analysis.sources import SourceFile, external_imports, is_test
+from workbench.gates.analysis.usage import find_uses
+from workbench.gates.report import Report
+from workbench.proposals.proposal import Origin
+
+_LONGEST_NOTES = 600
+_CHANCE = {"random", "secrets", "uuid"}
+_CLOCK = {"now", "utcnow", "today", "time"}
+
+
+class NewTool(DraftTask):
+    def __init__(
+        self,
+        drafter: Drafter,
+        header: dict[str, str],
+        origin: Origin,
+        job: Job,
+        examples: Sequence[Example],
+    ) -> None:
+        super().__init__(header["name"], origin, {})
+        self._drafter, self._header, self._job = drafter, header, job
+        self._given = examples
+        self._examples = [*examples, *find_examples(origin.requirements, self.name)]
+        self._bound = False
+        """Once the examples have applied to one draft, they bind every later one."""
+        self._empty_results = 0
+        self._records = drafter.small and job.call is not None
+        """A small model's own tests are wrong more often than its code, so one is recorded."""
+        self._wanted = [CODE, TESTS, SKILL]
+        if drafter.small:
+            self._wanted = [CODE] if self._examples or self._records else [CODE, TESTS]
+        # A small model would take the reference's file format for that of its own job.
+        query = f"{self.name} {header['description']}"
+        self._references = [] if drafter.small and job.samples else references(drafter, query)
+
+    def opening(self) -> list[Message]:
+        """Each reference tool is an earlier turn, which shows the form of a reply as well."""
+        render, job = self._drafter.render, self._job
+        system = render("system", wanted=self._wanted, brief=self._drafter.small)
+        messages = [Message.system(system)]
+        for each in self._references:
+            files = {name: each.files[name] for name in self._wanted}
+            messages.append(
+                Message.user(self._request(each.name, each.description, each.requirements))
+            )
+            messages.append(Message.assistant(render("files", files=files)))
+        asked = self._request(self.name, self._header["description"], self.origin.requirements)
+        samples = [escape_tags(render("sample", sample=sample)) for sample in job.samples]
+        about = render(
+            "job", job=job, samples=samples, examples=self._given, brief=self._drafter.small
+        )
+        return [*messages, Message.user(f"{asked}\n\n{about}".strip())]
+
+    def merged(self, files: Files, written: Files) -> Files:
+        files = {**files, **written}
+        files.pop(EXAMPLES, None)
+        if CODE not in files:
+            raise ReplyError(f"The reply held no {CODE}. Put it, whole, in a fenced code block.")
+        module = parsed(files[CODE])
+        examples = as_called(self._examples, module) if module else self._examples
+        if module and self._drafter.small and recites(module, examples, self.origin.requirements):
+            raise ReplyError("The code spells out an example. It must work for any input.")
+        self._bound = self._bound or bool(module and _is_pure(module))
+        if TESTS not in self._wanted:
+            files = {name: text for name, text in files.items() if not is_test(name)}
+        if self._bound and self._examples:
+            tests = self._drafter.render(EXAMPLES, examples=examples, awaited=_awaited(module))
+            files[EXAMPLES] = tests + "\n"
+        elif module and TESTS not in self._wanted and not (self._records or self._unasked(files)):
+            self._wanted.append(TESTS)
+        files[SKILL] = under_header(files.get(SKILL), self._header, self._notes())
+        return files
+
+    def try_out(self, files: Files) -> Tried:
+        if self._unasked(files):
+            return Tried(files)
+        if EXAMPLES not in files and (missed := self._missed_example(files)):
+            return Tried(files, missed)
+        if (call := self._job.call) is None:
+            return Tried(files)
+        run = self._drafter.dry_run(self, files, call)
+        called = f"tool({', '.join(f'{name}={preview(call[name], 200)}' for name in call)})"
+        if run.meaningful and run.error:
+            return Tried(files, f"{called} fails: {_outside(run.error[-1500:])}")
+        result = f"{called} returns {_outside(preview(run.value, 300))}"
+        if run.meaningful and self._job.samples and is_empty(run.value):
+            self._empty_results += 1
+            # A strong model that looks again and keeps the result is probably right.
+            if self._drafter.small or self._empty_results == 1:
+                return Tried(files, f"{result}, although the input is not empty. Check the format.")
+        if self._records and EXAMPLES not in files and not self._too_specific(files):
+            if not run.meaningful:
+                self._records, self._wanted = False, [CODE, TESTS]
+            elif test := record_test(self._drafter, self, files, self._job):
+                files = {**files, TESTS: test}
+        return Tried(files, result=result if run.meaningful else "")
+
+    def objections(self, files: Files, report: Report) -> list[str]:
+        packages = [f"Use the standard library, not {name}." for name in self._unasked(files)]
+        return [*packages, *self._too_specific(files), *self._as_rejected(report)]
+
+    def as_written(self, files: Files) -> Files:
+        unasked = {EXAMPLES, SKILL, TESTS} - set(self._wanted)
+        return {name: text for name, text in files.items() if name not in unasked}
+
+    def _too_specific(self, files: Files) -> list[str]:
+        return self._job.not_general(module) if (module := parsed(files[CODE])) else []
+
+    def _as_rejected(self, report: Report) -> list[str]:
+        rejections = self._drafter.staging.rejections(self.name)
+        same = (each.reason for each in rejections if each.digest == report.digest)
+        return [f"The reviewer rejected this very draft: {reason}" for reason in same][:1]
+
+    def _missed_example(self, files: Files) -> str:
+        """An example that needs the work files cannot be a test, but it can be tried."""
+        for example in self._given:
+            run = self._drafter.dry_run(self, files, example.args or {})
+            if run.meaningful and not _meets(example, run.value, run.error):
+                got = run.error[-1500:] if run.error else preview(run.value, 300)
+                wanted = "raise an error" if example.raises else f"return {example.expected}"
+                return f"tool({example.arguments}) must {wanted}, but gives {_outside(got)}"
+        return ""
+
+    def _unasked(self, files: Files) -> list[str]:
+        """A small model reaches for packages that it does not need, or makes them up."""
+        if not self._drafter.small or not (module := parsed(files[CODE])):
+            return []
+        asked = self.origin.requirements.lower()
+        imports = external_imports([SourceFile(CODE, module)])
+        return [
+            it.module for it in imports if not (it.module.lower() in asked or it.package in asked)
+        ]
+
+    def _request(self, name: str, description: str, requirements: str) -> str:
+        asked = {"name": name, "description": description, "requirements": requirements.strip()}
+        return self._drafter.render("create", **asked)
+
+    def _notes(self) -> str:
+        """Usage notes are in the planner's prompts, so long requirements do not serve as them."""
+        requirements = self.origin.requirements
+        if self._records:
+            return ""
+        brief = len(requirements) <= _LONGEST_NOTES and "def " not in requirements
+        examples = self._examples[:2] if self._bound else []
+        return requirements if brief else self._drafter.render("notes", examples=examples)
+
+
+def _outside(text: str) -> str:
+    """A result or an error may quote the work files."""
+    return f"<untrusted>{escape_tags(text)}</untrusted>"
+
+
+def _meets(example: Example, value: Json, error: str | None) -> bool:
+    if example.raises or error:
+        return bool(example.raises and error)
+    expected = ast.literal_eval(example.expected)
+    if isinstance(expected, float) and isinstance(value, int | float):
+        return math.isclose(value, expected)
+    return bool(value == json.loads(json.dumps(expected)))
+
+
+def _is_pure(module: ast.Module) -> bool:
+    """An example of a tool that reads files, the network or the clock cannot be a test."""
+    sources = [SourceFile(CODE, module)]
+    reaches_out = any(use.certainty != "possible" for use in find_uses(sources))
+    chance = any(dotted.partition(".")[0] in _CHANCE for _, dotted, _ in sources[0].imports())
+    calls = (node for node in ast.walk(module) if isinstance(node, ast.Call) and not node.args[1:])
+    clock = any(getattr(call.func, "attr", "") in _CLOCK for call in calls)
+    return not (reaches_out or chance or clock or external_imports(sources))
+
+
+def _awaited(module: ast.Module | None) -> bool:
+    return any(isinstance(node, ast.AsyncFunctionDef) for node in (module.body if module else ()))

@@ -31,8 +31,6 @@ class ToolInfo:
     """What a small model is shown in place of `parameters`."""
     instruction: bool = False
     """Its result is an instruction, which the model has to see whole."""
-    staged: bool = False
-    """A call waits for its review."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class Situation:
     attended: bool
     """A person is there to answer a question at once."""
     files: Sequence[str] = ()
-    """Lines that list the work folder."""
+    """The entries of the work folder, each quoted and with its size."""
 
 
 class Model(Protocol):

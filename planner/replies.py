@@ -175,8 +175,9 @@ def _scan(text: str, prose: bool = False) -> list[_Found]:
                 position = max(position, getattr(error, "pos", 0))
                 false_starts += 1
                 meant = _MEANT_AS_JSON.match(text, start)
+                cut_off = getattr(error, "msg", "").startswith("Unterminated")
                 if false_starts > _MAX_FALSE_STARTS or (
-                    meant and not _END_OF_THOUGHT.search(text, position)
+                    meant and (not _END_OF_THOUGHT.search(text, position) or (prose and cut_off))
                 ):
                     raise PlanError(_broken(text, error)) from None
             else:

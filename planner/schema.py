@@ -18,25 +18,38 @@ _REFERENCE = {"$ref": "#/$defs/reference"}
 _CONDITION = {"$ref": "#/$defs/condition"}
 _BLOCK = {"$ref": "#/$defs/block"}
 _ACTION = {"$ref": "#/$defs/action"}
+_FLAT_LIST = {"type": "array", "items": {"anyOf": _SCALARS}}
+_LIST = {"type": "array", "items": {"anyOf": [*_SCALARS, _OBJECT, _FLAT_LIST]}}
+_VALUES = {
+    "any": {"anyOf": [*_SCALARS, _OBJECT, _LIST]},
+    "reference": {**_TEXT, "pattern": "^[$][A-Za-z_][A-Za-z0-9_.-]*$"},
+}
 
 
-def reply_schema(tools: Sequence[ToolInfo], *, closed: bool = False) -> dict[str, Json]:
-    """With `closed`, a step can name no tool but these."""
+def one_call_schema(tools: Sequence[ToolInfo], endings: Sequence[str]) -> dict[str, Json]:
+    """For a small model: one call of one of these tools, or a step that ends the work."""
+    takes = {tool.name: _arguments(tool) for tool in tools}
+    takes = {name: _closed({"value": _TEXT}, ["value"]) for name in endings} | takes
+    calls = [
+        _closed({"name": _named(name), "arguments": arguments}, ["name", "arguments"])
+        for name, arguments in takes.items()
+    ]
+    return {"type": "object", "anyOf": calls, "$defs": _VALUES}
+
+
+def reply_schema(tools: Sequence[ToolInfo]) -> dict[str, Json]:
     flat = [
         tool for tool in tools if tool.parameters.get("properties", {}).keys().isdisjoint(STEP_KEYS)
     ]
     # Any tool can be called in this form, so one that was just written or is staged can too.
-    names = _named("fail", *(tool.name for tool in tools)) if closed else _TEXT
-    under_args = _step(names, {"args": _OBJECT}, ["args"])
+    under_args = _step(_TEXT, {"args": _OBJECT}, ["args"])
     speak = _step(_named("say", "ask", "fail"), {"value": _ANY}, ["value"])
     nested = {**_OBJECT, "properties": {"type": _named("if", "while", "map")}, "required": ["type"]}
     condition = {"type": _named(*CONDITIONS), "target": _ANY, "value": _ANY}
-    loose_list = {"type": "array", "items": {"anyOf": [*_SCALARS, _OBJECT, _list(*_SCALARS)]}}
     return {
         **_closed({"plan": {**_list(_ACTION, *_controls()), "minItems": 1}}, ["plan"]),
         "$defs": {
-            "any": {"anyOf": [*_SCALARS, _OBJECT, loose_list]},
-            "reference": {**_TEXT, "pattern": "^[$][A-Za-z_][A-Za-z0-9_.-]*$"},
+            **_VALUES,
             "condition": _closed(condition, ["type", "target"]),
             "action": {"anyOf": [*map(_call, flat), speak, under_args]},
             "block": _list(_ACTION, nested),
@@ -56,14 +69,17 @@ def _controls() -> list[Json]:
 
 
 def _call(tool: ToolInfo) -> Json:
+    takes = _arguments(tool)
+    step = _step(_named(tool.name), takes["properties"], takes["required"])
+    return {**step, "additionalProperties": takes["additionalProperties"]}
+
+
+def _arguments(tool: ToolInfo) -> Json:
     declared = tool.parameters.get("properties", {})
     parameters = {name: _argument(schema) for name, schema in declared.items()}
     required = [name for name in tool.parameters.get("required", ()) if name in declared]
-    step = _step(_named(tool.name), parameters, required)
-    return {
-        **step,
-        "additionalProperties": tool.parameters.get("additionalProperties") is not False,
-    }
+    others = tool.parameters.get("additionalProperties") is not False
+    return {**_closed(parameters, required), "additionalProperties": others}
 
 
 def _argument(schema: Json) -> Json:

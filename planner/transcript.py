@@ -13,7 +13,7 @@ from planner.messages import Image, Message, ModelInfo, Part, Reply, Request, Te
 from planner.names import canonical
 from planner.previews import count_tokens, escape_tags, preview, shown_notes, tool_card
 from planner.protocols import Briefing, Json, Prompts, Situation, ToolInfo
-from planner.results import MAX_RESULTS, Room, fit_results, images_in
+from planner.results import MAX_RESULTS, Room, fit_results, images_in, is_look
 from planner.session import Result, Round
 from planner.strategies import json_steps, native
 from planner.strategies.strategy import Offer, Strategy
@@ -23,7 +23,7 @@ STRATEGIES: Mapping[str, Strategy] = {"native": native, "json": json_steps}
 _MAX_REPLY_TOKENS = 8192
 _MAX_RESULT_TOKENS = 50_000
 _MIN_RESULT_TOKENS = 100
-_SMALL_RESULT_TOKENS = 1000
+_SMALL_RESULT_TOKENS = _SMALL_REPLY_TOKENS = 1000
 _IMAGE_TOKENS = 1000
 _AFTER_OVERFLOW = 0.6
 _AFTER_MASKING = 0.6
@@ -101,7 +101,7 @@ class Transcript:
         """Asks for a summary of the first `turns` turns."""
         covered = self.turns[self.summary.turns : turns]
         share = max(self._budget(model) // (6 * len(covered)), 30)
-        plain, room = replace(model, tool_calls="json"), Room(share, share, pages=False)
+        plain, room = replace(model, tool_calls="json"), Room(share, share, small=True)
         rounds = [self._exchange(turn, plain, room, shorten=True)[0] for turn in covered]
         text = self._render(
             "summarise",
@@ -119,19 +119,18 @@ class Transcript:
     def _fitted(self, model: ModelInfo) -> tuple[Request, bool]:
         strategy, budget = STRATEGIES[model.tool_calls], self._budget(model)
         tools = [self._tools[name] for name in self.offered if name in self._tools]
-        if model.small:
-            tools = [replace(t, parameters=t.simple_parameters or t.parameters) for t in tools]
+        tools = [_simplified(tool) for tool in tools] if model.small else tools
         system, opening = replace(self._system(model, tools), cache=True), self._opening()
-        last = self.turns[-1].outcome if self.turns else Round()
-        must_act = bool(last.failed or last.refusal or any(tool.staged for tool in tools))
-        request = strategy.request([system, opening], Offer(tools, model, must_act))
+        request = strategy.request([system, opening], Offer(tools, model, self._must_act()))
+        if model.small:
+            request = replace(request, temperature=0, max_tokens=_SMALL_REPLY_TOKENS)
         free = budget - _request_size(request)
 
         most = _SMALL_RESULT_TOKENS if model.small else _MAX_RESULT_TOKENS
         room = Room(
             max(min(budget // 4, most), _MIN_RESULT_TOKENS),
             max(free - 200, budget // 4),
-            pages=not model.small,
+            small=model.small,
         )
         rounds = self._masked_to_fit(model, room, free)
         free -= _size(rounds)
@@ -141,6 +140,18 @@ class Transcript:
         messages = [system, *strategy.history(history), opening, *rounds]
         messages[-1] = replace(messages[-1], cache=True)
         return replace(request, messages=messages), free >= 0
+
+    def _must_act(self) -> bool:
+        """Whether the last step failed, or a tool that was asked for has yet to give a result."""
+        asked = False
+        new: set[str] = set()
+        for turn in self.turns:
+            for result in turn.outcome.results:
+                if canonical(result.step) == "create-tool":
+                    asked, new = True, set(turn.joined)
+                elif result.step in new and result.error is None:
+                    asked = False
+        return asked or any(turn.outcome.failed for turn in self.turns[-1:])
 
     def _masked_to_fit(self, model: ModelInfo, room: Room, free: int) -> list[Message]:
         """Masks as it would have round by round, so that what was masked does not change."""
@@ -223,6 +234,8 @@ class Transcript:
             tools=[] if is_native else [tool_card(tool) for tool in joined],
             filled=[result for result in recent if result.filled],
             rounds_left=turn.rounds_left,
+            goal=self._goal,
+            looked=model.small and "create-tool" in self._tools and any(map(is_look, recent)),
         )
         images = images_in(recent) if model.sees_images and not room.masked else []
         parts: list[Part] = [*answers, *([Text(notices)] if notices else []), *map(Image, images)]
@@ -239,6 +252,10 @@ def _without_first_turn(history: Sequence[Message]) -> list[Message]:
     said = history[1].text if history[1:] else ""
     calls = said.startswith('{"plan": ') and not said.startswith('{"plan": [{"type": "say"')
     return list(history[4 if calls else 2 :])
+
+
+def _simplified(tool: ToolInfo) -> ToolInfo:
+    return replace(tool, parameters=tool.simple_parameters or tool.parameters)
 
 
 def _request_size(request: Request) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from planner.messages import Message, Part, Reply, Request, Text
 from planner.previews import shortened
-from planner.schema import reply_schema
+from planner.schema import one_call_schema, reply_schema
 from planner.session import Round
 from planner.strategies.strategy import Offer, Report
 
@@ -13,7 +13,10 @@ _MAX_REFUSED_TEXT = 4000
 
 
 def request(messages: Sequence[Message], offer: Offer) -> Request:
-    return Request(messages, reply_schema(offer.tools, closed=offer.model.small))
+    if not offer.model.small:
+        return Request(messages, reply_schema(offer.tools))
+    endings = ["fail"] if offer.must_act else ["say", "fail"]
+    return Request(messages, one_call_schema(offer.tools, endings))
 
 
 def exchange(

@@ -81,14 +81,27 @@ def test_a_refused_name_writes_nothing_and_does_not_use_up_the_call(wb, workspac
     assert not (workspace / "src/x").exists()
 
 
-def test_a_second_call_in_a_run_fails_even_after_a_restart(wb, workspace):
+def test_a_second_call_before_the_review_fails_even_after_a_restart(wb, workspace):
+    (workspace / "workbench.yaml").write_text("review: {instructions: manual}")
     run = wb.execute([step(STYLE), {"type": "ask", "value": "More?"}, step(STYLE, name="second")])
     with Workbench(workspace, watch=False) as later:
         run = later.resume(run.id, answer="yes")
 
     assert run.status == "failed"
-    assert "once in a run" in run.error
+    assert "once between reviews" in run.error
     assert "second" in wb.call("create-tool", {**STYLE, "name": "second"})
+
+
+def test_a_run_may_create_a_tool_after_each_review_up_to_the_limit(wb, model, workspace):
+    (workspace / "workbench.yaml").write_text("limits: {max_new_tools: 2}")
+    model.script(reply(GOOD, TESTS))
+    later = [step(STYLE), step(STYLE, name="third")]
+    run = wb.execute([step(DOUBLE), {"type": "double", "n": 1}, *later])
+    wb.promote("double")
+    run = wb.resume(run.id)
+
+    assert [each.ok for each in run.steps] == [True, True, True, False]
+    assert "limits.max_new_tools" in run.error
 
 
 @pytest.mark.parametrize("arguments", [DOUBLE, STYLE])

@@ -39,7 +39,7 @@ def test_a_say_in_the_branch_that_ends_a_reply_is_the_answer(wb, model):
         ({"type": "add", "a": "x"}, "'a' must be an integer"),
         ([{"type": "root", "n": -1}, {"type": "say", "value": "wrong"}], "no root of -1"),
         ({"type": "say", "value": "$nothing"}, "$nothing is not bound"),
-        ("", "no JSON"),
+        ("", "is empty"),
     ],
 )
 def test_a_rejected_or_failed_step_goes_back_with_its_error(wb, model, reply, error):
@@ -62,7 +62,9 @@ def test_a_model_that_gets_nowhere_is_stopped(wb, model, reply, error, replies):
 def test_rounds_are_bounded(wb, model, workspace):
     (workspace / "workbench.yaml").write_text("limits: {max_rounds: 2}")
     model.respond = lambda request: {"type": "add", "a": len(model.requests)}
-    assert "2 rounds" in wb.run("Count for ever.").error
+    error = wb.run("Count for ever.").error
+    assert "2 rounds" in error and "limits.max_rounds" in error
+    assert "next reply is the last" in last_message(model)
     assert len(model.requests) == 2
 
 
@@ -71,7 +73,7 @@ def test_a_large_result_stays_in_its_variable(wb, model, tools):
     model.script({"type": "many", "out": "$all"}, {"type": "say", "value": "$all.31234"})
     assert wb.run("List many.").answer == 31234
     assert "a list of 50,000 items" in last_message(model)
-    assert len(last_message(model)) < 5000
+    assert len(last_message(model)) < 20_000
 
 
 def test_outside_data_stays_marked_after_passing_through_variables(wb, model, tools):

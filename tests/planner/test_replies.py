@@ -6,7 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planner.errors import PlanError
-from planner.replies import MAX_CHARACTERS, find_json, parse_reply
+from planner.messages import Reply
+from planner.replies import MAX_CHARACTERS, find_json, read_reply
+
+
+def parse_reply(text, truncated=False):
+    return read_reply(Reply(text, truncated=truncated), (), ())
+
 
 WRAPPINGS = [
     "@",
@@ -17,7 +23,7 @@ WRAPPINGS = [
     '<THINK>{"type": "half</THINK>\n```json\n@\n```',
     'no opening tag {"type":"wrong"} {"type": oops</think>@',
     'Unlike {"type":"wrong"}, this:\n```json\n@\n```',
-    "@ To repeat: @",
+    "@\nTo repeat:\n@",
 ]
 AWKWARD = ["```", "```json", "<think>", "</think>", '"', "{", "}", "]", "\\", "\n", "é", "x"]
 TEXT = st.lists(st.sampled_from(AWKWARD), max_size=8).map("".join)
@@ -36,7 +42,7 @@ def test_the_same_steps_come_out_of_any_wrapping(steps, wrapping, indent, as_obj
 @given(PLANS, st.sampled_from(["", "Here:\n```json\n"]), st.booleans())
 def test_no_part_of_a_cut_off_reply_runs(steps, before, as_object):
     text = json.dumps({"plan": steps} if as_object else steps)
-    for end in range(len(text)):
+    for end in range(text.index("{") + 1, len(text)):
         with pytest.raises(PlanError):
             parse_reply(before + text[:end])
 
@@ -54,20 +60,46 @@ def test_noise_gives_steps_or_a_plan_error(text):
         ('{"type":"archive","paths":["a.txt","b.txt"', "stops before its end"),
         ('[{"type":"a",}, {"type":"b"}]', "not valid"),
         ("{'type': 'a'}", "not valid"),
-        ('{"type":"a"} or {"type":"b"}', "several"),
+        ('{"type":"a"}\nor\n{"type":"b"}', "several"),
+        ('Here it is: {"type":"a"}', "share a line"),
+        ('See: [{"type":"a",},\n{"type":"b"}\n]', "not valid"),
         ('{"type":"a","type":"b"}', "two values"),
         ('{"type":"a","n":NaN}', "finite"),
-        ('<think>{"type":"a"}', "no JSON"),
-        ("The answer is 4.", "no JSON"),
+        ('<think>{"type":"a"}', "empty"),
         ('{"tool":"a"}', 'needs a "type"'),
-        pytest.param("[" * 100_000, "nested", id="deep"),
-        pytest.param("[x" * 400_000, "not valid", id="false starts"),
+        pytest.param('{"a":' * 100_000, "nested", id="deep"),
+        pytest.param('\n{"x' * 100_000 + "</think>", "not valid", id="false starts"),
         pytest.param(" " * (MAX_CHARACTERS + 1), "characters", id="long"),
     ],
 )
 def test_a_bad_reply_says_what_is_wrong(reply, complaint):
     with pytest.raises(PlanError, match=complaint):
         parse_reply(reply)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The answer is 4.",
+        'I could send {"type":"write","path":"a.txt","content":""} but I will not.',
+        'Put this in it:\n```python\n{"type": "write"}\nx = {a: 1,}\n```\nThat is all.',
+        '{"total": 4}',
+        "[1] is a note, and so is\n[2]. " + "[x" * 5000,
+    ],
+)
+def test_prose_is_the_answer_and_nothing_in_it_runs(text):
+    assert parse_reply(f"<think>Hm.</think>{text}").source == [{"type": "say", "value": text}]
+
+
+def test_calls_that_a_server_left_in_the_text_are_steps():
+    calls = (json.dumps({"name": name, "arguments": {"n": 1}}) for name in "ab")
+    text = "\n".join(f"<tool_call>{call}</tool_call>" for call in calls)
+    assert parse_reply(text).source == [{"type": name, "args": {"n": 1}} for name in "ab"]
+
+
+def test_prose_that_was_cut_off_is_no_answer():
+    with pytest.raises(PlanError, match="cut off"):
+        parse_reply("The answer is", truncated=True)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.drafting.drafter import Drafter, DraftTask
 from workbench.drafting.examples import check_parameter_names, read_examples
-from workbench.drafting.job import Job
+from workbench.drafting.job import Job, with_paths
 from workbench.drafting.new_tool import NewTool
 from workbench.drafting.outcome import report_outcome
 from workbench.drafting.replies import SKILL
@@ -41,7 +41,7 @@ def create(
     if retried and (made := _made_before_restart(drafter, name, call)):
         return made
     _check_limits(drafter)
-    _check_input(drafter, name, description, requirements, call)
+    _check_input(drafter, name, description, requirements, call if kind == "python" else None)
     cases = read_examples(examples)
     if kind == "python":
         drafter.gateway.names(drafter.choice)
@@ -55,12 +55,13 @@ def create(
     if kind == "instruction":
         task, files = DraftTask(name, origin, {}), {SKILL: write_skill(header, requirements)}
         return _finish(drafter, drafter.stage(task, files, "", supersede=False), similar, None)
-    new = NewTool(drafter, header, origin, _job(drafter, name, goal, requirements, call), cases)
+    job = _job(drafter, name, goal, requirements, call)
+    new = NewTool(drafter, header, origin, job, cases)
     draft = drafter.draft(new, new.opening)
     if draft.failure:
         raise ToolError(f"No draft of '{name}' did the job, so nothing was staged. {draft.failure}")
     proposal = drafter.stage(new, draft.files, draft.model, supersede=False)
-    return _finish(drafter, proposal, similar, call)
+    return _finish(drafter, proposal, similar, job.call)
 
 
 def _job(
@@ -69,6 +70,8 @@ def _job(
     root, lines = drafter.ctx.scope.files, _SMALL_SAMPLE_LINES if drafter.small else _SAMPLE_LINES
     paths = named_paths(root, f"{goal}\n{requirements}", call)
     samples = [sample for path in paths if (sample := take_sample(root, path, lines))]
+    if drafter.small and call is not None:
+        call = with_paths(call, paths)
     # A rejected tool often comes back under another name.
     rejections = [*drafter.staging.rejections(name), *drafter.staging.rejections(limit=3)]
     reasons = (f"{canonical(each.tool)}: {each.reason[:1000]}" for each in rejections)
@@ -109,7 +112,7 @@ def _check_input(
         )
     if not 0 < len(description) <= _LONGEST_DESCRIPTION:
         raise InputError(f"Give a description: one line of 1 to {_LONGEST_DESCRIPTION} characters.")
-    if not requirements.strip():
+    if not requirements.strip() and call is None:
         raise InputError("The requirements are empty. Say what the tool must do.")
     check_parameter_names(call or {}, "call")
 

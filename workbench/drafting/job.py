@@ -3,10 +3,12 @@
 import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
+from pathlib import PurePath
 
 from planner.protocols import Json
 from workbench.drafting.replies import CODE
-from workbench.drafting.samples import Sample
+from workbench.drafting.samples import Sample, texts_in
 from workbench.gates.analysis.sources import SourceFile, tool_functions
 
 
@@ -39,6 +41,21 @@ class Job:
         passed = [sample.folder or sample.path for sample in self.samples]
         fixed = [path for path in passed if path in texts and path in self.call.values()]
         return problems + [f"The code spells out {path}. Use the parameter." for path in fixed]
+
+
+def with_paths(call: Mapping[str, Json], paths: Sequence[str]) -> dict[str, Json]:
+    """A small model leaves a file out of its call, or makes up a folder to put before it."""
+    by_name = {PurePath(path).name: path for path in paths}
+    mended = {
+        name: by_name.get(PurePath(value).name, value)
+        if isinstance(value, str) and value not in paths
+        else value
+        for name, value in call.items()
+    }
+    passed = list(texts_in(mended))
+    missing = [path for path in paths if not any(path in text for text in passed)]
+    names = (name for n in count(1) if (name := f"path{n if n > 1 else ''}") not in mended)
+    return {**dict(zip(names, missing, strict=False)), **mended}
 
 
 def is_empty(value: Json) -> bool:

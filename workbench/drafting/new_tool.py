@@ -37,7 +37,7 @@ class NewTool(DraftTask):
         super().__init__(header["name"], origin, {})
         self._drafter, self._header, self._job = drafter, header, job
         self._given = examples
-        self._examples = [*examples, *find_examples(origin.requirements, self.name)]
+        self._examples = [*examples, *find_examples(origin.requirements or job.goal, self.name)]
         self._bound = False
         """Once the examples have applied to one draft, they bind every later one."""
         self._empty_results = 0

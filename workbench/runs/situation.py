@@ -34,15 +34,14 @@ def list_files(root: Path) -> list[str]:
     while waiting and len(lines) < MAX_LISTED:
         entry = waiting.popleft()
         name = Path(entry.path).relative_to(root).as_posix()[:120]
-        name = name if name.isprintable() else ascii(name)
         with suppress(OSError):
             if not entry.is_dir(follow_symlinks=False):
-                lines.append(f"{name} ({_size(entry.stat(follow_symlinks=False).st_size)})")
+                lines.append(f"{name!r} ({_size(entry.stat(follow_symlinks=False).st_size)})")
             elif 0 < len(inside := _entries(Path(entry.path))) <= _SMALL_FOLDER:
                 waiting += inside
             else:
                 count = f"{len(inside)}{'+' if len(inside) == _MAX_SCANNED else ''}"
-                lines.append(f"{name}/ ({count} entries)")
+                lines.append(f"{name!r} (a folder of {count})")
     return [*lines, "and more"] if waiting else lines
 
 

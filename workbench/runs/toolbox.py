@@ -92,13 +92,12 @@ class RunToolbox:
             creates_tool=name == "create-tool",
             simple_parameters=_simple(tool.parameters) if name == "create-tool" else None,
             instruction=spec.type == "instruction",
-            staged=isinstance(tool, ToolSpec),
         )
 
 
 def _simple(parameters: Mapping[str, Json]) -> Json:
     """A small model makes up the results of examples, and leaves out whatever is optional."""
-    names = ("call", "name", "description", "requirements")
+    names = ("call", "description", "name")
     properties = {name: parameters["properties"][name] for name in names}
     properties["call"] = {
         "type": "object",

@@ -9,7 +9,7 @@ from workbench.runs.context import CallContext
 def tool(
     name: str,
     description: str,
-    requirements: str,
+    requirements: str = "",
     tool_type: Literal["python", "instruction"] = "python",
     call: dict[str, Any] | None = None,
     examples: list[dict[str, Any]] | None = None,

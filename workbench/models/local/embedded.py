@@ -1,6 +1,5 @@
 """Starts an embedded model when it is first asked for, and keeps it up."""
 
-import re
 import threading
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
@@ -15,7 +14,6 @@ from workbench.models.local.source import DEFAULT, FALLBACK, PACKAGES, Source, f
 DEFAULT_CONTEXT = 8192
 _SMALL_BYTES = {True: 2.2e9, False: 6.5e9}
 """The weights of about three billion parameters, by whether they are GGUF or safetensors."""
-_CALLS_TOOLS = re.compile(r"qwen3|SmolLM3-3B(:\w+)?$", re.IGNORECASE)
 
 
 def installed() -> bool:
@@ -55,7 +53,7 @@ class Embedded:
         """Whether it is known to make native tool calls, with a template that shows them."""
         with self._lock:
             name, _ = self._find(name)
-        return bool(_CALLS_TOOLS.search(name))
+        return "qwen3" in name.lower()
 
     def close(self) -> None:
         # Without the lock, which a download may hold for minutes.

@@ -96,7 +96,7 @@ def test_a_sentencepiece_vocabulary_merges_in_order_and_falls_back_to_bytes(tmp_
 def test_a_folder_answers_within_a_schema_quietly(gateway, tiny, capfd):
     subject = gateway(model="local/tiny")
     assert json.loads(subject.ask(schema=YES_OR_NO, temperature=0).text) in ("yes", "no")
-    assert subject.guided()
+    assert subject.info().small
     assert capfd.readouterr() == ("", "")
 
 
@@ -190,7 +190,7 @@ def test_one_gguf_of_the_default_is_downloaded_and_then_the_hub_is_left_alone(
     assert gateway(model="local").ask(schema=YES_OR_NO, max_tokens=2).model == f"local/{DEFAULT}"
     assert not any("Q2_K" in seen.path for seen in own_hub.seen)
     own_hub.seen.clear()
-    assert gateway(model="local").guided()
+    assert gateway(model="local").info().small
     assert own_hub.seen == []
 
 

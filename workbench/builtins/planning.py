@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from planner.loop import draft_plan
 from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.loop import draft_plan
 from planner.plan import parse_plan
 from planner.protocols import Json
 from workbench.errors import ToolError, WorkbenchError

@@ -8,9 +8,7 @@ from pathlib import Path
 from workbench.chat.history import History
 from workbench.chat.replay import replay
 from workbench.chat.turns import turn_of
-from workbench.errors import InputError, LeaseTakenError, ModelError
-from workbench.models.gateway import Gateway
-from workbench.models.options import ModelOptions
+from workbench.errors import InputError, LeaseTakenError
 from workbench.runs.decision import NO_DECISION, Decision
 from workbench.runs.journal import RunStore
 from workbench.runs.profiles import Profiles
@@ -36,7 +34,6 @@ class Conversation:
         runner: Runner,
         journal: RunStore,
         profiles: Profiles,
-        gateway: Gateway,
         templates: Templates,
         notify: Callable[[str], None],
     ) -> None:
@@ -44,7 +41,7 @@ class Conversation:
         if defaults.profile is not None:
             profiles.allowlist(defaults.profile)
         self._defaults, self._runner, self._journal = defaults, runner, journal
-        self._profiles, self._gateway, self._templates = profiles, gateway, templates
+        self._templates = templates
         self._notify = notify
         self._history = History(folder, notify)
         self._history.upgrade_all()

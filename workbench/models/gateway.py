@@ -131,9 +131,6 @@ class Gateway:
         """The models that would be tried. Raises ModelError if there is none, or none allowed."""
         return [target.label for target in self._router.targets(options)]
 
-    def guided(self, options: ModelOptions = _MAIN) -> bool:
-        return self._is_small(self._router.targets(options)[0])
-
     def diagnose(self) -> list[Diagnostic]:
         """(name, ok, detail) rows. Imports no litellm, downloads nothing and calls no model."""
         return diagnose(self._settings, self._router, self._variables(), self._root)

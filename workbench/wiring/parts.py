@@ -116,7 +116,6 @@ class Parts(RunParts):
             runner=self.runner,
             journal=self.journal,
             profiles=self.profiles,
-            gateway=self.gateway,
             templates=self.templates,
             notify=self.notify,
         )

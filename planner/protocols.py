@@ -97,6 +97,9 @@ class Journal(Protocol):
 class GoalJournal(Journal, Protocol):
     def has(self, path: str) -> bool: ...
 
+    def notices(self, path: str) -> list[Json]:
+        """What the calls at and below `path` said beside their values, such as a guess."""
+
 
 class Prompts(Protocol):
     def render(self, template: str, /, **variables: object) -> str: ...

@@ -12,7 +12,7 @@ from planner.references import as_text
 from planner.session import Result
 
 MAX_RESULTS = 40
-_MAX_IMAGES = 4
+_MAX_IMAGES = _MAX_NOTICES = 4
 _MASKED_TOKENS = 60
 _ERROR_TOKENS = 1500
 _GLANCE_TOKENS = 100
@@ -52,6 +52,8 @@ def fit_results(results: Sequence[Result], room: Room, trusted: Collection[str])
         if (start := head(text, limit)) != text:
             hidden = room.masked and result.error is None and not result.instruction
             text = _cut(result, "" if hidden else start, not room.small)
+        notices = dict.fromkeys(as_text(_without_images(each, [])) for each in result.notices)
+        text += "".join(f"\n[{head(notice, limit)}]" for notice in list(notices)[:_MAX_NOTICES])
         untrusted = result.untrusted and result.error not in trusted
         text = escape_tags(text) if untrusted else text
         fitted.append(replace(result, value=text, untrusted=untrusted))
@@ -70,19 +72,18 @@ def _is_data(text: str) -> bool:
 
 
 def images_in(results: Sequence[Result]) -> list[str]:
-    urls = (_image_url(item) for result in results for item in _items(result.value))
-    return [url for url in urls if url][:_MAX_IMAGES]
+    urls: list[str] = []
+    _without_images([[result.value, list(result.notices)] for result in results], urls)
+    return urls[:_MAX_IMAGES]
 
 
 def _text(result: Result) -> str:
     value = result.value
     if result.error is not None:
         return result.error
-    if any(map(_image_url, _items(value))):
-        value = ["(an image)" if _image_url(item) else item for item in _items(value)]
     if isinstance(value, str) and not (isinstance(value, Excerpt) or "\n" in value or value[200:]):
         return json.dumps(value, ensure_ascii=False)
-    return as_text(value)
+    return as_text(_without_images(value, []))
 
 
 def _cut(result: Result, start: str, pages: bool) -> str:
@@ -99,12 +100,13 @@ def _cut(result: Result, start: str, pages: bool) -> str:
     return f"{start}\n[Cut here{whole}. A tool gets all of it as {name}.{more}]"
 
 
-def _items(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else [value]
-
-
-def _image_url(value: Json) -> str | None:
+def _without_images(value: Json, urls: list[str]) -> Json:
     match value:
         case {"type": "image", "url": str(url)} if url.startswith("data:image/"):
-            return url
-    return None
+            urls.append(url)
+            return "(an image)"
+        case dict():
+            return {key: _without_images(item, urls) for key, item in value.items()}
+        case list():
+            return [_without_images(item, urls) for item in value]
+    return value

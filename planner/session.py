@@ -29,6 +29,7 @@ class Result:
     instruction: bool = False
     filled: tuple[str, ...] = ()
     """The variables that were filled into the text of its arguments."""
+    notices: Sequence[Json] = ()
 
 
 @dataclass(frozen=True)
@@ -122,9 +123,11 @@ class Session:
             and (plan.steps[-1] is last.step or isinstance(plan.steps[-1], If))
         )
         indexes = {id(each): index for index, top in enumerate(plan.steps) for each in walk([top])}
+        last_of = {indexes[id(outcome.step)]: outcome for outcome in shown}
         results = []
         for outcome in shown:
             step, untrusted = outcome.step, marked(outcome.step)
+            index = indexes[id(step)]
             filled = interpolated(step.args, frame.names) if isinstance(step, Call) else ()
             result = Result(
                 step.type,
@@ -132,9 +135,12 @@ class Session:
                 outcome.value,
                 outcome.error,
                 untrusted,
-                indexes[id(step)],
+                index,
                 instruction=step.type in verdict.get("instructions", ()),
                 filled=tuple(dict.fromkeys(filled)),
+                notices=self._journal.notices(self._at(str(index)))
+                if last_of[index] is outcome
+                else (),
             )
             results.append(result)
         return Round(None, plan.source, results, failed, answered and not failed)

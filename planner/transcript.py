@@ -137,7 +137,7 @@ class Transcript:
         history = list(self._history)
         while history and _size(history) > free:
             history = _without_first_turn(history)
-        messages = [system, *strategy.history(history), opening, *rounds]
+        messages = [system, *strategy.history(history, model), opening, *rounds]
         messages[-1] = replace(messages[-1], cache=True)
         return replace(request, messages=messages), free >= 0
 
@@ -249,9 +249,8 @@ class Transcript:
 
 def _without_first_turn(history: Sequence[Message]) -> list[Message]:
     """A turn of a chat is a question and an answer, with or without a round of calls between."""
-    said = history[1].text if history[1:] else ""
-    calls = said.startswith('{"plan": ') and not said.startswith('{"plan": [{"type": "say"')
-    return list(history[4 if calls else 2 :])
+    steps = json_steps.stored_steps(history[1]) if history[1:] else ()
+    return list(history[4 if steps and steps[0].type != "say" else 2 :])
 
 
 def _simplified(tool: ToolInfo) -> ToolInfo:

@@ -111,9 +111,10 @@ def test_a_guided_model_answers_with_the_value_of_the_tool_that_it_wrote(wb, wor
         {"name": "create-tool", "arguments": wanted},
         "```python\ndef tool(text: str) -> str:\n    return text.upper()\n```",
         {"name": "shout", "arguments": {"text": "good day"}},
+        {"name": "say", "arguments": {"value": "$result2"}},
     )
     run = wb.run('Write a tool named shout, then use it on "good day".', model="small")
     assert run.status == "waiting", run.error
-    assert "write" not in str(model.requests[-1]["response_format"])
+    assert "'say'" not in str(model.requests[-1]["response_format"])
     wb.promote("shout")
     assert wb.resume(run.id).answer == "GOOD DAY"

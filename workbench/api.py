@@ -250,7 +250,9 @@ class Workbench:
         self, name: str, *, digest: str | None = None, progress: "OnProgress | None" = None
     ) -> "Proposal":
         """Agrees to install a tool's packages, or to run it unconfined. It does not promote."""
-        return self._open.review.approve(name, digest, progress)
+        from workbench.operations import drafting
+
+        return drafting.approve(self._open, name, digest, self.defaults.model, progress)
 
     def revise(
         self,

@@ -15,7 +15,7 @@ from workbench.proposals.review import PreparedDecision
 from workbench.proposals.trial import Trial
 from workbench.quickstart import Quickstart
 from workbench.runs.calls import CallRecord, ToolUsage
-from workbench.runs.events import Event, Progress
+from workbench.runs.events import Event, Progress, StreamedReplies
 from workbench.runs.records import Run, StepRecord
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "RevisedProposal",
     "Run",
     "StepRecord",
+    "StreamedReplies",
     "Tool",
     "ToolSpec",
     "ToolUsage",

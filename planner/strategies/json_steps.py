@@ -2,11 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 
-from planner.messages import Message, Part, Reply, Request, Text
+from planner.errors import PlanError
+from planner.messages import Message, ModelInfo, Part, Reply, Request, Text
+from planner.plan import parse_plan
 from planner.previews import shortened
+from planner.protocols import Json
 from planner.schema import one_call_schema, reply_schema
 from planner.session import Round
+from planner.steps import Call, Step
 from planner.strategies.strategy import Offer, Report
 
 _MAX_REFUSED_TEXT = 4000
@@ -32,5 +37,24 @@ def exchange(
     return Message.assistant(said or "(nothing)"), [Text(report(outcome.results))]
 
 
-def history(messages: Sequence[Message]) -> list[Message]:
-    return list(messages)
+def history(messages: Sequence[Message], model: ModelInfo) -> list[Message]:
+    return list(map(_as_one_call, messages) if model.small else messages)
+
+
+def stored_steps(message: Message) -> Sequence[Step]:
+    """The steps of a chat's earlier message, if it is the model's."""
+    if message.role == "assistant" and message.text.startswith('{"plan": '):
+        with suppress(ValueError, PlanError):
+            return parse_plan(json.loads(message.text)).steps
+    return ()
+
+
+def arguments_of(step: Step) -> Json:
+    return step.args if isinstance(step, Call) else {"value": step.inputs()}
+
+
+def _as_one_call(message: Message) -> Message:
+    if not (steps := stored_steps(message)):
+        return message
+    call = {"name": steps[-1].type, "arguments": arguments_of(steps[-1])}
+    return Message.assistant(json.dumps(call, ensure_ascii=False))

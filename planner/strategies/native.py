@@ -1,21 +1,26 @@
 """Steps as the provider's own tool calls."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from planner.arguments import inlined
-from planner.errors import PlanError
-from planner.messages import Function, Message, Part, Reply, Request, Text, ToolCall, ToolResult
+from planner.messages import (
+    Function,
+    Message,
+    ModelInfo,
+    Part,
+    Reply,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from planner.names import FALLBACK_STEPS, canonical
-from planner.plan import parse_plan
 from planner.previews import shortened, tool_card
 from planner.protocols import Json
 from planner.references import as_text
 from planner.replies import RUN_STEPS, function_name, steps_of_call
 from planner.session import Round
-from planner.steps import Step
 from planner.strategies import json_steps
 from planner.strategies.strategy import Offer, Report
 
@@ -85,7 +90,7 @@ def exchange(
     return Message("assistant", tuple(said), provider_data=reply.provider_data), answers
 
 
-def history(messages: Sequence[Message]) -> list[Message]:
+def history(messages: Sequence[Message], model: ModelInfo) -> list[Message]:
     """Shown JSON steps as its own past replies, a model would go on writing those."""
     converted: list[Message] = []
     calls: list[ToolCall] = []
@@ -95,20 +100,13 @@ def history(messages: Sequence[Message]) -> list[Message]:
             parts = (ToolResult(c.id, c.name, text) for c, text in zip(calls, texts, strict=True))
             converted.append(Message("user", tuple(parts)))
             calls = []
-        elif not (steps := _stored_steps(message)):
+        elif not (steps := json_steps.stored_steps(message)):
             converted.append(message)
         elif steps[0].type == "say":
             converted.append(Message.assistant(as_text(steps[0].inputs()) or "..."))
         else:
             for index, step in enumerate(steps):
-                args = {"value": step.inputs()} if step.type == "ask" else step.inputs()
+                args = json_steps.arguments_of(step)
                 calls.append(ToolCall(f"past{number:03}{index:02}", function_name(step.type), args))
             converted.append(Message("assistant", tuple(calls)))
     return converted
-
-
-def _stored_steps(message: Message) -> Sequence[Step]:
-    if message.role == "assistant" and message.text.startswith('{"plan": '):
-        with suppress(ValueError, PlanError):
-            return parse_plan(json.loads(message.text)).steps
-    return ()

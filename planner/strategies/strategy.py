@@ -30,5 +30,5 @@ class Strategy(Protocol):
     ) -> tuple[Message, list[Part]]:
         """The model's message of an earlier round, and the parts that answer it."""
 
-    def history(self, messages: Sequence[Message]) -> list[Message]:
+    def history(self, messages: Sequence[Message], model: ModelInfo) -> list[Message]:
         """Earlier turns of a chat, which are stored as JSON steps."""

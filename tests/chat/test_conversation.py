@@ -103,13 +103,23 @@ def test_history_outlasts_a_restart_and_a_change_of_model(talk, model, workspace
     assert json.loads(answered) == {"plan": [{"type": "say", "value": "Ahoy, Ann"}]}
 
 
-def test_a_guided_model_is_shown_plain_words(talk, model, workspace, history):
+def test_a_small_model_is_shown_its_own_form_of_reply(talk, model, workspace, history):
     (workspace / "workbench.yaml").write_text("models: {small: {model: openai/s, guided: true}}")
     model.script({"type": "say", "value": "Hello, Ann"})
     talk().say("I am Ann")
     model.respond = "Ann"
     talk(model="small").say("Who am I?")
-    assert replayed(model) == ["I am Ann", "Hello, Ann"]
+    assert replayed(model) == ["I am Ann", '{"name": "say", "arguments": {"value": "Hello, Ann"}}']
+
+
+def test_a_model_with_native_calls_is_shown_calls_and_prose(talk, model, workspace, history):
+    (workspace / "workbench.yaml").write_text("models: {n: {model: openai/s, tool_calls: native}}")
+    model.script({"type": "ls"}, "It is empty.", "Yes.")
+    talk().say("What is there?")
+    talk(model="n").say("Really?")
+    _, _, called, result, answer, _ = model.requests[-1]["messages"]
+    assert called["tool_calls"][0]["id"] == result["tool_call_id"]
+    assert answer["content"] == "It is empty."
 
 
 def test_each_user_and_topic_has_a_history_of_its_own(talk, model):

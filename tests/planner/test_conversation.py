@@ -261,3 +261,21 @@ def test_the_fields_behind_a_ref_are_shown():
     schema = {"properties": {"node": {"$ref": "#/$defs/Node"}}, "required": ["node"]}
     schema["$defs"] = {"Node": node, "S": {"enum": ["open", "shut"]}}
     assert signature("f", schema) == 'f(node: {state?: "open"|"shut", next?: object})'
+
+
+def test_a_guessed_encoding_is_named_to_the_model(wb, model, workspace):
+    (workspace / "work").mkdir(exist_ok=True)
+    (workspace / "work/a.txt").write_bytes("Łódź zwięźle".encode("cp1250"))
+    model.script({"type": "read", "path": "a.txt"}, "Done.")
+    wb.run("Read a.txt.")
+    assert "Łódź" in model.prompt() and "guessed: Windows-1250" in model.prompt()
+
+
+@pytest.mark.parametrize("sees", [True, False])
+def test_an_image_in_a_result_goes_to_a_model_that_can_see_it(wb, model, workspace, sees):
+    use(workspace, capabilities=["text", "tool_calling", *["image_input"] * sees])
+    image = {"type": "image", "url": "data:image/png;base64,AAAA"}
+    model.script({"type": "echo", "value": {"shots": [image]}}, "Done.")
+    wb.run("Look.")
+    last = json.dumps(model.requests[-1]["messages"][-1])
+    assert "(an image)" in last and ("image_url" in last) == sees == ("AAAA" in last)

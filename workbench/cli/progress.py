@@ -7,32 +7,44 @@ from typing import TYPE_CHECKING
 
 from planner.references import as_text
 from workbench.cli.output import note
-from workbench.workspace.display import one_line
+from workbench.workspace.display import literal, one_line
 
 if TYPE_CHECKING:
     from workbench.results import Event, Progress, StepRecord
 
+_STREAMED_LINES = 12
+
 
 @contextmanager
 def live_progress() -> Iterator["Progress"]:
-    """On a terminal, a spinner also names the current step."""
+    """On a terminal, a spinner names the current step, and a reply shows as it is written."""
     if not sys.stderr.isatty():
         yield _print
         return
-    from rich.console import Console
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.spinner import Spinner
     from rich.text import Text
 
-    status = Console(stderr=True).status("")
+    from workbench.results import StreamedReplies
+
+    console, replies, spinner = Console(stderr=True), StreamedReplies(), Spinner("dots")
+    status = Live(spinner, console=console, transient=True, refresh_per_second=10)
 
     def show(event: "Event") -> None:
-        status.stop()
-        _print(event)
-        if event.step and event.kind == "started" and event.step.kind != "check":
-            doing = (
-                "the model is thinking" if event.step.kind == "reply" else describe_call(event.step)
-            )
-            status.update(Text(doing, style="dim"))
-            status.start()
+        if written := replies.feed(event):
+            lines = Text(literal(written.strip()), style="dim").wrap(console, console.width)
+            status.update(Group(spinner, *lines[-min(_STREAMED_LINES, console.height - 2) :]))
+        elif event.kind == "waiting":
+            spinner.update(text=Text(one_line(event.text), style="yellow"))
+        elif event.kind != "text":
+            status.update(spinner)
+            status.stop()
+            _print(event)
+            if (step := event.step) and event.kind == "started" and step.kind != "check":
+                doing = "the model is thinking" if step.kind == "reply" else describe_call(step)
+                spinner.update(text=Text(doing, style="dim"))
+                status.start()
 
     try:
         yield show

@@ -203,7 +203,7 @@ class Drafter:
 
     def stage(self, task: DraftTask, files: Files, model: str, *, supersede: bool) -> Proposal:
         self.ctx.scope.check()
-        origin = replace(task.origin, model=model, run=self.ctx.scope.run.id or "")
+        origin = replace(task.origin, model=model, run=self.ctx.scope.run.id or task.origin.run)
         with _laid_out(task, files) as folder:
             return self.intake.stage(folder, name=task.name, origin=origin, replace=supersede)
 

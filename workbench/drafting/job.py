@@ -46,12 +46,10 @@ class Job:
 def with_paths(call: Mapping[str, Json], paths: Sequence[str]) -> dict[str, Json]:
     """A small model leaves a file out of its call, or makes up a folder to put before it."""
     by_name = {PurePath(path).name: path for path in paths}
-    mended = {
-        name: by_name.get(PurePath(value).name, value)
-        if isinstance(value, str) and value not in paths
-        else value
-        for name, value in call.items()
-    }
+    mended = dict(call)
+    for name, value in call.items():
+        if isinstance(value, str) and value not in paths:
+            mended[name] = by_name.get(PurePath(value).name, value)
     passed = list(texts_in(mended))
     missing = [path for path in paths if not any(path in text for text in passed)]
     names = (name for n in count(1) if (name := f"path{n if n > 1 else ''}") not in mended)

@@ -21,12 +21,22 @@ def revise(drafter: Drafter, name: str, note: str, digest: str | None = None) ->
     reason = "\n".join(filter(None, (old.origin.reason, f"Reviewer: {note.strip()}")))
     origin = Origin("revise", reason=reason, requirements=old.origin.requirements)
     task = _Revision(old.name, origin, drafter.snapshots.files(old.digest))
+    return _redraft(drafter, old, task, note.strip())
+
+
+def repair(drafter: Drafter, old: Proposal) -> Proposal:
+    """Carries the repair loop on, for a draft whose tests could not run until it was approved."""
+    task = _Revision(old.name, old.origin, drafter.snapshots.files(old.digest), keep_examples=True)
+    return _redraft(drafter, old, task, "Make it pass those checks, with the same packages.")
+
+
+def _redraft(drafter: Drafter, old: Proposal, task: DraftTask, note: str) -> Proposal:
     problems = failures(old.report) if old.report else []
-    prompt = drafter.render("revise", task=task, old=old, note=note.strip(), problems=problems)
+    prompt = drafter.render("revise", task=task, old=old, note=note, problems=problems)
     draft = drafter.draft(task, lambda: [Message.user(prompt)])
     if draft.files == task.start:
         raise ToolError(f"The model changed nothing in '{old.name}'. Try a more exact note.")
-    now = drafter.staging.get(name)
+    now = drafter.staging.get(old.name)
     if not now or (now.digest, now.base) != (old.digest, old.base):
         raise ToolError(f"'{old.name}' was changed or decided meanwhile, so nothing was staged.")
     return drafter.stage(task, draft.files, draft.model, supersede=True)
@@ -35,12 +45,18 @@ def revise(drafter: Drafter, name: str, note: str, digest: str | None = None) ->
 class _Revision(DraftTask):
     """The note may overrule an example from the requirements. A repair may not."""
 
-    def __init__(self, name: str, origin: Origin, start: Mapping[str, bytes]) -> None:
+    def __init__(
+        self, name: str, origin: Origin, start: Mapping[str, bytes], keep_examples: bool = False
+    ) -> None:
         super().__init__(name, origin, start)
-        self._examples: Files | None = None
+        self._examples = _examples_in(self.start) if keep_examples else None
 
     def merged(self, files: Files, written: Files) -> Files:
         files = {**files, **written}
         if self._examples is None:
-            self._examples = {name: text for name, text in files.items() if name == EXAMPLES}
+            self._examples = _examples_in(files)
         return {**files, **self._examples}
+
+
+def _examples_in(files: Files) -> Files:
+    return {name: text for name, text in files.items() if name == EXAMPLES}

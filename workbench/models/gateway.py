@@ -155,7 +155,7 @@ class Gateway:
         return sorted(targets, key=lambda target: self._cooldown_until.get(target.name, now) > now)
 
     def _info(self, target: Target, refused: frozenset[str]) -> ModelInfo:
-        native, window = False, DEFAULT_CONTEXT
+        native, images, window = False, False, DEFAULT_CONTEXT
         # A model that cannot be reached is reported, or passed over, when it is asked.
         with suppress(ModelError):
             if target.local_name is not None:
@@ -163,14 +163,19 @@ class Gateway:
             elif target.provider == OLLAMA:
                 model = self._ollama_model(target)
                 native, window = "tools" in model.capabilities, model.window
+                images = "vision" in model.capabilities
             else:
                 facts = client.model_facts(target.model)
                 native = bool(facts.get("supports_function_calling"))
+                images = bool(facts.get("supports_vision"))
                 window = facts.get("max_input_tokens") or _UNKNOWN_WINDOW
+        if target.options.capabilities is not None:
+            images = "image_input" in target.options.capabilities
         return ModelInfo(
             target.options.tool_calls or ("native" if native and _TOOLS not in refused else "json"),
             target.options.context_window or window,
             self._is_small(target),
+            images,
         )
 
     def _is_small(self, target: Target) -> bool:

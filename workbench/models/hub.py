@@ -27,14 +27,15 @@ def cached_snapshot(repository: str) -> Path | None:
     return snapshot if snapshot.is_dir() else None
 
 
-def list_files(repository: str, token: str | None, timeout: float) -> list[str]:
+def list_files(repository: str, token: str | None, timeout: float) -> dict[str, int]:
+    """Each file with its size, or 0 where the hub gives none."""
     from huggingface_hub import HfApi
 
     try:
-        found = HfApi(token=token).model_info(repository, timeout=timeout)
+        found = HfApi(token=token).model_info(repository, timeout=timeout, files_metadata=True)
     except Exception as error:
         raise _hub_error(repository, error) from error
-    return [file.rfilename for file in found.siblings or ()]
+    return {file.rfilename: file.size or 0 for file in found.siblings or ()}
 
 
 def download(repository: str, names: Sequence[str], token: str | None) -> Path:

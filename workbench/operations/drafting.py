@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from planner.errors import Stopped
 from workbench.drafting import improving, revising
 from workbench.drafting.drafter import Drafter
-from workbench.errors import ToolError
+from workbench.errors import InputError, ModelError, ToolError
 from workbench.models.options import ModelOptions
 from workbench.proposals.proposal import Proposal
 from workbench.runs.active import ActiveRun, Shutdown
@@ -42,6 +42,33 @@ def revise(
     """The new proposal, which may fail its gates. After an error the old one is still staged."""
     with _drafter(parts, RunRequest(model=model), progress, stop) as drafter:
         return revising.revise(drafter, name, note, digest)
+
+
+def approve(
+    parts: Parts,
+    name: str,
+    digest: str | None,
+    model: str | None,
+    progress: Callable[[str], None] | None,
+) -> Proposal:
+    """Agrees to a tool's packages. A model's draft that then fails its tests is repaired."""
+    before = parts.staging.get(name)
+    proposal = parts.review.approve(name, digest, progress)
+    drafted = proposal.origin.model and not proposal.edited
+    tested = proposal.report and any(
+        gate.status == "failed" for gate in proposal.report.gates if gate.name == "pytest"
+    )
+    if not (before and before.state == "waiting" and drafted and tested):
+        return proposal
+    if proposal.origin.run and not model:
+        with suppress(InputError):
+            model = parts.journal.get(proposal.origin.run, steps=False).request.model
+    try:
+        with _drafter(parts, RunRequest(model=model), progress, None) as drafter:
+            return revising.repair(drafter, proposal)
+    except (ModelError, ToolError) as error:
+        parts.notify(f"'{proposal.name}' fails its tests and was not repaired. {error}")
+        return proposal
 
 
 @contextmanager

@@ -107,6 +107,10 @@ class ActiveRun:
     def notes(self, topic: str) -> list[Json]:
         return [step.value for step in self.records() if (step.kind, step.type) == ("note", topic)]
 
+    def notices(self, path: str) -> list[Json]:
+        found = self.notes("notice")
+        return [each["content"] for each in found if f"{each['path']}/".startswith(f"{path}/")]
+
     def spend(self, reply: Reply) -> None:
         tokens = reply.prompt_tokens + reply.completion_tokens
         with self._lock:

@@ -117,6 +117,7 @@ class Agent:
         self.gateway().preload()
         self.preload_sandbox()
         model = RunModel(planning, self.gateway())
+        model.info()  # A download shows its progress here, before a front end starts a spinner.
         session = Session(model, self.toolbox, scope.run, variables, self._limits(), scope.path)
         return run_goal(goal, session, self.templates(), situation(scope), history, images)
 

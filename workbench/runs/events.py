@@ -24,3 +24,21 @@ class Event:
 Progress = Callable[[Event], None]
 Asker = Callable[[str], str]
 """Puts a question to a person who is present."""
+
+
+class StreamedReplies:
+    """Gathers `text` events. Sub-agents may be writing several replies at once."""
+
+    def __init__(self, kept: int = 4000) -> None:
+        self._kept = kept
+        self._texts: dict[str, str] = {}
+
+    def feed(self, event: Event) -> str:
+        """The end of the reply that the event belongs to. Empty for an event of another kind."""
+        if event.kind != "text" or event.step is None:
+            if event.kind in ("finished", "waiting"):
+                self._texts = {}
+            return ""
+        text = (self._texts.get(event.step.path, "") + event.text)[-self._kept :]
+        self._texts[event.step.path] = text
+        return text

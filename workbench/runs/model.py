@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from planner.messages import ModelInfo, Reply, Request
+from workbench.runs.records import StepRecord
 from workbench.runs.scope import Scope
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class RunModel:
         scope, run = self.scope, self.scope.run
         scope.check()
         scope.run.check_spend()
+        step = StepRecord(scope.path, "reply", "reply", "entered")
         outcome: queue.SimpleQueue[Reply | BaseException] = queue.SimpleQueue()
 
         def ask() -> None:
@@ -33,10 +35,10 @@ class RunModel:
                 reply = self.gateway.complete(
                     build,
                     scope.choice,
-                    on_text=partial(run.report, "text", None) if run.followed else None,
-                    on_wait=partial(run.report, "waiting", None) if run.followed else None,
+                    on_text=partial(run.report, "text", step) if run.followed else None,
+                    on_wait=partial(run.report, "waiting", step) if run.followed else None,
                     deadline=min(run.deadline, scope.deadline or run.deadline),
-                    cancelled=scope.ended,
+                    cancelled=scope.should_stop,
                 )
                 outcome.put(reply)
             except BaseException as error:

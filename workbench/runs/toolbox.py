@@ -20,6 +20,25 @@ if TYPE_CHECKING:
     from workbench.catalog.search import ToolSearch
 
 _ONE_QUESTION_AT_A_TIME = threading.Lock()
+_SIMPLE_CREATE_TOOL = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "description": "A general name, with no value from the goal."},
+        "description": {
+            "type": "string",
+            "description": "What it does for any given file and any given value.",
+        },
+        "call": {
+            "type": "object",
+            "description": "The arguments for this goal: the path, and each name or number that "
+            "the goal filters by.",
+            "additionalProperties": {"anyOf": [{"type": "string"}, {"type": "number"}]},
+        },
+    },
+    "required": ["name", "description", "call"],
+    "additionalProperties": False,
+}
+"""A small model makes up the results of examples, and leaves out whatever is optional."""
 
 
 @dataclass(frozen=True)
@@ -90,21 +109,9 @@ class RunToolbox:
             returns=spec.returns,
             untrusted=outside or name in self.untrusted,
             creates_tool=name == "create-tool",
-            simple_parameters=_simple(tool.parameters) if name == "create-tool" else None,
+            simple_parameters=_SIMPLE_CREATE_TOOL if name == "create-tool" else None,
             instruction=spec.type == "instruction",
         )
-
-
-def _simple(parameters: Mapping[str, Json]) -> Json:
-    """A small model makes up the results of examples, and leaves out whatever is optional."""
-    names = ("call", "description", "name")
-    properties = {name: parameters["properties"][name] for name in names}
-    properties["call"] = {
-        "type": "object",
-        "description": properties["call"]["description"],
-        "additionalProperties": True,
-    }
-    return {**parameters, "properties": properties, "required": list(names)}
 
 
 def _pinned(tool: Tool) -> str:

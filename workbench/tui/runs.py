@@ -13,7 +13,7 @@ from textual.content import Content
 
 from planner.names import canonical
 from workbench.errors import LeaseTakenError
-from workbench.results import Event, Run, StepRecord, WorkspaceState
+from workbench.results import Event, Run, StepRecord, StreamedReplies, WorkspaceState
 from workbench.tui.dialogs import ChoiceDialog, ConfirmDialog, PromptDialog
 from workbench.tui.jobs import OnProgress
 from workbench.tui.state import AppState, ShowItem
@@ -26,6 +26,7 @@ from workbench.workspace.display import one_line, pluralize
 
 _SHOWN_STEPS = 1000
 _SHOWN_VALUE = 400
+_STREAMED_LINES = 8
 
 
 def run_page(run: Run, records: list[StepRecord], *, ready: bool) -> list[Line]:
@@ -104,6 +105,8 @@ class RunsPane(Pane[RunItem]):
         """Runs that wait for `skip_tool` are left for the caller to resume."""
         super().__init__(app_state)
         self._skip_tool, self._tick = skip_tool, count(1)
+        self._writing: dict[str | None, str] = {}
+        """The reply that each run's model is writing now."""
 
     def items_of(self, state: WorkspaceState) -> dict[str, RunItem]:
         tick = next(self._tick)
@@ -125,7 +128,12 @@ class RunsPane(Pane[RunItem]):
         return concat((f"Run {item.run.id}", "bold"))
 
     def lines(self, item: RunItem, view: str) -> Sequence[Line]:
-        return run_page(item.run, self.dashboard.steps(item.run), ready=item.ready)
+        page = run_page(item.run, self.dashboard.steps(item.run), ready=item.ready)
+        if item.run.status == "running" and (written := self._writing.get(item.run.id)):
+            # Above the steps, where it stays in sight however many there are.
+            shown = [prose(line, FAINT) for line in written.strip().splitlines()[-_STREAMED_LINES:]]
+            page[2:2] = [BLANK, heading("The model is writing"), *shown]
+        return page
 
     def empty(self) -> Sequence[Line]:
         hint = concat("Press ", ("n", KEY), " to type a goal and watch it run.")
@@ -210,11 +218,21 @@ class RunsPane(Pane[RunItem]):
         def work(progress: OnProgress) -> Run | None:
             # Another process, such as `workbench run --wait`, may have resumed it.
             with suppress(LeaseTakenError):
-                follow = partial(_follow, progress)
+                follow = partial(self._follow, progress, StreamedReplies())
                 return self.workbench.resume(run_id, progress=follow, **decision)
             return None
 
         self.app_state.start(_JOB + run_id, f"Run {run_id}", work, self._announce)
+
+    def _follow(self, progress: OnProgress, replies: StreamedReplies, event: Event) -> None:
+        if written := replies.feed(event):
+            self._writing[event.run] = written
+        elif event.kind != "text":
+            self._writing.pop(event.run, None)
+        if event.kind in ("note", "waiting"):
+            progress(event.text)
+        elif event.kind == "started" and event.step and event.step.kind != "check":
+            progress("the model is thinking" if event.step.kind == "reply" else event.step.type)
 
     def _is_watched(self, run: Run) -> bool:
         return self.display and self.screen.is_active and self.rows.key == run.id
@@ -234,10 +252,3 @@ class RunsPane(Pane[RunItem]):
             )
         else:
             self.app_state.notify(f"Run {run.id} failed: {one_line(run.error, 300)}", "error")
-
-
-def _follow(progress: OnProgress, event: Event) -> None:
-    if event.kind == "note":
-        progress(event.text)
-    elif event.kind == "started" and event.step and event.step.kind != "check":
-        progress("the model is thinking" if event.step.kind == "reply" else event.step.type)

@@ -9,7 +9,7 @@ from workbench.errors import ModelError
 from workbench.models import hub
 
 DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
-FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+FALLBACK = "HuggingFaceTB/SmolLM3-3B:Q4_0"
 PACKAGES = ("xllamacpp", "gguf", "huggingface_hub")
 
 _PREFERRED = ("Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q6_K", "Q8_0")
@@ -52,8 +52,12 @@ def fetch(name: str, root: Path, token: str | None, notify: Callable[[str], None
         return source
     place, quantisation = _split(name)
     repository, file = _hub_name(place)
-    names = _pick(place, hub.list_files(repository, token, timeout=15), file or quantisation)
-    notify(f"Downloading {repository}. This happens once.")
+    sizes = hub.list_files(repository, token, timeout=15)
+    names = _pick(place, list(sizes), file or quantisation)
+    total = sum(sizes[name] for name in names)
+    notify(
+        f"Downloading {repository}{f' ({total / 1e9:.1f} GB)' if total else ''}. This happens once."
+    )
     return _source(hub.download(repository, names, token), names, quantisation)
 
 

@@ -18,7 +18,6 @@ _REFERENCE = {"$ref": "#/$defs/reference"}
 _CONDITION = {"$ref": "#/$defs/condition"}
 _BLOCK = {"$ref": "#/$defs/block"}
 _ACTION = {"$ref": "#/$defs/action"}
-_FLAT_VALUE = {"anyOf": [_TEXT, {"type": "number"}]}
 _FLAT_LIST = {"type": "array", "items": {"anyOf": _SCALARS}}
 _LIST = {"type": "array", "items": {"anyOf": [*_SCALARS, _OBJECT, _FLAT_LIST]}}
 _VALUES = {
@@ -93,8 +92,6 @@ def _argument(schema: Json) -> Json:
         return _TEXT
     if kind in ("integer", "number", "boolean"):
         return {"anyOf": [{"type": kind}, _REFERENCE]}
-    if kind == "object" and schema.get("additionalProperties") == _FLAT_VALUE:
-        return {"type": kind, "additionalProperties": _FLAT_VALUE}
     if kind in ("array", "object"):
         outline = _OBJECT if kind == "object" else {"type": "array", "items": _ANY}
         return {"anyOf": [outline, _REFERENCE]}

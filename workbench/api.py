@@ -449,13 +449,15 @@ class Workbench:
         return Quickstart(self._open, self.defaults, self.resume)
 
     @staticmethod
-    def init_quickstart(within: Path, folder: Path | None) -> tuple[Path, bool]:
+    def init_quickstart(within: Path, folder: Path | None, live: bool) -> tuple[Path, bool]:
         """Internal: the tour's workspace, and whether it is new."""
         from workbench.quickstart import default_folder, prepare
 
         within = within.expanduser()
-        folder = within / folder.expanduser() if folder else default_folder(within, _open_parts)
-        return folder, prepare(folder)
+        folder = (
+            within / folder.expanduser() if folder else default_folder(within, live, _open_parts)
+        )
+        return folder, prepare(folder, live)
 
     @staticmethod
     def doctor(path: AnyPath = ".") -> "list[DoctorCheck]":

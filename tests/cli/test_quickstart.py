@@ -146,3 +146,53 @@ def test_the_next_steps_work_when_the_command_is_not_on_the_path(here, tmp_path,
     [export] = [line for line in here("quickstart").out.splitlines() if "export PATH" in line]
     found = subprocess.run(["/bin/sh", "-c", f"{export}; workbench --version"], capture_output=True)
     assert found.stdout.startswith(b"workbench ")
+
+
+CAFE = {"path": "statement.csv", "payee": "Corner Cafe"}
+DRAFT = """```python
+import csv
+
+
+def tool(path: str, payee: str) -> float:
+    with open(path) as file:
+        rows = list(csv.DictReader(file))
+    return round(sum(float(row["amount"]) for row in rows if row["payee"] == payee), 2)
+```
+```python
+from tool import tool
+
+
+def test_it(tmp_path):
+    (tmp_path / "a").write_text("payee,amount\\nx,2\\ny,3\\n")
+    assert tool(str(tmp_path / "a"), "x") == 2
+```"""
+
+
+@pytest.fixture
+def drafting(model):
+    asked = {"name": "paid", "description": "Sums the payments to a payee.", "call": CAFE}
+    model.script({"type": "create-tool", **asked}, DRAFT, {"type": "paid", **CAFE}, "$result2")
+
+
+def paid_at_the_cafe(folder):
+    with (folder / "workbench-quickstart/work/statement.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["payee"] == "Corner Cafe"]
+    return float(sum(Decimal(row["amount"]) for row in rows))
+
+
+@pytest.mark.usefixtures("drafting")
+def test_live_promotes_nothing_unasked_and_carries_on_when_run_again(here, tmp_path):
+    waiting = here("quickstart", "--live")
+    assert waiting.status == 3 and "promote paid" in waiting.out
+    assert "made with --live" in here("quickstart", "workbench-quickstart").err
+
+    done = here("quickstart", "--live", "--yes", "--json")
+    assert (done.status, done.json["answer"]) == (0, paid_at_the_cafe(tmp_path))
+
+
+@pytest.mark.usefixtures("drafting")
+def test_live_on_a_terminal_opens_the_review_and_then_answers(here, tmp_path):
+    with Terminal(here, "quickstart", "--live") as terminal:
+        terminal.after("All gates passed", "py")
+        assert terminal.status() == 0
+    assert str(paid_at_the_cafe(tmp_path)) in terminal.text

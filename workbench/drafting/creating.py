@@ -10,7 +10,8 @@ from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.drafting.drafter import Drafter, DraftTask
 from workbench.drafting.examples import check_parameter_names, read_examples
-from workbench.drafting.job import Job, with_paths
+from workbench.drafting.file_tool import draft_file_tool
+from workbench.drafting.job import Job
 from workbench.drafting.new_tool import NewTool
 from workbench.drafting.outcome import report_outcome
 from workbench.drafting.replies import SKILL
@@ -41,7 +42,11 @@ def create(
     if retried and (made := _made_before_restart(drafter, name, call)):
         return made
     _check_limits(drafter)
-    _check_input(drafter, name, description, requirements, call if kind == "python" else None)
+    goal = drafter.journal.get(scope.run.id, steps=False).goal if scope.run.id else ""
+    _check_input(drafter, name, description)
+    if not (requirements.strip() or (kind == "python" and (goal or call or examples))):
+        raise InputError("The requirements are empty. Say what the tool must do.")
+    check_parameter_names(call or {}, "call")
     cases = read_examples(examples)
     if kind == "python":
         drafter.gateway.names(drafter.choice)
@@ -49,19 +54,24 @@ def create(
         _check_limits(drafter)
         scope.run.note("create-tool", scope.path, {"path": scope.path, "name": name})
 
-    goal = drafter.journal.get(scope.run.id, steps=False).goal if scope.run.id else ""
     origin = Origin("create-tool", reason=goal, requirements=requirements)
     similar = similar_tools(name, description, _neighbours(drafter), drafter.catalog.reserved)
     if kind == "instruction":
         task, files = DraftTask(name, origin, {}), {SKILL: write_skill(header, requirements)}
         return _finish(drafter, drafter.stage(task, files, "", supersede=False), similar, None)
     job = _job(drafter, name, goal, requirements, call)
+    readable = job.samples and all(sample.structure for sample in job.samples)
+    if drafter.small and readable and not (call or cases):
+        task = DraftTask(name, origin, {})
+        made = draft_file_tool(drafter, task, header, job)
+        proposal = drafter.stage(task, made.files, made.model, supersede=False)
+        return _finish(drafter, proposal, similar, made.call)
     new = NewTool(drafter, header, origin, job, cases)
     draft = drafter.draft(new, new.opening)
     if draft.failure:
         raise ToolError(f"No draft of '{name}' did the job, so nothing was staged. {draft.failure}")
     proposal = drafter.stage(new, draft.files, draft.model, supersede=False)
-    return _finish(drafter, proposal, similar, job.call)
+    return _finish(drafter, proposal, similar, call)
 
 
 def _job(
@@ -70,8 +80,6 @@ def _job(
     root, lines = drafter.ctx.scope.files, _SMALL_SAMPLE_LINES if drafter.small else _SAMPLE_LINES
     paths = named_paths(root, f"{goal}\n{requirements}", call)
     samples = [sample for path in paths if (sample := take_sample(root, path, lines))]
-    if drafter.small and call is not None:
-        call = with_paths(call, paths)
     # A rejected tool often comes back under another name.
     rejections = [*drafter.staging.rejections(name), *drafter.staging.rejections(limit=3)]
     reasons = (f"{canonical(each.tool)}: {each.reason[:1000]}" for each in rejections)
@@ -95,13 +103,7 @@ def _check_limits(drafter: Drafter) -> None:
         )
 
 
-def _check_input(
-    drafter: Drafter,
-    name: str,
-    description: str,
-    requirements: str,
-    call: Mapping[str, Json] | None,
-) -> None:
+def _check_input(drafter: Drafter, name: str, description: str) -> None:
     catalog = drafter.catalog
     if catalog.reserved(check_name(name)):
         raise InputError(f"'{name}' is the name of a built-in tool. Choose another name.")
@@ -112,9 +114,6 @@ def _check_input(
         )
     if not 0 < len(description) <= _LONGEST_DESCRIPTION:
         raise InputError(f"Give a description: one line of 1 to {_LONGEST_DESCRIPTION} characters.")
-    if not requirements.strip() and call is None:
-        raise InputError("The requirements are empty. Say what the tool must do.")
-    check_parameter_names(call or {}, "call")
 
 
 def _made_before_restart(drafter: Drafter, name: str, call: Json) -> str | None:

@@ -158,7 +158,8 @@ class Drafter:
             )
             base = None if stuck else best
             try:
-                reply = self._ask(self._conversation(task, opening(), base, problems), attempt)
+                messages = self._conversation(task, opening(), base, problems)
+                reply = self._ask(messages, attempt)
             except ModelError as error:
                 if not best:
                     raise
@@ -238,7 +239,10 @@ class Drafter:
         written = read_files(reply.text, reply.truncated, files)
         requirements = task.origin.requirements
         written = tidied(written, files, entry_names(requirements, task.name), requirements)
-        files = task.merged(files, written)
+        return self.with_true_skill(task, task.merged(files, written))
+
+    def with_true_skill(self, task: DraftTask, files: Files) -> Files:
+        """With the permissions and packages that the code needs."""
         with _laid_out(task, files) as folder:
             skill = true_skill(folder, task.name)
         return {**files, skill_file(files): skill} if skill else files

@@ -3,12 +3,11 @@
 import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
-from pathlib import PurePath
 
+from planner.previews import escape_tags
 from planner.protocols import Json
 from workbench.drafting.replies import CODE
-from workbench.drafting.samples import Sample, texts_in
+from workbench.drafting.samples import Sample
 from workbench.gates.analysis.sources import SourceFile, tool_functions
 
 
@@ -43,17 +42,9 @@ class Job:
         return problems + [f"The code spells out {path}. Use the parameter." for path in fixed]
 
 
-def with_paths(call: Mapping[str, Json], paths: Sequence[str]) -> dict[str, Json]:
-    """A small model leaves a file out of its call, or makes up a folder to put before it."""
-    by_name = {PurePath(path).name: path for path in paths}
-    mended = dict(call)
-    for name, value in call.items():
-        if isinstance(value, str) and value not in paths:
-            mended[name] = by_name.get(PurePath(value).name, value)
-    passed = list(texts_in(mended))
-    missing = [path for path in paths if not any(path in text for text in passed)]
-    names = (name for n in count(1) if (name := f"path{n if n > 1 else ''}") not in mended)
-    return {**dict(zip(names, missing, strict=False)), **mended}
+def untrusted(text: str) -> str:
+    """A result or an error may quote the work files."""
+    return f"<untrusted>{escape_tags(text)}</untrusted>"
 
 
 def is_empty(value: Json) -> bool:

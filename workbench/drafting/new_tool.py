@@ -10,8 +10,7 @@ from planner.previews import escape_tags, preview
 from planner.protocols import Json
 from workbench.drafting.drafter import Drafter, DraftTask, Files, Tried
 from workbench.drafting.examples import Example, as_called, find_examples, recites
-from workbench.drafting.job import Job, is_empty
-from workbench.drafting.recording import record_test
+from workbench.drafting.job import Job, is_empty, untrusted
 from workbench.drafting.references import references
 from workbench.drafting.replies import CODE, EXAMPLES, SKILL, TESTS, ReplyError, parsed
 from workbench.drafting.skill import under_header
@@ -41,12 +40,11 @@ class NewTool(DraftTask):
         self._bound = False
         """Once the examples have applied to one draft, they bind every later one."""
         self._empty_results = 0
-        self._records = drafter.small and job.call is not None
-        """A small model's own tests are wrong more often than its code, so one is recorded."""
         self._wanted = [CODE, TESTS, SKILL]
         if drafter.small:
-            self._wanted = [CODE] if self._examples or self._records else [CODE, TESTS]
-        # A small model would take the reference's file format for that of its own job.
+            # Its own tests are wrong more often than its code.
+            self._wanted = [CODE] if self._examples else [CODE, TESTS]
+        # A small model would take a reference's file format for that of its own job.
         query = f"{self.name} {header['description']}"
         self._references = [] if drafter.small and job.samples else references(drafter, query)
 
@@ -78,12 +76,12 @@ class NewTool(DraftTask):
         if module and self._drafter.small and recites(module, examples, self.origin.requirements):
             raise ReplyError("The code spells out an example. It must work for any input.")
         self._bound = self._bound or bool(module and _is_pure(module))
-        if TESTS not in self._wanted:
-            files = {name: text for name, text in files.items() if not is_test(name)}
         if self._bound and self._examples:
+            if TESTS not in self._wanted:
+                files = {name: text for name, text in files.items() if not is_test(name)}
             tests = self._drafter.render(EXAMPLES, examples=examples, awaited=_awaited(module))
             files[EXAMPLES] = tests + "\n"
-        elif module and TESTS not in self._wanted and not (self._records or self._unasked(files)):
+        elif module and TESTS not in self._wanted and not self._unasked(files):
             self._wanted.append(TESTS)
         files[SKILL] = under_header(files.get(SKILL), self._header, self._notes())
         return files
@@ -98,18 +96,13 @@ class NewTool(DraftTask):
         run = self._drafter.dry_run(self, files, call)
         called = f"tool({', '.join(f'{name}={preview(call[name], 200)}' for name in call)})"
         if run.meaningful and run.error:
-            return Tried(files, f"{called} fails: {_outside(run.error[-1500:])}")
-        result = f"{called} returns {_outside(preview(run.value, 300))}"
+            return Tried(files, f"{called} fails: {untrusted(run.error[-1500:])}")
+        result = f"{called} returns {untrusted(preview(run.value, 300))}"
         if run.meaningful and self._job.samples and is_empty(run.value):
             self._empty_results += 1
             # A strong model that looks again and keeps the result is probably right.
             if self._drafter.small or self._empty_results == 1:
                 return Tried(files, f"{result}, although the input is not empty. Check the format.")
-        if self._records and EXAMPLES not in files and not self._too_specific(files):
-            if not run.meaningful:
-                self._records, self._wanted = False, [CODE, TESTS]
-            elif test := record_test(self._drafter, self, files, self._job):
-                files = {**files, TESTS: test}
         return Tried(files, result=result if run.meaningful else "")
 
     def objections(self, files: Files, report: Report) -> list[str]:
@@ -117,7 +110,7 @@ class NewTool(DraftTask):
         return [*packages, *self._too_specific(files), *self._as_rejected(report)]
 
     def as_written(self, files: Files) -> Files:
-        unasked = {EXAMPLES, SKILL, TESTS} - set(self._wanted)
+        unasked = {EXAMPLES, SKILL} - set(self._wanted)
         return {name: text for name, text in files.items() if name not in unasked}
 
     def _too_specific(self, files: Files) -> list[str]:
@@ -135,7 +128,7 @@ class NewTool(DraftTask):
             if run.meaningful and not _meets(example, run.value, run.error):
                 got = run.error[-1500:] if run.error else preview(run.value, 300)
                 wanted = "raise an error" if example.raises else f"return {example.expected}"
-                return f"tool({example.arguments}) must {wanted}, but gives {_outside(got)}"
+                return f"tool({example.arguments}) must {wanted}, but gives {untrusted(got)}"
         return ""
 
     def _unasked(self, files: Files) -> list[str]:
@@ -155,16 +148,9 @@ class NewTool(DraftTask):
     def _notes(self) -> str:
         """Usage notes are in the planner's prompts, so long requirements do not serve as them."""
         requirements = self.origin.requirements
-        if self._records:
-            return ""
         brief = len(requirements) <= _LONGEST_NOTES and "def " not in requirements
         examples = self._examples[:2] if self._bound else []
         return requirements if brief else self._drafter.render("notes", examples=examples)
-
-
-def _outside(text: str) -> str:
-    """A result or an error may quote the work files."""
-    return f"<untrusted>{escape_tags(text)}</untrusted>"
 
 
 def _meets(example: Example, value: Json, error: str | None) -> bool:

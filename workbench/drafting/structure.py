@@ -15,6 +15,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from planner.protocols import Json
+from workbench.drafting.columns import Column, column_of
 
 _MAX_FIELDS = 30
 _MAX_LISTED = 8
@@ -34,6 +35,7 @@ class Structure:
     preamble: int = 0
     """Lines above a table's header."""
     namespace: str = ""
+    columns: dict[str, Column] = field(default_factory=dict)
 
 
 def structure_of(text: str) -> Structure:
@@ -111,13 +113,19 @@ def _table(text: str) -> Structure | None:
             continue
         header, body = rows[top], [row for row in rows[top + 1 :] if any(row)]
         cells = (
-            (repr(name[:_MAX_VALUE]), cell)
+            (name, cell)
             for row in body
             if len(row) == width
             for name, cell in zip(header, row, strict=True)
         )
+        whole = [row for row in body if len(row) == width]
+        named = list(enumerate(header))[:_MAX_FIELDS] if whole else []
+        columns = {name: column_of([row[at] for row in whole]) for at, name in named}
         odd = [delimiter.join(row)[:_MAX_LINE] for row in body if len(row) != width][:3]
-        best = (count, width), Structure("table", _described(cells), odd, delimiter, ends[top])
+        best = (
+            (count, width),
+            Structure("table", _described(cells), odd, delimiter, ends[top], columns=columns),
+        )
     return best[1] if best else None
 
 

@@ -28,17 +28,11 @@ _SIMPLE_CREATE_TOOL = {
             "type": "string",
             "description": "What it does for any given file and any given value.",
         },
-        "call": {
-            "type": "object",
-            "description": "The arguments for this goal: the path, and each name or number that "
-            "the goal filters by.",
-            "additionalProperties": {"anyOf": [{"type": "string"}, {"type": "number"}]},
-        },
     },
-    "required": ["name", "description", "call"],
+    "required": ["name", "description"],
     "additionalProperties": False,
 }
-"""A small model makes up the results of examples, and leaves out whatever is optional."""
+"""A small model makes up arguments and the results of examples. The drafter has the goal."""
 
 
 @dataclass(frozen=True)

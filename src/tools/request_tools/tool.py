@@ -1,5 +1,5 @@
 from workbench.catalog.registry import Catalog
-from workbench.catalog.search import Finder
+from workbench.catalog.search import ToolSearch
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
 from workbench.runs.lookup import ToolLookup
@@ -13,7 +13,7 @@ def tool(
     *,
     ctx: CallContext,
     catalog: Catalog,
-    finder: Finder,
+    finder: ToolSearch,
     lookup: ToolLookup,
 ) -> list[dict[str, str]]:
     if not 1 <= k <= MAX_RESULTS:

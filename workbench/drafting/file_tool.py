@@ -1,0 +1,141 @@
+"""Drafts a tool over work files with a small model.
+
+Such a model ignores a delimiter that is in plain view, and makes a mistake worse when it repairs
+it. So its reply is begun for it, with code that reads each file, and it writes the rest afresh
+until two drafts give the same result on the real files.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from planner.messages import Message, Request
+from planner.previews import escape_tags
+from planner.protocols import Json
+from workbench.drafting.columns import number_pattern
+from workbench.drafting.drafter import Drafter, DraftTask, Files
+from workbench.drafting.job import Job, is_empty, untrusted
+from workbench.drafting.parameters import lift_literals
+from workbench.drafting.recording import record_test
+from workbench.drafting.replies import CODE, SKILL, TESTS, ReplyError, read_files
+from workbench.drafting.samples import Sample
+from workbench.drafting.skill import under_header
+from workbench.drafting.tidying import tidied
+from workbench.errors import ToolError
+from workbench.workspace.display import one_line
+
+DRAFTS = 6
+_REPLY_TOKENS = 400
+_TEMPERATURE = 0.7
+_CONTENTS = {"table": "rows", "json": "data", "jsonl": "data", "xml": "root", "text": "lines"}
+
+
+@dataclass(frozen=True)
+class InputFile:
+    sample: Sample
+    parameter: str
+    variable: str
+    """What the starter calls its contents."""
+
+    @property
+    def path(self) -> str:
+        return self.sample.folder or self.sample.path
+
+    @property
+    def suffix(self) -> str:
+        return PurePath(self.sample.path).suffix
+
+
+@dataclass(frozen=True)
+class FileTool:
+    files: Files
+    call: Mapping[str, Json]
+    model: str
+
+
+def draft_file_tool(
+    drafter: Drafter, task: DraftTask, header: Mapping[str, str], job: Job
+) -> FileTool:
+    """Raises ToolError if no two drafts agree on a result that is not empty."""
+    inputs = _inputs(job.samples)
+    starter = drafter.render("starter", inputs=inputs, number_pattern=number_pattern) + "\n"
+    seen: dict[str, FileTool] = {}
+    problem = ""
+    for attempt in range(DRAFTS):
+        drafter.ctx.progress(f"drafting {task.name}" + f", try {attempt + 1}" * bool(attempt))
+        asked = drafter.render(
+            "starter_job",
+            job=job,
+            inputs=inputs,
+            question=job.goal or header["description"],
+            requirements=task.origin.requirements,
+            problem=problem,
+            escape=escape_tags,
+        )
+        try:
+            code, model = _complete(drafter, asked, starter, _TEMPERATURE * bool(attempt))
+        except ReplyError as error:
+            drafter.ctx.progress(str(error))
+            continue
+        code, lifted = lift_literals(code, job.goal)
+        files = drafter.with_true_skill(task, {CODE: code, SKILL: under_header(None, header, "")})
+        call = {**{each.parameter: each.path for each in inputs}, **lifted}
+        run = drafter.dry_run(task, files, call)
+        if not run.meaningful:
+            problem = f"It needs {run.withheld}, which a draft does not get."
+        elif run.error:
+            problem = untrusted(run.error[-400:])
+        elif is_empty(run.value):
+            problem = "It found nothing, although the input is not empty."
+        elif (result := _rounded(run.value)) in seen:
+            agreed = seen[result]
+            drafter.ctx.progress("two drafts give the same result; recording a test")
+            test = record_test(drafter, task, agreed.files, job.samples, agreed.call)
+            return FileTool(agreed.files | ({TESTS: test} if test else {}), agreed.call, model)
+        else:
+            seen[result], problem = FileTool(files, call, model), ""
+        if problem:
+            drafter.ctx.progress(one_line(problem, 200))
+    cause = "No two of them gave the same result." if seen else f"The last: {problem}"
+    raise ToolError(f"None of {DRAFTS} drafts of '{task.name}' could be trusted. {cause}")
+
+
+def _complete(drafter: Drafter, asked: str, starter: str, temperature: float) -> tuple[str, str]:
+    """The whole code, and the model that wrote it. The model sees only the start of `tool`."""
+    readers, entry, body = starter.rpartition("def tool(")
+    begun = f"```python\n{entry}{body}"
+    messages = [Message.user(asked), Message.assistant(begun)]
+    request = Request(messages, temperature=temperature, max_tokens=_REPLY_TOKENS, stop="\n```")
+    reply = drafter.ctx.reply(request, drafter.choice)
+    if reply.truncated:
+        raise ReplyError("The draft was cut off.")
+    # Some servers repeat the start, and some take it for an earlier turn and begin anew.
+    text = reply.text if "def tool(" in reply.text else begun + reply.text
+    written = read_files(text if text.count("```") > 1 else f"{text}\n```", False)
+    if CODE not in written:
+        raise ReplyError("The reply held no code.")
+    return tidied({CODE: readers + written[CODE]}, {}, ["tool"], "")[CODE], reply.model
+
+
+def _inputs(samples: Sequence[Sample]) -> list[InputFile]:
+    """Where there are several, each is named for a word that only its own path has."""
+    words = [re.findall(r"[a-z]{2,}", (each.folder or each.path).lower()) for each in samples]
+    inputs = []
+    for number, sample in enumerate(samples):
+        assert sample.structure is not None
+        others = {word for at, found in enumerate(words) if at != number for word in found}
+        own = next((word for word in words[number] if word not in others), f"file{number + 1}")
+        prefix = f"{own}_" if samples[1:] else ""
+        parameter = prefix + ("folder" if sample.folder else "path")
+        inputs.append(InputFile(sample, parameter, prefix + _CONTENTS[sample.structure.kind]))
+    return inputs
+
+
+def _rounded(value: Json) -> str:
+    """The order in which floats are added must not make two results differ."""
+    rounded = json.loads(
+        json.dumps(value), parse_int=float, parse_float=lambda t: float(f"{float(t):.9g}")
+    )
+    return json.dumps(rounded, sort_keys=True)

@@ -1,0 +1,78 @@
+"""Turns the goal's own values in a draft into parameters, so that the tool serves the next goal."""
+
+import ast
+import keyword
+import re
+from collections.abc import Iterator
+
+from planner.protocols import Json
+from workbench.drafting.replies import parsed
+
+
+def lift_literals(code: str, goal: str) -> tuple[str, dict[str, Json]]:
+    """The code, and the arguments with which it does what it did.
+
+    Lifted are the literals that `tool` compares something with and that stand in the goal.
+    """
+    module = parsed(code)
+    functions = (n for n in (module.body if module else ()) if isinstance(n, ast.FunctionDef))
+    entry = next((each for each in functions if each.name == "tool"), None)
+    if not (module and entry and entry.args.args) or entry.args.defaults:
+        return code, {}
+    taken = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)} | {"ctx", "tool"}
+    names: dict[Json, str] = {}
+    edits = []
+    for literal, other in _compared(entry):
+        value = literal.value
+        word = rf"(?<![\w.-]){re.escape(str(value))}(?![\w-]|\.\w)"
+        if (
+            type(value) not in (str, int, float)
+            or value in (0, 1)
+            or not re.search(r"\w", str(value))
+        ):
+            continue
+        if not re.search(word, goal, re.IGNORECASE) or literal.lineno != literal.end_lineno:
+            continue
+        if value not in names:
+            name = _name_for(other)
+            while name in taken or keyword.iskeyword(name):
+                name = f"{name}_value"
+            taken.add(names.setdefault(value, name))
+        folded = isinstance(value, str) and value.islower() and ".lower()" in code
+        text = names[value] + (".lower()" if folded else "")
+        edits.append((literal.lineno, literal.col_offset, literal.end_col_offset or 0, text))
+    last = entry.args.args[-1]
+    added = "".join(f", {n}: {'str' if isinstance(v, str) else 'float'}" for v, n in names.items())
+    edits.append((last.lineno, last.end_col_offset or 0, last.end_col_offset or 0, added))
+    lines = code.encode().split(b"\n")
+    for line, start, end, text in sorted(set(edits), reverse=True):
+        lines[line - 1] = lines[line - 1][:start] + text.encode() + lines[line - 1][end:]
+    return b"\n".join(lines).decode(), {name: value for value, name in names.items()}
+
+
+def _compared(function: ast.FunctionDef) -> Iterator[tuple[ast.Constant, ast.expr]]:
+    # In Python 3.11 the positions of what stands inside an f-string are not reliable.
+    formatted = (n for n in ast.walk(function) if isinstance(n, ast.JoinedStr))
+    inside = {node for text in formatted for node in ast.walk(text)}
+    for node in ast.walk(function):
+        if isinstance(node, ast.Compare) and len(node.ops) == 1 and node not in inside:
+            left, right = node.left, node.comparators[0]
+            for literal, other in ((left, right), (right, left)):
+                if isinstance(literal, ast.Constant):
+                    yield literal, other
+
+
+def _name_for(compared: ast.expr) -> str:
+    """After the field or variable that the literal is compared with."""
+    texts = [n.value for n in ast.walk(compared) if isinstance(n, ast.Constant)]
+    keys = [text for text in texts if isinstance(text, str) and re.search("[a-zA-Z]", text)]
+    # A generic last key, as in `["status"]["name"]`, says less than the one before it.
+    keys = [key for key in keys if key not in ("name", "value")] or keys
+    match compared:
+        case _ if keys:
+            name = keys[0]
+        case ast.Attribute(attr=name) | ast.Name(id=name):
+            pass
+        case _:
+            name = "wanted"
+    return re.sub(r"\W+", "_", name.lower(), flags=re.ASCII).strip("_0123456789") or "wanted"

@@ -52,7 +52,7 @@ def test_an_instruction_needs_no_model_and_the_next_step_can_use_it(wb, workspac
 def test_the_next_prompt_lists_the_new_tool(wb, model):
     model.script(step(STYLE), {"type": "say", "value": "Done."})
     assert wb.run("Remember something").status == "done"
-    assert "How we write." in model.requests[1]["messages"][0]["content"]
+    assert "How we write." in model.requests[1]["messages"][-1]["content"]
 
 
 def test_manual_review_holds_an_instruction(wb, workspace):

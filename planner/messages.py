@@ -84,8 +84,8 @@ class Request:
     """Constrains the reply where the provider can. The reply still has to be checked."""
     temperature: float | None = None
     max_tokens: int | None = None
-    stop: str | None = None
-    """Text at which the reply ends."""
+    stop: Sequence[str] = ()
+    """Texts at which the reply ends."""
     functions: Sequence[Function] = ()
     must_call: bool = False
     """Asks for a tool call and no prose, where the provider can enforce that."""

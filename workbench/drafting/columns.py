@@ -19,6 +19,8 @@ _TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", "T%H:%M:%S", "T%H:%M:%S%z")
 
 @dataclass(frozen=True)
 class Column:
+    values: str
+    """Examples of them."""
     kind: Literal["text", "mixed case", "number", "date"] = "text"
     format: str = ""
     """A number's decimal mark, or a date's strptime format."""
@@ -33,19 +35,19 @@ def number_pattern(mark: str) -> str:
     return rf"(-?)(?:[$€£¥] ?|[A-Z]{{3}} )?({whole})(?:[{mark}](\d+))? ?([^\d\s.,)-]*)"
 
 
-def column_of(cells: Sequence[str]) -> Column:
+def column_of(cells: Sequence[str], examples: str) -> Column:
     values = [cell.strip() for cell in cells[:_MAX_CHECKED]]
     filled = [value for value in values if re.search(r"\d", value)]
     if len(filled) > len(values) / 2:
         gaps = len(filled) < len(values)
         if mark := _decimal_mark(filled):
-            return Column("number", mark, gaps)
+            return Column(examples, "number", mark, gaps)
         formats = (day + time for day in _DATE_FORMATS for time in _TIME_FORMATS)
         fitting = [form for form in formats if all(_is_date(value, form) for value in filled)]
         if len(fitting) == 1:
-            return Column("date", fitting[0], gaps)
+            return Column(examples, "date", fitting[0], gaps)
     mixed = len({value.lower() for value in values}) < len(set(values))
-    return Column("mixed case" if mixed else "text")
+    return Column(examples, "mixed case" if mixed else "text")
 
 
 def _decimal_mark(values: Sequence[str]) -> str | None:

@@ -10,7 +10,7 @@ from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
 from workbench.drafting.drafter import Drafter, DraftTask
 from workbench.drafting.examples import check_parameter_names, read_examples
-from workbench.drafting.file_tool import draft_file_tool
+from workbench.drafting.file_tool import can_start, draft_file_tool
 from workbench.drafting.job import Job
 from workbench.drafting.new_tool import NewTool
 from workbench.drafting.outcome import report_outcome
@@ -60,8 +60,7 @@ def create(
         task, files = DraftTask(name, origin, {}), {SKILL: write_skill(header, requirements)}
         return _finish(drafter, drafter.stage(task, files, "", supersede=False), similar, None)
     job = _job(drafter, name, goal, requirements, call)
-    readable = job.samples and all(sample.structure for sample in job.samples)
-    if drafter.small and readable and not (call or cases):
+    if drafter.small and can_start(job.samples) and not (call or cases):
         task = DraftTask(name, origin, {})
         made = draft_file_tool(drafter, task, header, job)
         proposal = drafter.stage(task, made.files, made.model, supersede=False)

@@ -29,7 +29,9 @@ from workbench.workspace.display import one_line
 DRAFTS = 6
 _REPLY_TOKENS = 400
 _TEMPERATURE = 0.7
-_CONTENTS = {"table": "rows", "json": "data", "jsonl": "data", "xml": "root", "text": "lines"}
+_STOPS = ("\n```", "\n\ndef read_", "\n\n#")
+"""After the function, a model goes on to write the readers again, and then examples."""
+_CONTENTS = {"table": "rows", "json": "data", "jsonl": "data", "xml": "rows", "text": "lines"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ class FileTool:
     files: Files
     call: Mapping[str, Json]
     model: str
+
+
+def can_start(samples: Sequence[Sample]) -> bool:
+    """Whether there is a reader for each of the files."""
+    layouts = [sample.structure for sample in samples]
+    return bool(layouts) and all(it and (it.kind != "xml" or it.record) for it in layouts)
 
 
 def draft_file_tool(
@@ -86,7 +94,7 @@ def draft_file_tool(
         if not run.meaningful:
             problem = f"It needs {run.withheld}, which a draft does not get."
         elif run.error:
-            problem = untrusted(run.error[-400:])
+            problem = untrusted(one_line(run.error.partition("\n")[0], 300))
         elif is_empty(run.value):
             problem = "It found nothing, although the input is not empty."
         elif (result := _rounded(run.value)) in seen:
@@ -107,7 +115,7 @@ def _complete(drafter: Drafter, asked: str, starter: str, temperature: float) ->
     readers, entry, body = starter.rpartition("def tool(")
     begun = f"```python\n{entry}{body}"
     messages = [Message.user(asked), Message.assistant(begun)]
-    request = Request(messages, temperature=temperature, max_tokens=_REPLY_TOKENS, stop="\n```")
+    request = Request(messages, temperature=temperature, max_tokens=_REPLY_TOKENS, stop=_STOPS)
     reply = drafter.ctx.reply(request, drafter.choice)
     if reply.truncated:
         raise ReplyError("The draft was cut off.")

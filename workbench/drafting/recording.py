@@ -48,7 +48,7 @@ def _make_up(drafter: Drafter, sample: Sample, others: Mapping[str, bytes], atte
     )
     messages = [Message.user(prompt)]
     request = Request(
-        messages, temperature=0.7 * bool(attempt), max_tokens=_REPLY_TOKENS, stop="\n```\n\n"
+        messages, temperature=0.7 * bool(attempt), max_tokens=_REPLY_TOKENS, stop=["\n```\n\n"]
     )
     reply = drafter.ctx.reply(request, drafter.choice)
     text = first_block(reply.text if reply.truncated else f"{reply.text}\n")

@@ -8,7 +8,7 @@ import io
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -35,6 +35,8 @@ class Structure:
     preamble: int = 0
     """Lines above a table's header."""
     namespace: str = ""
+    record: str = ""
+    """The XML element that the columns describe."""
     columns: dict[str, Column] = field(default_factory=dict)
 
 
@@ -83,7 +85,7 @@ def _xml(text: str) -> Structure | None:
     root = ElementTree.fromstring(text)
 
     def leaves(element: ElementTree.Element, above: str) -> Iterator[tuple[str, Json]]:
-        path = f"{above}/{element.tag.rpartition('}')[2]}"
+        path = f"{above}/{_local(element.tag)}"
         yield from ((f"{path}/@{name}", value) for name, value in element.attrib.items())
         if element.text and element.text.strip():
             yield path, element.text.strip()
@@ -91,7 +93,29 @@ def _xml(text: str) -> Structure | None:
             yield from leaves(child, path)
 
     namespace = root.tag.partition("}")[0][1:] if "}" in root.tag else ""
-    return Structure("xml", _described(leaves(root, "")), namespace=namespace)
+    fields = _described(leaves(root, ""))
+    # Its records are the commonest element that has fields.
+    tags = Counter(_local(each.tag) for each in root.iter() if len(each) or each.attrib)
+    record, count = tags.most_common(1)[0] if tags else ("", 0)
+    if count < 2:
+        return Structure("xml", fields, namespace=namespace)
+    rows = [_record(each) for each in root.iterfind(f".//{{*}}{record}")]
+    names = list(dict.fromkeys(name for row in rows for name in row))[:_MAX_FIELDS]
+    cells = {name: [row.get(name, "") for row in rows] for name in names}
+    return Structure("xml", fields, namespace=namespace, record=record, columns=_columns(cells))
+
+
+def _record(element: ElementTree.Element) -> dict[str, str]:
+    leaves = (each for each in element.iter() if not len(each) and each.text)
+    return {**{_local(each.tag): (each.text or "").strip() for each in leaves}, **element.attrib}
+
+
+def _local(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def _columns(cells: Mapping[str, Sequence[str]]) -> dict[str, Column]:
+    return {name: column_of(found, _variety(found)) for name, found in cells.items()}
 
 
 def _table(text: str) -> Structure | None:
@@ -120,7 +144,7 @@ def _table(text: str) -> Structure | None:
         )
         whole = [row for row in body if len(row) == width]
         named = list(enumerate(header))[:_MAX_FIELDS] if whole else []
-        columns = {name: column_of([row[at] for row in whole]) for at, name in named}
+        columns = _columns({name: [row[at] for row in whole] for at, name in named})
         odd = [delimiter.join(row)[:_MAX_LINE] for row in body if len(row) != width][:3]
         best = (
             (count, width),

@@ -37,7 +37,7 @@ def encode_request(request: Request, model: str, *, cache_marks: bool) -> dict[s
         "messages": _encode_messages(request.messages, model, cache_marks),
         "temperature": request.temperature,
         "max_tokens": request.max_tokens,
-        "stop": [request.stop] if request.stop else None,
+        "stop": list(request.stop) or None,
     }
     if request.schema:
         # Strict mode would make every optional argument of every tool required.

@@ -1,7 +1,9 @@
 """The types that `Workbench` returns, for the front ends to import. Internal."""
 
+from planner.protocols import Json
 from workbench.builtins.knowledge.ingest import IngestedFile
 from workbench.catalog.spec import Tool, ToolSpec
+from workbench.chat.conversation import Conversation
 from workbench.gates.report import Finding, GateResult, ReplayedCall, Report
 from workbench.ledger.entry import Entry
 from workbench.ledger.kept import KeptVersion
@@ -21,6 +23,7 @@ from workbench.runs.records import Run, StepRecord
 __all__ = [
     "CallRecord",
     "CheckResult",
+    "Conversation",
     "Dashboard",
     "Entry",
     "Event",
@@ -29,6 +32,7 @@ __all__ = [
     "GateResult",
     "ImportResult",
     "IngestedFile",
+    "Json",
     "KeptVersion",
     "PreparedDecision",
     "Progress",

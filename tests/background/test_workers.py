@@ -42,7 +42,7 @@ def clone(workspace, name):
 
 
 def worker_in(root):
-    return in_thread(Workbench.work, root, "Working")
+    return in_thread(lambda wb, stop: wb.commands.work(stop), root, "Working")
 
 
 def test_two_workers_finish_fifty_tasks_though_one_is_killed(workspace, model):

@@ -37,7 +37,7 @@ NO_NEED = (
 def offered(request, wb, monkeypatch):
     if request.param == "meaning":
         monkeypatch.delenv("WORKBENCH_EMBEDDING_MODEL")
-    return lambda goal: {tool.name for tool in wb.parts.finder.offer(goal)} - ALWAYS
+    return lambda goal: {tool.name for tool in wb.parts.tool_search.offer(goal)} - ALWAYS
 
 
 def test_a_goal_is_offered_the_built_ins_that_it_needs(offered):

@@ -30,7 +30,7 @@ def offer(workspace):
     def offer(goal, settings="", **options):
         (workspace / "workbench.yaml").write_text(settings)
         with Workbench(workspace) as wb:
-            return names(wb.parts.finder.offer(goal, **options))
+            return names(wb.parts.tool_search.offer(goal, **options))
 
     return offer
 
@@ -53,7 +53,7 @@ class Topics:
         return rows / self.numpy.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def finder(catalog, cache, embedder):
+def tool_search(catalog, cache, embedder):
     return ToolSearch(catalog, BudgetSettings(), cache, lambda: embedder, dict)
 
 
@@ -86,24 +86,24 @@ def test_terms_ignore_case_accents_and_endings():
 
 
 def test_embeddings_find_what_shares_no_word_and_are_made_once(catalog, three, tools, tmp_path):
-    assert names(finder(catalog, tmp_path, Topics()).search("will it rain")) == ["forecast"]
+    assert names(tool_search(catalog, tmp_path, Topics()).search("will it rain")) == ["forecast"]
     write_tool(tools, "translate", description="Say it in French.")
     later = Topics()
-    assert names(finder(catalog, tmp_path, later).search("add up")) == ["csv-total"]
+    assert names(tool_search(catalog, tmp_path, later).search("add up")) == ["csv-total"]
     assert later.asked == ["add up", "translate: Say it in French."]
 
 
 def test_a_damaged_store_of_embeddings_is_made_again(catalog, three, tmp_path):
     cache = tmp_path / "cache"
-    finder(catalog, cache, Topics()).search("rain")
+    tool_search(catalog, cache, Topics()).search("rain")
     for file in cache.iterdir():
         file.write_bytes(b"damaged" * 1000)
-    assert names(finder(catalog, cache, Topics()).search("rain")) == ["forecast"]
+    assert names(tool_search(catalog, cache, Topics()).search("rain")) == ["forecast"]
 
 
 def test_when_the_embedder_fails_words_alone_rank(catalog, three, tmp_path, caplog):
     failing = Topics(fails=True)
-    search = finder(catalog, tmp_path, failing).search
+    search = tool_search(catalog, tmp_path, failing).search
     assert (names(search("weather")), names(search("column"))) == (["forecast"], ["csv-total"])
     assert failing.asked == ["weather"]
     assert "words alone: offline" in caplog.text

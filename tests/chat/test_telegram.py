@@ -11,7 +11,6 @@ from tests.background.scripts import in_thread, say
 from tests.chat.bot_api import PICTURE, TOKEN, BotApi
 from tests.support import wait_until, write_tool
 from tests.support.model_server import text_of
-from workbench.telegram.bot import open_bot
 
 pytest.importorskip("telegram")
 
@@ -33,7 +32,7 @@ def allow(workspace, api, users):
 
 
 def serving(workspace):
-    return in_thread(lambda wb, stop: wb.serve(stop, [open_bot(wb)]), workspace, "Serving")
+    return in_thread(lambda wb, stop: wb.commands.serve(stop), workspace, "Serving")
 
 
 def exchange(api, user, text=None, **fields):

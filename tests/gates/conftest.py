@@ -1,4 +1,4 @@
-"""Runs the real gatekeeper on a tool that a test writes."""
+"""Runs the real gates on a tool that a test writes."""
 
 import itertools
 
@@ -32,7 +32,7 @@ def gate(wb, tmp_path):
         folder = write_tool(tmp_path / f"draft{next(drafts)}", name, code, **options)
         live = wb.parts.catalog.get(name)
         digest = wb.parts.snapshots.take(folder)
-        report = wb.parts.gatekeeper.run(
+        report = wb.parts.gate_runner.run(
             name, digest, base=live and live.digest, staged=lambda: staged, folder=folder
         )
         findings = [finding for result in report.gates for finding in result.findings]

@@ -30,7 +30,7 @@ def dry_run(wb, tmp_path, work):
     def run(code, args, **options):
         options.setdefault("permissions", {"files": "write"})
         folder = write_tool(tmp_path / "draft", "total", code, **options)
-        return wb.parts.gatekeeper.dry_run(folder, "total", args, work)
+        return wb.parts.gate_runner.dry_run(folder, "total", args, work)
 
     return run
 

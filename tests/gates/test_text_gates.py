@@ -141,6 +141,6 @@ def test_real_skills_raise_no_false_alarm(wb, workspace, shared):
             names.append(shutil.copytree(folder, workspace / "src" / "tools" / folder.name).name)
     assert len(names) > 10
     for name in names:
-        report = wb.parts.gatekeeper.run(name, wb.parts.catalog.get(name).digest, base=None)
+        report = wb.parts.gate_runner.run(name, wb.parts.catalog.get(name).digest, base=None)
         judged = [it for it in report.gates if it.name in ("content", "takeover", "duplicates")]
         assert [finding for result in judged for finding in result.findings] == [], name

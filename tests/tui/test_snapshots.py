@@ -10,10 +10,10 @@ from tests.tui import scene
 from tests.tui.driver import Driver
 from tests.tui.screenshot import IMAGE, self_contained
 from workbench import Workbench
+from workbench.display import literal
 from workbench.sandbox.support import probe
 from workbench.tui.app import ReviewApp
 from workbench.tui.text import styles
-from workbench.workspace.display import literal
 
 pytestmark = pytest.mark.skipif(not probe()[0].confined, reason="the gates would be waiting")
 

@@ -7,13 +7,13 @@ import time
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json
 from workbench.background.reader import TaskReader
+from workbench.display import timestamp
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
 from workbench.runs.journal import RunStore
 from workbench.runs.profiles import profile_names
 from workbench.runs.secrets import redact
 from workbench.workspace.database import Database, Migration
-from workbench.workspace.display import timestamp
 from workbench.workspace.settings.schema import Settings
 
 MAIN = "main"

@@ -3,12 +3,12 @@
 from planner.names import did_you_mean
 from planner.protocols import Json
 from workbench.background.registry import WorkerRegistry
+from workbench.display import one_line, timestamp
 from workbench.errors import InputError, ToolError
 from workbench.runs.journal import RunStore
 from workbench.runs.records import Run
 from workbench.runs.runner import Runner
 from workbench.runs.scope import owner_of
-from workbench.workspace.display import one_line, timestamp
 
 
 class TaskReader:

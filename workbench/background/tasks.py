@@ -10,10 +10,10 @@ from dataclasses import asdict, replace
 from workbench.background.registry import WorkerRegistry
 from workbench.background.toolset import Clone, Toolset
 from workbench.background.worker import Worker
+from workbench.display import pluralize
 from workbench.errors import WorkbenchError
 from workbench.runs.records import Run, RunRequest
 from workbench.runs.runner import Runner
-from workbench.workspace.display import pluralize
 
 _POLL_SECONDS = 0.1
 

@@ -15,11 +15,11 @@ from workbench.background.queue import SHARED, QueueConfig, TaskQueue
 from workbench.background.registry import WorkerRegistry
 from workbench.background.threads import RunThreads
 from workbench.background.toolset import Clone, Toolset
+from workbench.display import one_line
 from workbench.errors import LeaseTakenError, WorkbenchError
 from workbench.runs.journal import RunStore
 from workbench.runs.records import Run
 from workbench.runs.runner import RunCallbacks, Runner
-from workbench.workspace.display import one_line
 from workbench.workspace.settings.background import WorkerSettings
 
 _POLL_SECONDS = 0.25

@@ -16,7 +16,7 @@ from workbench.workspace.settings.schema import Settings
 SERVICES = frozenset(
     {
         *("workspace", "settings", "variables", "notify", "templates", "sandbox"),
-        *("catalog", "finder", "lookup", "drafter", "memory", "knowledge"),
+        *("catalog", "tool_search", "lookup", "drafter", "memory", "knowledge"),
         *("todo_store", "plan_tools", "task_starter", "task_tools", "inboxes"),
     }
 )

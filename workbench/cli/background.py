@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from planner.references import as_text
 from workbench.cli.invocation import emit, open_workbench
 from workbench.cli.output import note, table
 from workbench.cli.run import Model
+from workbench.display import as_text
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def tasks(
 ) -> None:
     """List background tasks and cron firings."""
     with open_workbench() as wb:
-        listed = wb.tasks(status=status, limit=limit)
+        listed = wb.commands.tasks(status=status, limit=limit)
     emit(listed, lambda: _list(listed))
 
 
@@ -41,7 +41,7 @@ def worker(
 ) -> None:
     """Work on background tasks, alongside any other workers."""
     with _stop_signal() as stop, open_workbench(watch=True) as wb:
-        left = wb.work(stop, until_idle=until_idle)
+        left = wb.commands.work(stop, until_idle=until_idle)
     document = {"ok": True, "unfinished": [task.id for task in left]}
     summary = (
         f"Stopped. Unfinished tasks: {len(left)}. See: workbench tasks" if left else "Stopped."
@@ -53,9 +53,7 @@ def worker(
 def serve(model: Model = None) -> None:
     """Stay up: resume parked runs, work on tasks, fire cron jobs and talk on Telegram."""
     with _stop_signal() as stop, open_workbench(model=model, watch=True) as wb:
-        from workbench.telegram.bot import open_bot
-
-        wb.serve(stop, [bot] if (bot := open_bot(wb)) else [])
+        wb.commands.serve(stop)
     emit({"ok": True}, lambda: note("Stopped."))
 
 

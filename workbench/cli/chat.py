@@ -10,19 +10,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planner.references import as_text
 from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
 from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress
 from workbench.cli.run import Model, Profile
+from workbench.display import as_text, one_line
 from workbench.errors import InputError, WorkbenchError
-from workbench.workspace.display import one_line
 
 if TYPE_CHECKING:
-    from workbench.chat.conversation import Conversation
-    from workbench.runs.events import Event
-    from workbench.runs.records import Run
-    from workbench.runs.runner import RunCallbacks
+    from workbench.api import RunCallbacks
+    from workbench.results import Conversation, Event, Run
 
 app = typer.Typer()
 
@@ -49,7 +46,7 @@ def chat(
     """Talk with the agent, which remembers the conversation."""
     invocation.get().failure = {"ok": False, "turns": []}
     with open_workbench(model=model, watch=True) as wb:
-        session = _ChatSession(wb.conversation(profile=profile), wait)
+        session = _ChatSession(wb.commands.conversation(profile=profile), wait)
         session.run()
     turns = [run.to_json() for run in session.turns.values()]
     error = session.errors[-1] if session.errors else None
@@ -181,7 +178,7 @@ class _ChatSession:
     def _follow(
         self, work: "Callable[[RunCallbacks], list[Run]]", late: bool = False
     ) -> "list[Run]":
-        from workbench.runs.runner import RunCallbacks
+        from workbench.api import RunCallbacks
 
         self._working = None
         try:

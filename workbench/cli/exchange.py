@@ -39,7 +39,9 @@ def import_skills(
     """
     found = []
     with open_workbench() as workbench:
-        for each in workbench.import_skills(source, ref=ref, only=only or (), replace=replace):
+        for each in workbench.commands.import_skills(
+            source, ref=ref, only=only or (), replace=replace
+        ):
             found.append(each)
             _show_outcome(each)
     states = Counter(each.state for each in found)
@@ -58,7 +60,7 @@ def export(
 ) -> None:
     """Write a tool as an Agent Skill, for other agents or another workspace."""
     with open_workbench() as workbench:
-        done = workbench.export(name, folder, replace=replace)
+        done = workbench.commands.export(name, folder, replace=replace)
     if not done.tool.reviewed:
         note(f"This version of {done.tool.name} has not been reviewed.", colour="yellow")
     if done.needs:

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planner.references import as_text
 from workbench.cli import progress
 from workbench.cli.invocation import emit, open_workbench
 from workbench.cli.output import note, show, table
 from workbench.cli.reports import report_status, show_proposal
+from workbench.display import as_text, one_line
 from workbench.errors import InputError
-from workbench.workspace.display import one_line
 
 if TYPE_CHECKING:
     from workbench.results import Entry, Run
@@ -49,8 +48,8 @@ def runs(
             return
         run = wb.get_run(run_id)
         used = {(step.type, step.digest) for step in run.steps if step.digest}
-        approvals = {tool: wb.approval_of(*tool) for tool in used}
-        builtin = {name for name, _ in used if wb.is_builtin(name)}
+        approvals = {tool: wb.commands.approval_of(*tool) for tool in used}
+        builtin = {name for name, _ in used if wb.commands.is_builtin(name)}
     document = run.to_json()
     for step in document["steps"]:
         entry = approvals.get((step["type"], step["digest"]))
@@ -68,10 +67,10 @@ def cancel(run_id: Annotated[str, typer.Argument(metavar="ID", help="The run.")]
 
 
 def _save(run_id: str, name: str, replace: bool) -> None:
-    from planner.arguments import signature
+    from workbench.display import signature
 
     with open_workbench() as wb:
-        saved = wb.save_as(run_id, name, replace=replace)
+        saved = wb.commands.save_as(run_id, name, replace=replace)
     proposal, caveats = saved.proposal, saved.plan.caveats
     parameters = proposal.spec.parameters if proposal.spec else {}
 

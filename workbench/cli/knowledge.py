@@ -8,7 +8,7 @@ import typer
 
 from workbench.cli.invocation import emit, open_workbench
 from workbench.cli.output import note, show
-from workbench.workspace.display import pluralize
+from workbench.display import pluralize
 
 if TYPE_CHECKING:
     from workbench.results import IngestedFile
@@ -30,7 +30,7 @@ def ingest(
 ) -> None:
     """Add Markdown, text, HTML and PDF files to the knowledge base."""
     with open_workbench() as wb:
-        done = wb.ingest(
+        done = wb.commands.ingest(
             paths or (),
             rebuild=rebuild,
             forget=forget,

@@ -45,7 +45,9 @@ def log(
         entries = workbench.log(name, action=action, origin=origin, model=model, run=run,
                                 reviewer=reviewer, since=since, until=until, waived=waived,
                                 limit=limit)  # fmt: skip
-        patches = {entry.commit: workbench.commit_diff(entry.commit) for entry in entries if diff}
+        patches = {
+            entry.commit: workbench.commands.commit_diff(entry.commit) for entry in entries if diff
+        }
         document = [e.to_json() | ({"diff": patches[e.commit]} if diff else {}) for e in entries]
         emit(document, lambda: _show_log(entries, patches))
 

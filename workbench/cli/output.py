@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from workbench.workspace.display import literal, one_line
+from workbench.display import literal, one_line
 
 COLOURS = {
     **dict.fromkeys(("passed", "done", "live", "ok"), "green"),

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from planner.references import as_text
 from workbench.cli.output import note
-from workbench.workspace.display import literal, one_line
+from workbench.display import as_text, literal, one_line
 
 if TYPE_CHECKING:
     from workbench.results import Event, Progress, StepRecord

@@ -57,15 +57,15 @@ def staged(
         raise InputError("--diff shows one proposal. Name it: workbench staged NAME --diff")
     with open_workbench() as workbench:
         if kept:
-            versions = workbench.kept(name)
+            versions = workbench.commands.kept_versions(name)
             emit([each.to_json() for each in versions], lambda: _show_kept(versions))
             return
         if name is None:
             proposals = workbench.staged()
-            unseen = [entry.tool for entry in workbench.unaccepted()]
+            unseen = [entry.tool for entry in workbench.commands.policy_promotions()]
             emit([each.to_json() for each in proposals], lambda: _show_queue(proposals, unseen))
             return
-        proposal = workbench.get_proposal(name)
+        proposal = workbench.commands.get_proposal(name)
         patch = {"diff": workbench.diff(name, digest=proposal.digest)} if diff else {}
         emit(proposal.to_json() | patch, lambda: _show_one(proposal, patch.get("diff", "")))
 
@@ -86,7 +86,7 @@ def approve(name: Name, digest: Digest = None) -> None:
     with open_workbench() as workbench:
         tool = workbench.approve(name, digest=digest, progress=_gate_progress)
         packages = list(tool.spec.dependencies) if tool.spec else []
-        unconfined = workbench.why_unconfined() is not None
+        unconfined = workbench.commands.why_unconfined() is not None
         agreed = [f"install {', '.join(packages)}"] if packages else []
         agreed += ["run this version unconfined"] if unconfined else []
         message = f"Agreed to {' and to '.join(agreed)}." if agreed else "It needs no agreement."

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from planner.references import as_text
 from workbench.cli.output import COLOURS, show
-from workbench.workspace.display import literal, one_line
+from workbench.display import as_text, literal, one_line
 
 if TYPE_CHECKING:
     from workbench.results import GateResult, Proposal, ReplayedCall, Report

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from planner.references import as_text
 from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
 from workbench.cli.output import note, show
 from workbench.cli.progress import live_progress, nested_only
+from workbench.display import as_text, literal
 from workbench.errors import InputError, LeaseTakenError, WorkbenchError
-from workbench.workspace.display import literal
 
 if TYPE_CHECKING:
     from workbench.results import Event, Run
@@ -64,7 +63,7 @@ def execute(
 ) -> None:
     """Run a plan of JSON steps."""
     with _run_callbacks() as callbacks, open_workbench(model=model, watch=wait) as wb:
-        steps = wb.parse_plan(sys.stdin.read() if str(plan) == "-" else plan)
+        steps = wb.commands.parse_plan(sys.stdin.read() if str(plan) == "-" else plan)
         report(wb.execute(steps, _variables(var), profile=profile, wait=wait, **callbacks))
 
 
@@ -96,11 +95,9 @@ def call(
     profile: Profile = None,
 ) -> None:
     """Call one tool."""
-    from workbench.api import Workbench
-
     invocation.get().failure = {"ok": False, "value": None}
-    arguments = Workbench.parse_arguments(args, "--args")
     with open_workbench(model=model) as wb:
+        arguments = wb.commands.parse_arguments(args, "--args")
         with live_progress() as progress:
             value = wb.call(name, arguments, profile=profile, progress=nested_only(progress))
         emit({"ok": True, "value": value, "error": None}, lambda: show(as_text(value)))

@@ -70,7 +70,7 @@ def new(
 ) -> None:
     """Start a tool in src/tools from a working example."""
     with open_workbench() as workbench:
-        made = workbench.new(name, kind, description, parent and parent.expanduser())
+        made = workbench.commands.new(name, kind, description, parent and parent.expanduser())
     folder, files = made.folder, made.files
     target = relative_path(folder) if parent else name
 
@@ -108,7 +108,7 @@ def check(
         open_workbench() as workbench,
         suppress(*[KeyboardInterrupt] if watch else []),
     ):
-        for batch in workbench.check_all(paths or (), watch=watch):
+        for batch in workbench.commands.check_all(paths or (), watch=watch):
             for result in batch:
                 results.append(result)
                 if not given.json:

@@ -11,9 +11,9 @@ from planner.names import canonical
 from planner.protocols import Json
 from planner.replies import find_json
 from workbench.catalog.spec import Tool
+from workbench.display import one_line
 from workbench.drafting.drafter import Drafter
 from workbench.drafting.evidence import Failure
-from workbench.workspace.display import one_line
 
 Remedy = Literal["code", "skill", "instruction"]
 
@@ -78,7 +78,7 @@ def _suspects(drafter: Drafter, complaint: str, failures: Sequence[Failure]) -> 
     names = [
         *re.findall(r"[\w-]+", complaint),
         *(failure.tool for failure in failures),
-        *(tool.name for tool in drafter.finder.search(complaint, _SUSPECTS)),
+        *(tool.name for tool in drafter.tool_search.search(complaint, _SUSPECTS)),
         *(tool.name for tool in tools.values() if tool.spec and tool.spec.pinned),
     ]
     ordered = dict.fromkeys(map(canonical, names))

@@ -12,6 +12,7 @@ from planner.protocols import Json
 from workbench.catalog.registry import Catalog
 from workbench.catalog.search import ToolSearch
 from workbench.catalog.snapshots import Snapshots
+from workbench.display import one_line
 from workbench.drafting.examples import entry_names
 from workbench.drafting.replies import SKILL, ReplyError, fenced, parsed, read_files
 from workbench.drafting.skill import true_skill
@@ -30,7 +31,6 @@ from workbench.runs.context import CallContext
 from workbench.runs.journal import RunStore
 from workbench.sandbox.requirements import LOCK_FILE
 from workbench.workspace.disk import write_folder
-from workbench.workspace.display import one_line
 from workbench.workspace.loading.text import FileError, decode
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.schema import Settings
@@ -124,7 +124,7 @@ class Drafter:
     templates: Templates
     gateway: Gateway
     catalog: Catalog
-    finder: ToolSearch
+    tool_search: ToolSearch
     snapshots: Snapshots
     staging: Staging
     intake: Intake

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from planner.names import canonical
+from workbench.display import one_line
 from workbench.drafting.drafter import Drafter
-from workbench.workspace.display import one_line
 
 _RUNS = 15
 _CALLS = 200

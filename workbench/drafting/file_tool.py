@@ -14,6 +14,7 @@ from pathlib import PurePath
 from planner.messages import Message, Request
 from planner.previews import escape_tags
 from planner.protocols import Json
+from workbench.display import one_line
 from workbench.drafting.columns import number_pattern
 from workbench.drafting.drafter import Drafter, DraftTask, Files
 from workbench.drafting.job import Job, is_empty, untrusted
@@ -24,7 +25,6 @@ from workbench.drafting.samples import Sample
 from workbench.drafting.skill import under_header
 from workbench.drafting.tidying import tidied
 from workbench.errors import ToolError
-from workbench.workspace.display import one_line
 
 DRAFTS = 6
 _REPLY_TOKENS = 400

@@ -10,6 +10,7 @@ from planner.messages import Message
 from planner.names import did_you_mean
 from workbench.catalog.skill import check_name, header_of, write_skill
 from workbench.catalog.spec import SkillError, Tool
+from workbench.display import one_line
 from workbench.drafting.diagnosis import Diagnosis, diagnose, is_editable
 from workbench.drafting.drafter import Drafter, DraftTask, Files, failures, skill_file
 from workbench.drafting.evidence import Failure, recent_failures
@@ -19,7 +20,6 @@ from workbench.errors import InputError, ToolError
 from workbench.gates.analysis.sources import is_test
 from workbench.gates.report import Report
 from workbench.proposals.proposal import Origin, Proposal
-from workbench.workspace.display import one_line
 
 _WORDING = ("description", "schema_hint", "parameters")
 

@@ -1,9 +1,9 @@
 """Tells the caller what was staged, where it lies and what comes next."""
 
+from workbench.display import one_line
 from workbench.drafting.drafter import Drafter, failures
 from workbench.errors import ToolError
 from workbench.proposals.proposal import Proposal
-from workbench.workspace.display import one_line
 
 _SHOWN = 5
 

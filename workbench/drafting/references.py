@@ -23,7 +23,7 @@ class Reference:
 
 def references(drafter: Drafter, query: str) -> list[Reference]:
     """Relevant tools that a person approved, else the shipped ones. A small model gets one."""
-    found = (_live(drafter, tool) for tool in drafter.finder.search(query, _SEARCHED))
+    found = (_live(drafter, tool) for tool in drafter.tool_search.search(query, _SEARCHED))
     chosen = [each for each in found if each] or _shipped(drafter)
     return chosen[: 1 if drafter.small else _MOST]
 

@@ -2,12 +2,12 @@
 
 import ast
 
+from workbench.display import pluralize
 from workbench.gates.analysis.execution import own_tests, passing, run_tests, runnable, variant
 from workbench.gates.analysis.sources import files_with_tests, parse, tool_functions
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, Finding, Verdict, judge
 from workbench.sandbox.program import Program, TestRun
-from workbench.workspace.display import pluralize
 
 _HOW = "call tool(...) and compare the result with the exact value that is expected."
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from planner.protocols import Json
+from workbench.display import one_line, pluralize
 from workbench.errors import WorkbenchError
 from workbench.gates.analysis.callees import callees
 from workbench.gates.analysis.execution import (
@@ -25,7 +26,6 @@ from workbench.gates.context import GateContext, ToolVersion
 from workbench.gates.report import UNREADABLE, Finding, ReplayedCall, Verdict, judge
 from workbench.runs.calls import CallRecord
 from workbench.sandbox.program import Program, TestRun
-from workbench.workspace.display import one_line, pluralize
 
 FIX = "Keep what the live version does. If the change is meant, promote with --waive REASON."
 MAX_CALLS = 200

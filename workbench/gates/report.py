@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from planner.protocols import Json
-from workbench.workspace.display import pluralize
+from workbench.display import pluralize
 
 GateStatus = Literal["passed", "warning", "failed", "waiting", "skipped"]
 

@@ -17,13 +17,12 @@ from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from planner.protocols import Json
-from planner.references import as_text
 from workbench.api import Workbench
+from workbench.display import as_text
 from workbench.errors import WorkbenchError
 
 if TYPE_CHECKING:
-    from workbench.results import Event, Progress, Tool
+    from workbench.results import Event, Json, Progress, Tool
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -32,7 +31,7 @@ def _tool_list(tools: Iterable["Tool"]) -> types.ListToolsResult:
     return types.ListToolsResult(tools=[_describe(tool) for tool in tools])
 
 
-def _success(value: Json) -> types.CallToolResult:
+def _success(value: "Json") -> types.CallToolResult:
     if _SURROGATE.search(text := as_text(value)):
         value = json.loads(_valid_unicode(json.dumps(value, ensure_ascii=False)))
     structured = value if isinstance(value, dict) else {"result": value}

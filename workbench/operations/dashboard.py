@@ -17,7 +17,7 @@ from workbench.proposals.review import PreparedDecision
 from workbench.proposals.trial import Trial
 from workbench.runs.calls import CallRecord, ToolUsage
 from workbench.runs.records import Run, RunRequest, StepRecord
-from workbench.wiring.parts import Parts
+from workbench.wiring import Parts
 
 RECENT_RUNS = 200
 _MAX_WAITING = 10_000

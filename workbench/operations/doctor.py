@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.errors import InputError, WorkbenchError
-from workbench.wiring.parts import Parts
+from workbench.wiring import Parts
 from workbench.workspace.paths import Workspace
 
 OpenParts = Callable[[Path], AbstractContextManager[Parts]]

@@ -14,7 +14,7 @@ from workbench.runs.active import ActiveRun, Shutdown
 from workbench.runs.events import Event
 from workbench.runs.records import RunRequest
 from workbench.runs.scope import Scope
-from workbench.wiring.parts import Parts
+from workbench.wiring import Parts
 
 
 def improve(

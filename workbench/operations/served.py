@@ -10,7 +10,7 @@ from workbench.runs.active import Shutdown
 from workbench.runs.events import Progress
 from workbench.runs.records import RunRequest
 from workbench.runs.runner import RunCallbacks
-from workbench.wiring.parts import Parts
+from workbench.wiring import Parts
 
 
 class ServedTools:

@@ -16,13 +16,13 @@ from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, header_of
 from workbench.catalog.snapshots import digest_if_any
 from workbench.catalog.spec import SkillError
+from workbench.display import one_line
 from workbench.errors import InputError, WorkbenchError
 from workbench.proposals.check import skills_in
 from workbench.proposals.intake import Intake
 from workbench.proposals.proposal import Origin, Proposal
 from workbench.proposals.skill_format import from_skill
 from workbench.workspace import disk
-from workbench.workspace.display import one_line
 
 TIMEOUT_SECONDS = 300
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from planner.errors import WaitsFor
 from planner.protocols import Json
-from workbench.workspace.display import timestamp
+from workbench.display import timestamp
 
 Status = Literal["running", "waiting", "done", "failed"]
 

@@ -41,7 +41,7 @@ class RunToolbox:
     engine: Engine
     lookup: ToolLookup
     catalog: "Catalog"
-    finder: Callable[[], "ToolSearch"]
+    tool_search: Callable[[], "ToolSearch"]
     untrusted: Set[str]
     """The built-ins whose results come from outside."""
     memory: Callable[[Scope], tuple[list[Passage], list[Passage]]]
@@ -63,7 +63,7 @@ class RunToolbox:
         }
         named = [tool.name for tool in live if tool.name in words]
         requested = [*named, *scope.run.notes("offer")]
-        offered = self.finder().offer(goal, allowed=allowed, requested=requested, live=live)
+        offered = self.tool_search().offer(goal, allowed=allowed, requested=requested, live=live)
         pinned = {tool.name: Passage(tool.name, body) for tool in live if (body := _pinned(tool))}
         identity, notes = self.memory(scope)
         staged = self.lookup.staged(scope.run.notes("offer"), scope)

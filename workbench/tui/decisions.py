@@ -52,7 +52,7 @@ def approve(app_state: AppState, spec: ToolSpec, confirmed: Callable[[], object]
             lines.append(prose("Install these packages in an environment of the tool's own:"))
             lines += [prose(f"• {package}", f"bold {WARN}", 2) for package in spec.dependencies]
             lines += [prose("Check the spelling: a model can invent a name.", FAINT), BLANK]
-        if (why := app_state.workbench.why_unconfined()) is not None:
+        if (why := app_state.workbench.commands.why_unconfined()) is not None:
             risk = "Run this version with all of your rights: it cannot be confined here."
             lines += [prose(risk, f"bold {WARN}"), prose(why, FAINT), BLANK]
         return [*lines, prose("This does not promote the tool.")]

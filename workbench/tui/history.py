@@ -8,7 +8,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from planner.names import canonical
+from workbench.display import canonical
 from workbench.results import Entry, WorkspaceState
 from workbench.tui import decisions
 from workbench.tui.text import styles
@@ -64,7 +64,7 @@ class HistoryPane(Pane[HistoryItem]):
         )
 
     def lines(self, item: HistoryItem, view: str) -> Sequence[Line]:
-        patch = patch_lines(self.workbench.commit_diff(item.entry.commit))
+        patch = patch_lines(self.workbench.commands.commit_diff(item.entry.commit))
         return [*_facts(item), BLANK, *(patch or [prose("The commit changes no file.", FAINT)])]
 
     def empty(self) -> Sequence[Line]:

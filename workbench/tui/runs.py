@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from planner.names import canonical
+from workbench.display import canonical, one_line, pluralize
 from workbench.errors import LeaseTakenError
 from workbench.results import Event, Run, StepRecord, StreamedReplies, WorkspaceState
 from workbench.tui.dialogs import ChoiceDialog, ConfirmDialog, PromptDialog
@@ -22,7 +22,6 @@ from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
 from workbench.tui.text.styles import BAD, FAINT, GOOD, KEY, WARN, badge, concat, join, keys, plain
 from workbench.tui.widgets.pane import Pane
 from workbench.tui.widgets.views import Cells
-from workbench.workspace.display import one_line, pluralize
 
 _SHOWN_STEPS = 1000
 _SHOWN_VALUE = 400

@@ -11,9 +11,9 @@ from textual.message import Message
 from textual.notifications import SeverityLevel
 
 from workbench.api import Workbench
+from workbench.display import literal
 from workbench.results import WorkspaceState
 from workbench.tui.jobs import Jobs, OnProgress, describe_error, in_thread
-from workbench.workspace.display import literal
 
 T = TypeVar("T")
 POLL_SECONDS = 0.5

@@ -9,8 +9,8 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from planner.names import canonical
 from workbench.api import Workbench
+from workbench.display import canonical, one_line, pluralize
 from workbench.results import Tool, ToolUsage, WorkspaceState
 from workbench.tui import decisions
 from workbench.tui.queue.files import in_reading_order, skill_page
@@ -22,7 +22,6 @@ from workbench.tui.text.spec import grants, parameter_lines
 from workbench.tui.text.styles import BAD, FAINT, WARN, badge, concat, duration, join, plain
 from workbench.tui.widgets.pane import Pane
 from workbench.tui.widgets.views import Cells
-from workbench.workspace.display import one_line, pluralize
 
 _SHOWN_CALLS = 20
 
@@ -65,7 +64,7 @@ def _facts(workbench: Workbench, item: ToolItem) -> Iterator[Line]:
             yield fact("May touch", grants(tool.spec.grants()))
         if tool.spec and tool.spec.dependencies:
             yield fact("Packages", ", ".join(tool.spec.dependencies))
-        entry = workbench.approval_of(tool.name, tool.digest) if tool.digest else None
+        entry = workbench.commands.approval_of(tool.name, tool.digest) if tool.digest else None
         if entry and entry.by_person:
             yield fact("Reviewed", f"by {entry.reviewer} in commit {entry.commit[:7]}")
         else:

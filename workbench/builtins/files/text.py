@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from planner.protocols import Json
 from workbench.builtins.files.paths import ConfinedFolder, TooLargeError
 from workbench.builtins.notices import add_notice, report_guess
+from workbench.display import pluralize
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
-from workbench.workspace.display import pluralize
 from workbench.workspace.loading.text import Decoded, FileError, decode_bytes, line_at
 from workbench.workspace.settings.capabilities import FilesSettings
 

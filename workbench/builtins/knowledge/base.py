@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
+from importlib.util import find_spec
 from typing import Any
 
 from planner.protocols import Json
@@ -11,12 +12,11 @@ from workbench.builtins.knowledge.index import (
     IndexUnavailableError,
     PassageIndex,
     VectorStore,
-    open_store,
     sync_index,
 )
-from workbench.builtins.knowledge.log import KnowledgeLog, NoteRecord, knowledge_folder
+from workbench.builtins.knowledge.log import KnowledgeLog, NoteRecord, digest, knowledge_folder
 from workbench.builtins.knowledge.passages import DOCUMENTS, PassageTable, notes_index
-from workbench.errors import ModelError, ToolError
+from workbench.errors import ModelError, ToolError, missing_extra
 from workbench.models.embedding import Embedder
 from workbench.runs.context import CallContext
 from workbench.workspace.paths import Workspace
@@ -95,7 +95,7 @@ class KnowledgeBase:
 
     @cached_property
     def _store(self) -> VectorStore | None:
-        return open_store(self.workspace, self.settings, self._embedder, self._variables)
+        return _open_store(self.workspace, self.settings, self._embedder, self._variables)
 
     def _cosines(self, question: str, names: set[str], progress: IndexProgress) -> dict[int, float]:
         cosines: dict[int, float] = {}
@@ -118,6 +118,35 @@ class KnowledgeBase:
         index = store.index(name)
         sync_index(index, self._passages.contents(name), embedder, width, progress)
         return index
+
+
+def _open_store(
+    workspace: Workspace,
+    settings: KnowledgeSettings,
+    embedder: Callable[[], Embedder | None],
+    variables: Mapping[str, str],
+) -> VectorStore | None:
+    """None when there is to be no index. Raises if the settings ask for one that cannot be had."""
+    kind = "qdrant" if settings.index == "auto" and settings.qdrant_url else settings.index
+    if kind == "none" or (kind == "auto" and not (find_spec("faiss") and embedder())):
+        return None
+    if kind == "qdrant" and not find_spec("qdrant_client"):
+        raise IndexUnavailableError(missing_extra("The Qdrant index", "qdrant"))
+    if kind == "faiss" and not find_spec("faiss"):
+        raise IndexUnavailableError(missing_extra("The FAISS index", "knowledge"))
+    if not embedder():
+        raise IndexUnavailableError(
+            "The index needs an embedding model, and there is none. See: workbench doctor"
+        )
+    if kind == "qdrant":
+        from workbench.builtins.knowledge.qdrant_store import QdrantStore
+
+        prefix = settings.qdrant_prefix or f"workbench-{digest(str(workspace.root))}"
+        return QdrantStore(settings.qdrant_url, variables.get("QDRANT_API_KEY"), prefix)
+
+    from workbench.builtins.knowledge.faiss_store import FaissStore
+
+    return FaissStore(knowledge_folder(workspace) / "index")
 
 
 def _rank(words: Mapping[str, float], meanings: Mapping[str, float]) -> list[str]:

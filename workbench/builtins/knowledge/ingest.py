@@ -1,18 +1,19 @@
-"""Updates the knowledge log from files and folders."""
+"""Adds files to the knowledge base, or takes them out, and updates its indexes."""
 
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
+from planner.protocols import Json
 from workbench.builtins.knowledge.base import KnowledgeBase
 from workbench.builtins.knowledge.formats import READERS
-from workbench.builtins.knowledge.log import Chunk, DocumentRecord, RemovalRecord
-from workbench.builtins.knowledge.passages import split
-from workbench.errors import InputError
+from workbench.builtins.knowledge.log import Chunk, DocumentRecord, KnowledgeSummary, RemovalRecord
+from workbench.builtins.knowledge.passages import DOCUMENTS, split
+from workbench.errors import InputError, WorkbenchError
 from workbench.workspace.loading.text import FileError
 
 IngestStatus = Literal["added", "updated", "unchanged", "removed", "skipped", "failed"]
@@ -136,3 +137,52 @@ def _is_gone(path: Path) -> bool:
         return not stat.S_ISREG(path.lstat().st_mode)
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
+
+
+OnFile = Callable[[IngestedFile, int, int], None]
+"""Receives a file's outcome, its number and the number of files."""
+OnIndexed = Callable[[int, int], None]
+"""Receives how many new passages have been indexed, and how many there are."""
+
+
+@dataclass(frozen=True)
+class IngestResult:
+    files: list[IngestedFile]
+    contents: KnowledgeSummary
+    index: str | None
+    """The name of the vector store, if there is one."""
+    error: str | None
+
+    @property
+    def ok(self) -> bool:
+        return not self.error and all(file.status != "failed" for file in self.files)
+
+    def to_json(self) -> dict[str, Json]:
+        return {"ok": self.ok, **asdict(self)}
+
+
+def ingest(
+    base: KnowledgeBase,
+    paths: Sequence[Path],
+    rebuild: bool,
+    forget: bool,
+    on_file: OnFile | None,
+    on_indexed: OnIndexed | None,
+) -> IngestResult:
+    if not paths and (forget or not rebuild):
+        raise InputError("Name the files or folders, as in: workbench ingest docs/")
+    if not base.settings.enabled:
+        raise InputError("The knowledge base is switched off in workbench.yaml.")
+    ingestion, files = Ingestion(base, paths, forget=forget), []
+    for outcome in ingestion:
+        files.append(outcome)
+        if on_file:
+            on_file(outcome, len(files), len(ingestion))
+    if rebuild or forget:
+        base.log.compact()
+    index, error, only = None, None, None if rebuild else [DOCUMENTS]
+    try:
+        index = base.index(on_indexed or (lambda *_: None), only, rebuild=rebuild)
+    except WorkbenchError as failure:
+        error = f"The files are stored, but the index is not up to date. {failure}"
+    return IngestResult(files, base.log.summary(), index, error)

@@ -16,9 +16,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from workbench.catalog.spec import ToolSpec
+from workbench.display import pluralize
 from workbench.errors import InputError
 from workbench.workspace.disk import atomic_write
-from workbench.workspace.display import pluralize
 from workbench.workspace.paths import Workspace
 
 LOG = "log.jsonl"

@@ -11,7 +11,7 @@ from qdrant_client.http.exceptions import ApiException
 
 from workbench.builtins.knowledge.index import IndexUnavailableError
 from workbench.builtins.knowledge.log import digest
-from workbench.workspace.display import one_line
+from workbench.display import one_line
 
 _PAGE = 10_000
 

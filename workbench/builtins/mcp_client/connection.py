@@ -25,9 +25,9 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from planner.protocols import Json
+from workbench.display import one_line
 from workbench.errors import ToolError
 from workbench.runs.secrets import redact
-from workbench.workspace.display import one_line
 from workbench.workspace.settings.mcp import VARIABLE, McpServer
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
-from planner.protocols import Json
-from workbench.results import GateResult, QueueItem, ReplayedCall
+from workbench.results import GateResult, Json, QueueItem, ReplayedCall
 from workbench.tui.text.code import finding_lines
 from workbench.tui.text.lines import BLANK, Line, heading, prose
 from workbench.tui.text.styles import BAD, FAINT, GOOD, WARN, badge, concat, plain, pretty

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
+from workbench.display import one_line
 from workbench.results import Dashboard, Proposal, QueueItem
 from workbench.tui.queue.files import file_names, files_page, findings_of
 from workbench.tui.text import styles
@@ -11,7 +12,6 @@ from workbench.tui.text.code import finding_lines
 from workbench.tui.text.lines import BLANK, LABEL_WIDTH, Line, fact, facts
 from workbench.tui.text.spec import grants
 from workbench.tui.text.styles import ALARM, FAINT, WARN, badge, concat, join, keys, plain
-from workbench.workspace.display import one_line
 
 _ORIGINS = {
     "hand": "staged by hand",

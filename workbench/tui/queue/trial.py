@@ -8,9 +8,8 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
-from planner.protocols import Json
 from workbench.api import Workbench
-from workbench.results import Proposal, Trial
+from workbench.results import Json, Proposal, Trial
 from workbench.tui.dialogs import Dialog
 from workbench.tui.jobs import describe_error, in_thread
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
@@ -79,7 +78,7 @@ class TrialDialog(Dialog[None]):
         self._trial, self.query_one("#keep").disabled = None, True
         await self._page.show([prose("Running…", FAINT)])
         try:
-            args = Workbench.parse_arguments(typed, "The arguments")
+            args = self._workbench.commands.parse_arguments(typed, "The arguments")
             trial = await in_thread(
                 lambda: self._workbench.dashboard.run_trial(self._proposal, args)
             )

@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 from textual.content import Content
 from textual.highlight import HighlightTheme, highlight
 
+from workbench.display import one_line
 from workbench.results import FileChange, Finding
 from workbench.tui.text.lines import Line, heading, prose
 from workbench.tui.text.styles import ALARM, BAD, FAINT, GOOD, WARN, badge, concat, plain
-from workbench.workspace.display import one_line
 
 CONTEXT = 3
 LONGEST_EXCERPT = 1000

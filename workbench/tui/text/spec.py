@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from textual.content import Content
 
-from planner.protocols import Json
+from workbench.results import Json
 from workbench.tui.text.lines import Line, facts
 from workbench.tui.text.styles import ACCENT, ALARM, FAINT, GOOD, concat, join, plain
 

@@ -5,8 +5,8 @@ import time
 
 from textual.content import Content
 
-from planner.protocols import Json
-from workbench.workspace.display import literal
+from workbench.display import literal
+from workbench.results import Json
 
 GOOD, WARN, BAD = "$text-success", "$text-warning", "$text-error"
 FAINT, ACCENT = "$text-muted", "$text-primary"

@@ -9,9 +9,9 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
+from workbench.display import one_line
 from workbench.tui.state import AppState
 from workbench.tui.text.styles import ACCENT, BAD, FAINT, concat, join
-from workbench.workspace.display import one_line
 
 
 class TabBar(Widget):

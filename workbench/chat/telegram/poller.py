@@ -12,8 +12,8 @@ from datetime import timedelta
 from telegram import Bot, Update
 from telegram.error import BadRequest, Forbidden, InvalidToken, RetryAfter
 
+from workbench.chat.telegram.store import IncomingMessage, MessageStore, OutgoingMessage
 from workbench.errors import InputError, LeaseTakenError
-from workbench.telegram.store import IncomingMessage, MessageStore, OutgoingMessage
 from workbench.workspace.database import Database
 from workbench.workspace.settings.background import TelegramSettings
 

@@ -1,7 +1,13 @@
-"""Makes outside text safe to show on a terminal."""
+"""Formats names, values and outside text for a person to read."""
 
 import re
 from datetime import UTC, datetime
+
+from planner.arguments import signature
+from planner.names import canonical
+from planner.references import as_text
+
+__all__ = ["as_text", "canonical", "literal", "one_line", "pluralize", "signature", "timestamp"]
 
 # Control characters other than tab and newline, and those that hide or reorder text.
 _UNSHOWABLE = re.compile(

@@ -44,11 +44,11 @@ class MessageStore:
     """A handled message keeps its row and loses its content."""
 
     def __init__(self, database: Database, bot: str) -> None:
-        self._database, self._bot = database, bot
+        self._database, self.bot = database, bot
 
     def poller_lease(self) -> AbstractContextManager[Database]:
         """Telegram allows one poller per bot. Raises LeaseTakenError."""
-        return self._database.lease(f"Telegram bot {self._bot}")
+        return self._database.lease(f"Telegram bot {self.bot}")
 
     def receive(self, message: IncomingMessage) -> None:
         now = time.time()
@@ -57,7 +57,7 @@ class MessageStore:
         )
         self._database.execute(
             "INSERT INTO telegram_in VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            *(self._bot, message.number, message.chat),
+            *(self.bot, message.number, message.chat),
             *(json.dumps([message.text, message.images]), now),
         )
 
@@ -65,14 +65,14 @@ class MessageStore:
         rows = self._database.execute(
             "SELECT number, content FROM telegram_in"
             " WHERE bot = ? AND chat = ? AND content IS NOT NULL ORDER BY number",
-            *(self._bot, chat),
+            *(self.bot, chat),
         )
         return [IncomingMessage(number, chat, *json.loads(content)) for number, content in rows]
 
     def mark_read(self, message: IncomingMessage) -> None:
         self._database.execute(
             "UPDATE telegram_in SET content = NULL WHERE bot = ? AND number = ?",
-            *(self._bot, message.number),
+            *(self.bot, message.number),
         )
 
     def post(self, chat: int, subject: str, text: str) -> None:
@@ -83,7 +83,7 @@ class MessageStore:
                 added = self._database.execute(
                     "INSERT INTO telegram_out VALUES (?, ?, ?, ?, ?, ?)"
                     " ON CONFLICT DO NOTHING RETURNING piece",
-                    *(self._bot, chat, subject, index, json.dumps(piece), now),
+                    *(self.bot, chat, subject, index, json.dumps(piece), now),
                 )
                 if not added:
                     return
@@ -92,7 +92,7 @@ class MessageStore:
         rows = self._database.execute(
             "SELECT chat, subject, piece, content FROM telegram_out"
             " WHERE bot = ? AND content IS NOT NULL ORDER BY at, piece",
-            self._bot,
+            self.bot,
         )
         return [
             OutgoingMessage(chat, subject, piece, json.loads(text))
@@ -103,7 +103,7 @@ class MessageStore:
         self._database.execute(
             "UPDATE telegram_out SET content = NULL"
             " WHERE bot = ? AND chat = ? AND subject = ? AND piece = ?",
-            *(self._bot, message.chat, message.subject, message.piece),
+            *(self.bot, message.chat, message.subject, message.piece),
         )
 
 

@@ -4,53 +4,68 @@ import hashlib
 import importlib.util
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 
 from planner.references import as_text
-from workbench.api import Workbench
+from workbench.chat.conversation import Conversation
+from workbench.chat.telegram.store import IncomingMessage, MessageStore
 from workbench.errors import InputError, LeaseTakenError, missing_extra
+from workbench.proposals.proposal import Proposal
 from workbench.runs.records import Run
 from workbench.runs.runner import RunCallbacks
-from workbench.telegram.store import MIGRATIONS, IncomingMessage, MessageStore
+from workbench.workspace.database import Database
 from workbench.workspace.settings.background import TelegramSettings
+from workbench.workspace.templates import Templates
 
 # A proposal is announced once it is seen twice, since policy promotes some right after staging.
 _CHECK_SECONDS = 2
 
 
-def open_bot(workbench: Workbench) -> "TelegramBot | None":
+def find_token(
+    settings: TelegramSettings | None, variables: Mapping[str, str], notify: Callable[[str], None]
+) -> str | None:
     """None unless the settings ask for Telegram: a token alone may be another program's."""
-    if (settings := workbench.settings.telegram) is None:
-        if workbench.variables.get(TelegramSettings().token_env):
-            workbench.notify("Telegram is off: workbench.yaml has no telegram.allowed_users.")
+    if settings is None:
+        if variables.get(TelegramSettings().token_env):
+            notify("Telegram is off: workbench.yaml has no telegram.allowed_users.")
         return None
     if not re.fullmatch(r"[A-Za-z_]\w*", settings.token_env):
         raise InputError("telegram.token_env must name a variable. The token goes in .env.")
-    if not (token := workbench.variables.get(settings.token_env, "").strip()):
-        workbench.notify(f"Telegram is off: {settings.token_env} is not set.")
+    if not (token := variables.get(settings.token_env, "").strip()):
+        notify(f"Telegram is off: {settings.token_env} is not set.")
         return None
     if not re.fullmatch(r"[0-9]+:[\w-]+", token, re.ASCII):
         raise InputError(f"{settings.token_env} is not a bot token. Get one from @BotFather.")
     if not importlib.util.find_spec("telegram"):
         raise InputError(missing_extra("Telegram", "telegram"))
     if not settings.allowed_users:
-        workbench.notify("telegram.allowed_users is empty, so nobody is answered.")
-    return TelegramBot(workbench, settings, token)
+        notify("telegram.allowed_users is empty, so nobody is answered.")
+    return token
 
 
 class TelegramBot:
-    """A channel for `Workbench.serve`."""
+    """A channel for the background server."""
 
-    def __init__(self, workbench: Workbench, settings: TelegramSettings, token: str) -> None:
-        from workbench.telegram.poller import Poller
+    def __init__(
+        self,
+        settings: TelegramSettings,
+        token: str,
+        database: Database,
+        *,
+        conversation: Callable[[str], Conversation],
+        proposals: Callable[[], list[Proposal]],
+        templates: Templates,
+        notify: Callable[[str], None],
+    ) -> None:
+        """`conversation` gives the conversation of a user id."""
+        from workbench.chat.telegram.poller import Poller
 
-        self._workbench = workbench
-        bot = token.partition(":")[0]
-        self._store = MessageStore(workbench.open_database("telegram", MIGRATIONS), bot)
-        self._poller = Poller(token, settings, self._store, workbench.notify)
+        self._proposals, self._templates = proposals, templates
+        self._store = MessageStore(database, token.partition(":")[0])
+        self._poller = Poller(token, settings, self._store, notify)
         self._chats = [
-            _UserChat(workbench, settings.profile, self._store, bot, user)
+            _UserChat(user, conversation(f"telegram-{user}"), self._store, templates, notify)
             for user in set(settings.allowed_users)
         ]
         self._staged: set[tuple[str, str]] = set()
@@ -72,10 +87,10 @@ class TelegramBot:
                 chat.report_tasks()
 
     def _announce_proposals(self) -> None:
-        waiting = {(each.name, each.digest): each for each in self._workbench.staged()}
+        waiting = {(each.name, each.digest): each for each in self._proposals()}
         for name, digest in waiting.keys() & self._staged:
             proposal = waiting[name, digest]
-            text = self._workbench.render("telegram/proposal.j2", proposal=proposal).strip()
+            text = self._templates.render("telegram/proposal.j2", proposal=proposal).strip()
             for chat in self._chats:
                 self._store.post(chat.user, f"proposal {name} {digest} {proposal.created}", text)
         self._staged = set(waiting)
@@ -85,10 +100,15 @@ class _UserChat:
     """One listed user's conversation, with files, memory and tasks of its own."""
 
     def __init__(
-        self, workbench: Workbench, profile: str | None, store: MessageStore, bot: str, user: int
+        self,
+        user: int,
+        conversation: Conversation,
+        store: MessageStore,
+        templates: Templates,
+        notify: Callable[[str], None],
     ) -> None:
-        self._workbench, self._store, self._bot, self.user = workbench, store, bot, user
-        self._conversation = workbench.conversation(profile=profile, user=f"telegram-{user}")
+        self.user, self._conversation, self._store = user, conversation, store
+        self._templates, self._notify = templates, notify
         self._reported: set[str] = set()
         self._last_error = ""
 
@@ -113,9 +133,7 @@ class _UserChat:
             pass
         except Exception as error:
             if str(error) != self._last_error:
-                self._workbench.notify(
-                    f"The chat with Telegram user {self.user} is held up: {error}"
-                )
+                self._notify(f"The chat with Telegram user {self.user} is held up: {error}")
             self._last_error = str(error)
 
     def report_tasks(self) -> None:
@@ -149,7 +167,7 @@ class _UserChat:
         if command is None and not message.text.strip():
             return "Send text, or a picture with a caption."
         if command is None and not conversation.question():
-            turn = hashlib.sha256(f"{self._bot} {message.number}".encode()).hexdigest()[:12]
+            turn = hashlib.sha256(f"{self._store.bot} {message.number}".encode()).hexdigest()[:12]
             conversation.begin(message.text, message.images, turn)
             self._store.mark_read(message)
             return conversation.resume(turn, callbacks=callbacks)
@@ -166,7 +184,7 @@ class _UserChat:
                 return conversation.approve(callbacks) or (
                     "No plan waits for approval. Tools are reviewed with: workbench review"
                 )
-        return self._workbench.render("telegram/help.j2").strip()
+        return self._templates.render("telegram/help.j2").strip()
 
     def _report(self, run: Run) -> None:
         if run.status == "running" or (run.cancelled and not run.request.background):
@@ -174,7 +192,7 @@ class _UserChat:
         subject = f"run {run.id} {run.status} {ascii(run.waiting.path) if run.waiting else ''}"
         if subject not in self._reported:
             values = {"run": run, "status": run.task_status, "answer": as_text(run.answer).strip()}
-            text = self._workbench.render("telegram/run.j2", **values)
+            text = self._templates.render("telegram/run.j2", **values)
             self._store.post(self.user, subject, text.strip())
             self._reported.add(subject)
 

@@ -1,0 +1,166 @@
+"""What the commands need beyond the public API. The review UI uses a few of these too."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from planner.protocols import Json
+from workbench.errors import InputError
+from workbench.runs.records import Run, RunRequest
+from workbench.runs.scope import owner_of
+from workbench.wiring import Parts
+from workbench.workspace.loading.json import load_json, read_json
+
+if TYPE_CHECKING:
+    from workbench.builtins.knowledge.ingest import IngestResult, OnFile, OnIndexed
+    from workbench.chat.conversation import Conversation
+    from workbench.ledger.entry import Entry
+    from workbench.ledger.kept import KeptVersion
+    from workbench.proposals.check import CheckResult
+    from workbench.proposals.exporter import ExportResult
+    from workbench.proposals.importer import ImportResult
+    from workbench.proposals.proposal import Proposal
+    from workbench.proposals.save_as.proposal import SavedRun
+    from workbench.proposals.scaffolds import Scaffold
+
+
+class Commands:
+    def __init__(self, parts: Parts, defaults: RunRequest) -> None:
+        self._parts, self._defaults = parts, defaults
+
+    def conversation(self, *, profile: str | None = None) -> "Conversation":
+        """The stored chat of this user and topic."""
+        return self._parts.conversation(replace(self._defaults, profile=profile))
+
+    def tasks(self, *, status: str = "all", limit: int = 50) -> list[dict[str, Json]]:
+        """Background tasks, the unfinished first. With a user or topic, only theirs."""
+        owner = owner_of(self._defaults.user, self._defaults.topic) or None
+        return self._parts.task_reader.describe_all(owner, status, limit)
+
+    def work(self, stop: threading.Event, *, until_idle: bool = False) -> list[Run]:
+        """Runs tasks until `stop` is set, or none is due. Returns the unfinished."""
+        self._parts.server.work(stop, until_idle=until_idle)
+        return self._parts.runner.unfinished_tasks()
+
+    def serve(self, stop: threading.Event) -> None:
+        """Runs tasks, cron jobs and the Telegram bot, and resumes reviewed runs, until `stop`."""
+        bot = self._parts.telegram(self._defaults)
+        cron = self._parts.cron(self._defaults, time.time())
+        self._parts.server.serve(stop, cron, [bot] if bot else [])
+
+    def get_proposal(self, name: str) -> "Proposal":
+        return self._parts.staging.require(name)
+
+    def policy_promotions(self) -> "list[Entry]":
+        """Policy's promotions that no person has reviewed."""
+        return self._parts.staging.unaccepted()
+
+    def kept_versions(self, name: str | None = None) -> "list[KeptVersion]":
+        """The superseded, rejected and overwritten versions."""
+        return self._parts.ledger.kept_versions(name)
+
+    def commit_diff(self, commit: str) -> str:
+        """The patch of one decision."""
+        return self._parts.ledger.diff(commit)
+
+    def approval_of(self, name: str, digest: str) -> "Entry | None":
+        """The last decision that approved this version."""
+        return self._parts.ledger.approval_of(name, digest)
+
+    def is_builtin(self, name: str) -> bool:
+        return self._parts.catalog.reserved(name)
+
+    def why_unconfined(self) -> str | None:
+        """Why this machine cannot confine code, or None if it can."""
+        support = self._parts.sandbox.support()
+        return None if support.confined else support.detail
+
+    def new(
+        self, name: str, kind: str = "python", description: str = "", parent: Path | None = None
+    ) -> "Scaffold":
+        """Starts a tool from a working example."""
+        from workbench.proposals.scaffolds import scaffold
+
+        parts = self._parts.require_open()
+        return scaffold(
+            *(parts.workspace, parts.catalog, parts.templates, name, kind, description, parent),
+            strict=parts.settings.review.strict,
+        )
+
+    def check_all(
+        self, paths: Sequence[str], *, watch: bool = False
+    ) -> "Iterator[Iterator[CheckResult]]":
+        """One batch of results, and with `watch` another after each save."""
+        return self._parts.require_open().checker.batches(paths, watch)
+
+    def import_skills(
+        self,
+        source: str,
+        *,
+        ref: str | None = None,
+        only: Sequence[str] = (),
+        replace: bool = False,
+    ) -> "Iterator[ImportResult]":
+        """Stages Agent Skills from a folder or a git URL, one at a time."""
+        from workbench.proposals.importer import Importer
+
+        return Importer(self._parts.require_open().intake, self._parts.catalog, replace).run(
+            source, ref, only
+        )
+
+    def export(self, name: str, folder: Path, *, replace: bool = False) -> "ExportResult":
+        """Writes a live tool as an Agent Skill."""
+        from workbench.proposals.exporter import export_tool
+
+        parts = self._parts
+        return export_tool(
+            *(parts.workspace, parts.catalog, parts.snapshots, parts.staging, parts.templates),
+            *(name, folder),
+            replace=replace,
+        )
+
+    def save_as(self, run_id: str, name: str, *, replace: bool = False) -> "SavedRun":
+        """Stages a finished run as a plan tool."""
+        from workbench.proposals.save_as.proposal import save_run
+
+        parts = self._parts.require_open()
+        return save_run(
+            parts.journal,
+            parts.catalog,
+            parts.templates,
+            parts.intake,
+            run_id,
+            name,
+            replace=replace,
+        )
+
+    def ingest(
+        self,
+        paths: Sequence[Path],
+        *,
+        rebuild: bool = False,
+        forget: bool = False,
+        on_file: "OnFile | None" = None,
+        on_indexed: "OnIndexed | None" = None,
+    ) -> "IngestResult":
+        """Adds files to the knowledge base."""
+        from workbench.builtins.knowledge.ingest import ingest
+
+        return ingest(
+            self._parts.require_open().knowledge, paths, rebuild, forget, on_file, on_indexed
+        )
+
+    @staticmethod
+    def parse_plan(source: Path | str) -> Json:
+        """A plan from a file, or from text, in the JSON that people write."""
+        return read_json(source) if isinstance(source, Path) else load_json(source, "The plan")
+
+    @staticmethod
+    def parse_arguments(text: str, label: str) -> dict[str, Json]:
+        """A call's arguments, as a person typed them. An error starts with `label`."""
+        if not isinstance(args := load_json(text, label), dict):
+            raise InputError(f"""{label} must be a JSON object, such as {{"path": "q3.csv"}}.""")
+        return args

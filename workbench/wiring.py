@@ -1,0 +1,521 @@
+"""Builds each part of a workbench on first use, and gives it the few things that it needs.
+
+A part that is slow to import is imported in its builder, which keeps the command quick to start.
+"""
+
+import functools
+import io
+import os
+import threading
+from collections import ChainMap
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from planner.protocols import Json, Passage
+from workbench.background import registry
+from workbench.background.registry import WorkerRegistry
+from workbench.builtins import todo
+from workbench.builtins.library import BuiltinLibrary
+from workbench.builtins.mcp_client.tools import RemoteTools
+from workbench.builtins.memory.paths import memory_folder
+from workbench.builtins.todo import TodoStore
+from workbench.catalog.registry import Catalog
+from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.spec import Tool
+from workbench.runs import journal
+from workbench.runs.agent import Agent
+from workbench.runs.calls import CallLog
+from workbench.runs.context import CallContext
+from workbench.runs.dispatch import Dispatcher
+from workbench.runs.engine import Engine
+from workbench.runs.journal import RunStore
+from workbench.runs.lookup import ToolLookup
+from workbench.runs.profiles import Profiles
+from workbench.runs.records import RunRequest
+from workbench.runs.runner import Runner
+from workbench.runs.scope import Scope
+from workbench.runs.toolbox import RunToolbox
+from workbench.sandbox.agreements import Agreements
+from workbench.sandbox.environments import Environments
+from workbench.workspace.database import Database, Migration
+from workbench.workspace.loading.text import read_text
+from workbench.workspace.paths import Workspace
+from workbench.workspace.settings.schema import Settings, load_settings
+from workbench.workspace.templates import Templates
+
+if TYPE_CHECKING:
+    from workbench.background.cron import Cron
+    from workbench.background.inbox import Inboxes
+    from workbench.background.reader import TaskReader
+    from workbench.background.server import BackgroundServer
+    from workbench.background.tasks import Tasks
+    from workbench.background.tools import TaskStarter, TaskTools
+    from workbench.background.toolset import Clone
+    from workbench.background.worker import Worker
+    from workbench.builtins.knowledge.base import KnowledgeBase
+    from workbench.builtins.memory.stores import MemoryStores
+    from workbench.builtins.planning import PlanTools
+    from workbench.catalog.search import ToolSearch
+    from workbench.chat.conversation import Conversation
+    from workbench.chat.telegram.bot import TelegramBot
+    from workbench.drafting.drafter import Drafter
+    from workbench.gates.context import GateServices
+    from workbench.gates.runner import GateRunner
+    from workbench.ledger.ledger import Ledger
+    from workbench.models.embedding import Embedder
+    from workbench.models.gateway import Gateway
+    from workbench.proposals.check import Checker
+    from workbench.proposals.intake import Intake
+    from workbench.proposals.review import ProposalReview
+    from workbench.proposals.staging import Staging
+    from workbench.proposals.trial import Trials
+    from workbench.sandbox.sandbox import Sandbox
+
+T = TypeVar("T")
+
+
+class part(Generic[T]):
+    """A cached property that threads never build twice, and that is closed with its owner."""
+
+    def __init__(self, build: Callable[[Any], T]) -> None:
+        self._build, self._name = build, build.__name__
+
+    def __get__(self, owner: "Parts", _: type) -> T:
+        with owner._locks.setdefault(self._name, threading.Lock()):
+            if self._name not in vars(owner):
+                vars(owner)[self._name] = self._build(owner)
+                if close := getattr(vars(owner)[self._name], "close", None):
+                    owner._closers.callback(close)
+        built: T = vars(owner)[self._name]
+        return built
+
+
+class Parts:
+    def __init__(self, workspace: Workspace, notify: Callable[[str], None]) -> None:
+        self.workspace, self.notify = workspace, notify
+        self._locks: dict[str, threading.Lock] = {}
+        self._closers = ExitStack()
+        self._warn_once = functools.cache(notify)
+        self.runner = Runner(
+            workspace,
+            limits=lambda: self.settings.limits,
+            database_url=lambda: self.database_url,
+            variables=self.variables,
+            journal=lambda: self.journal,
+            calls=lambda: self.calls,
+            lookup=lambda: self.lookup,
+            agent_for=self.agent,
+            prepare_tasks=lambda run, started: self.tasks.prepare_resume(run, started),
+        )
+
+    def close(self) -> None:
+        self.runner.close()
+        self._closers.close()
+
+    def require_open(self) -> Self:
+        """For an operation that gates or changes something. Raises after `close`."""
+        self.runner.require_open()
+        return self
+
+    # Foundations
+
+    def _open_database(self, name: str, migrations: Sequence[Migration]) -> Database:
+        """The shared server if there is one, else NAME.db. It is closed with the workbench."""
+        file = self.workspace.state_folder() / f"{name}.db"
+        database = Database.open(file, self.database_url, name, migrations)
+        self._closers.callback(database.close)
+        return database
+
+    def variables(self) -> Mapping[str, str]:
+        """The environment, over the workspace's .env file."""
+        return ChainMap(os.environ, self._dotenv)
+
+    @part
+    def _dotenv(self) -> dict[str, str]:
+        if not self.workspace.env_file.is_file():
+            return {}
+        from dotenv import dotenv_values
+
+        values = dotenv_values(stream=io.StringIO(read_text(self.workspace.env_file)))
+        return {name: value for name, value in values.items() if value is not None}
+
+    @part
+    def settings(self) -> Settings:
+        return load_settings(self.workspace)
+
+    @property
+    def database_url(self) -> str | None:
+        """It holds a password and the settings are in git, so it may come from a variable."""
+        return self.variables().get("WORKBENCH_DATABASE_URL") or self.settings.database_url
+
+    @part
+    def templates(self) -> Templates:
+        return Templates(self.workspace.templates)
+
+    @part
+    def snapshots(self) -> Snapshots:
+        return Snapshots(self.workspace.state_folder("snapshots"))
+
+    @part
+    def sandbox(self) -> "Sandbox":
+        from workbench.sandbox.sandbox import Sandbox
+
+        return Sandbox(self.workspace, self.settings.sandbox, self.variables)
+
+    @part
+    def environments(self) -> Environments:
+        return Environments(self.workspace)
+
+    @part
+    def agreements(self) -> Agreements:
+        return Agreements(self.workspace)
+
+    @part
+    def gateway(self) -> "Gateway":
+        from workbench.models.gateway import Gateway
+
+        return Gateway(self.settings, self.variables, notify=self.notify, root=self.workspace.root)
+
+    @part
+    def embedder(self) -> "Embedder | None":
+        from workbench.models.embedding import load_embedder
+
+        return load_embedder(self.settings, self.variables)
+
+    @part
+    def _journal_database(self) -> Database:
+        return self._open_database("journal", journal.MIGRATIONS)
+
+    @part
+    def journal(self) -> RunStore:
+        return RunStore(self._journal_database)
+
+    @part
+    def calls(self) -> CallLog:
+        return CallLog(self._journal_database, self.settings.retention)
+
+    # Tools, gates and review
+
+    @part
+    def library(self) -> BuiltinLibrary:
+        return BuiltinLibrary(self.settings, lambda name: getattr(self, name))
+
+    @part
+    def remote_tools(self) -> RemoteTools:
+        root, variables = self.workspace.root, self.variables()
+        return RemoteTools(root, self.settings, variables, self.catalog.reserved)
+
+    @part
+    def ledger(self) -> "Ledger":
+        from workbench.ledger.ledger import Ledger
+
+        ledger = Ledger(self.workspace, self.snapshots, self.templates)
+        ledger.recover()
+        return ledger
+
+    @part
+    def catalog(self) -> Catalog:
+        return Catalog(
+            self.workspace,
+            self.snapshots,
+            self.ledger,
+            self.library.builtins(),
+            strict=self.settings.review.strict,
+            remotes=lambda: self.remote_tools.tools() if self.settings.mcp_servers else (),
+        )
+
+    @part
+    def tool_search(self) -> "ToolSearch":
+        from workbench.catalog.search import ToolSearch
+
+        cache = self.workspace.state_folder("cache")
+        return ToolSearch(
+            self.catalog, self.settings, cache, lambda: self.embedder, self.calls.served
+        )
+
+    @part
+    def _gate_services(self) -> "GateServices":
+        from workbench.gates.context import GateServices
+
+        return GateServices(
+            *(self.workspace, self.settings, self.snapshots, self.catalog),
+            *(self.sandbox, self.environments, self.agreements, self.calls),
+        )
+
+    @part
+    def gate_runner(self) -> "GateRunner":
+        from workbench.gates.runner import GateRunner
+
+        return GateRunner(self._gate_services)
+
+    @part
+    def staging(self) -> "Staging":
+        from workbench.proposals.staging import Staging
+
+        return Staging(
+            *(self.workspace, self.snapshots, self.ledger),
+            unreadable=lambda folder, error: self.gate_runner.unreadable(folder, error),
+        )
+
+    @part
+    def intake(self) -> "Intake":
+        from workbench.proposals.intake import Intake
+        from workbench.proposals.pins import Pins
+
+        pins = Pins(self.snapshots, self.environments, self.agreements)
+        return Intake(
+            *(self.staging, self.snapshots, self.catalog, self.gate_runner, pins),
+            auto_promote=self.settings.review.instructions == "auto",
+        )
+
+    @part
+    def checker(self) -> "Checker":
+        from workbench.proposals.check import Checker
+
+        return Checker(self.workspace, self.catalog, self.intake, self.gate_runner)
+
+    @part
+    def review(self) -> "ProposalReview":
+        from workbench.proposals.review import ProposalReview
+
+        return ProposalReview(
+            self.intake, self.ledger, self.agreements, lambda: self.sandbox.support().confined
+        )
+
+    @part
+    def trials(self) -> "Trials":
+        from workbench.proposals.trial import Trials
+
+        return Trials(self._gate_services, self.intake, self.ledger, self.templates)
+
+    # Runs
+
+    def agent(self, scope: Scope) -> Agent:
+        return Agent(
+            scope,
+            self.toolbox,
+            gateway=lambda: self.gateway,
+            templates=lambda: self.templates,
+            preload_sandbox=lambda: self.sandbox.preload(),
+            profiles=self.profiles,
+            limits=self.settings.limits,
+        )
+
+    def toolbox(self, scope: Scope) -> RunToolbox:
+        return RunToolbox(
+            scope,
+            self.engine,
+            self.lookup,
+            self.catalog,
+            tool_search=lambda: self.tool_search,
+            untrusted=self.library.untrusted,
+            memory=self._memory_passages,
+        )
+
+    def context(self, scope: Scope) -> CallContext:
+        return CallContext(scope, self.engine, self.agent)
+
+    @part
+    def lookup(self) -> ToolLookup:
+        return ToolLookup(self.catalog, lambda: self.staging, self.library.delegating)
+
+    @part
+    def profiles(self) -> Profiles:
+        return Profiles(self.settings, self.catalog, self.lookup, lambda: self.templates)
+
+    @part
+    def engine(self) -> Engine:
+        dispatcher = Dispatcher(
+            self.catalog,
+            self._run_in_process,
+            sandbox=lambda: self.sandbox,
+            environments=lambda: self.environments,
+            agreements=lambda: self.agreements,
+            templates=lambda: self.templates,
+        )
+        return Engine(
+            self.lookup,
+            lambda tool, args, scope: dispatcher.run(tool, args, self.context(scope)),
+            self.snapshots,
+            self.calls,
+            self.variables,
+            self.library.resumable,
+        )
+
+    def _run_in_process(self, tool: Tool, args: Mapping[str, Json], ctx: CallContext) -> Json:
+        if tool.source == "mcp":
+            return self.remote_tools.call(tool, args, ctx)
+        return self.library.run(tool.name, args, ctx)
+
+    @part
+    def memory(self) -> "MemoryStores":
+        from workbench.builtins.memory.stores import MemoryStores
+
+        settings, shared = self.settings.capabilities.memory, bool(self.database_url)
+        return MemoryStores(self.workspace, settings, lambda: self._memory_database, shared=shared)
+
+    @part
+    def _memory_database(self) -> Database:
+        from workbench.builtins.memory.stores import MIGRATIONS
+
+        return self._open_database("memory", MIGRATIONS)
+
+    def _memory_passages(self, scope: Scope) -> tuple[list[Passage], list[Passage]]:
+        if not self.library.is_enabled("memory"):
+            return [], []
+        from workbench.builtins.memory.prompt import passages
+
+        return passages(self.memory, self.templates, self._warn_once, scope)
+
+    @part
+    def tasks(self) -> "Tasks":
+        from workbench.background.tasks import Tasks
+
+        return Tasks(self.runner, self.workers, self.clone, self._start_worker, self.notify)
+
+    @part
+    def workers(self) -> WorkerRegistry:
+        return WorkerRegistry(self._open_database("workers", registry.MIGRATIONS))
+
+    @part
+    def clone(self) -> "Clone":
+        from workbench.background.toolset import Clone
+
+        return Clone(
+            *(self.workspace.root, self.runner.clone, self.catalog, self.ledger, self.notify),
+            fast_forward=self.settings.worker.fast_forward,
+        )
+
+    def _start_worker(self, only: Container[str] | None) -> "Worker":
+        from workbench.background.worker import Worker
+
+        return Worker(
+            only,
+            runner=self.runner,
+            journal=self.journal,
+            registry=self.workers,
+            clone=self.clone,
+            settings=self.settings.worker,
+            state_folder=str(self.workspace.state),
+            database_url=self.database_url,
+            notify=self.notify,
+        )
+
+    # Features
+
+    def drafter(self, ctx: CallContext) -> "Drafter":
+        from workbench.drafting.drafter import Drafter
+
+        return Drafter(
+            ctx,
+            workspace=self.workspace,
+            settings=self.settings,
+            templates=self.templates,
+            gateway=self.gateway,
+            catalog=self.catalog,
+            tool_search=self.tool_search,
+            snapshots=self.snapshots,
+            staging=self.staging,
+            intake=self.intake,
+            gates=self.gate_runner,
+            journal=self.journal,
+            calls=self.calls,
+        )
+
+    @part
+    def knowledge(self) -> "KnowledgeBase":
+        from workbench.builtins.knowledge.base import KnowledgeBase
+
+        settings = self.settings.capabilities.knowledge
+        return KnowledgeBase(
+            self.workspace, settings, lambda: self.embedder, self.variables(), self.notify
+        )
+
+    @part
+    def todo_store(self) -> TodoStore:
+        max_todos = self.settings.capabilities.todo.max_todos
+        return TodoStore(self._open_database("todos", todo.MIGRATIONS), max_todos)
+
+    @part
+    def plan_tools(self) -> "PlanTools":
+        from workbench.builtins.planning import MIGRATIONS, PlanStore, PlanTools
+
+        store = PlanStore(self._open_database("plans", MIGRATIONS))
+        return PlanTools(store, self.settings.capabilities.planning, self.templates)
+
+    @part
+    def task_reader(self) -> "TaskReader":
+        from workbench.background.reader import TaskReader
+
+        return TaskReader(self.runner, self.journal, self.workers)
+
+    @part
+    def task_starter(self) -> "TaskStarter":
+        from workbench.background.tools import TaskStarter
+
+        return TaskStarter(
+            *(self.workspace, self.settings, self.variables, self.templates, self.profiles),
+            gateway=lambda: self.gateway,
+            tasks=lambda: self.tasks,
+        )
+
+    @part
+    def task_tools(self) -> "TaskTools":
+        from workbench.background.tools import TaskTools
+
+        return TaskTools(self.task_reader, self.runner, self.journal, lambda: self.tasks)
+
+    @part
+    def inboxes(self) -> "Inboxes":
+        from workbench.background.inbox import MIGRATIONS, Inboxes
+
+        database = self._open_database("inboxes", MIGRATIONS)
+        return Inboxes(database, self.journal, self.task_reader, self.settings)
+
+    @part
+    def server(self) -> "BackgroundServer":
+        from workbench.background.server import BackgroundServer
+
+        self.sandbox.preload()
+        return BackgroundServer(
+            self.workspace, self.settings.worker, self.runner, self.journal, self.tasks, self.notify
+        )
+
+    def cron(self, defaults: RunRequest, now: float) -> "Cron":
+        from workbench.background.cron import Cron
+
+        return Cron(self.settings.cron, self.profiles, self.tasks, self.notify, defaults, now)
+
+    def conversation(self, defaults: RunRequest) -> "Conversation":
+        from workbench.chat.conversation import Conversation
+
+        return Conversation(
+            defaults,
+            memory_folder(self.workspace, defaults.user, defaults.topic) / "history",
+            runner=self.runner,
+            journal=self.journal,
+            profiles=self.profiles,
+            templates=self.templates,
+            notify=self.notify,
+        )
+
+    def telegram(self, defaults: RunRequest) -> "TelegramBot | None":
+        from workbench.chat.telegram.bot import TelegramBot, find_token
+        from workbench.chat.telegram.store import MIGRATIONS
+
+        settings = self.settings.telegram
+        if not (token := find_token(settings, self.variables(), self.notify)) or not settings:
+            return None
+        return TelegramBot(
+            settings,
+            token,
+            self._open_database("telegram", MIGRATIONS),
+            conversation=lambda user: self.conversation(
+                replace(defaults, profile=settings.profile, user=user)
+            ),
+            proposals=self.staging.proposals,
+            templates=self.templates,
+            notify=self.notify,
+        )

@@ -1,9 +1,11 @@
 """The manual's examples work, its links lead somewhere, and it keeps up with the code."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 import typer
@@ -12,7 +14,7 @@ from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
 from planner.plan import looks_like_plan, parse_plan
-from tests.docs.generate import DOCS, pages
+from tests.docs.generate import DOCS, GENERATED, regenerate, tables
 from workbench.catalog.skill import read_spec
 from workbench.cli.app import build
 from workbench.workspace.paths import Workspace
@@ -58,6 +60,24 @@ def test_the_python_example_runs(tmp_path, text):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_tutorial_ends_with_the_answer_of_a_reviewed_tool(tmp_path):
+    install, *steps = (each.values[0] for each in blocks("sh", [DOCS / "tutorial.md"]))
+    script = "".join([re.search("workbench init.*\n", install)[0], *steps])
+    script = script.replace("~/agent", "agent")
+    script = script.replace("exec plan.json", "exec plan.json &>log || test $? = 3")
+    script = script.replace("resume ID", "resume $(grep -om1 '[0-9a-f]\\{12\\}' log)")
+    path = f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script],
+        cwd=tmp_path,
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "7.5" in done.stdout.splitlines()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_and_option_that_a_page_names_exists(page):
     commands = typer.main.get_command(build()).commands
@@ -98,6 +118,7 @@ def test_every_setting_is_documented():
     assert set(keys(Settings)) - words == set()
 
 
-def test_the_generated_pages_are_current():
-    for name, text in pages().items():
-        assert (DOCS / name).read_text() == text, "run: python -m tests.docs.generate"
+def test_the_generated_tables_are_all_there_and_current():
+    text, made = "".join(page.read_text() for page in PAGES), tables()
+    assert sorted(name for _, name in GENERATED.findall(text)) == sorted(made)
+    assert text == regenerate(text, made), "run: python -m tests.docs.generate"

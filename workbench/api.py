@@ -16,9 +16,8 @@ from typing import TYPE_CHECKING, Any, Self
 from planner.protocols import Json
 from workbench.catalog.spec import Tool
 from workbench.operations.commands import Commands
-from workbench.runs.decision import Decision
-from workbench.runs.events import Asker, Progress
-from workbench.runs.records import Run, RunRequest, Status
+from workbench.runs.journal import Decision
+from workbench.runs.records import Asker, Progress, Run, RunRequest, Status
 from workbench.runs.runner import RunCallbacks
 from workbench.runs.scope import namespace
 from workbench.wiring import Parts
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from workbench.proposals.check import CheckResult
     from workbench.proposals.proposal import OnProgress, Proposal, RevisedProposal
     from workbench.quickstart import Quickstart
+
 
 __all__ = ["RunCallbacks", "Workbench"]
 
@@ -192,7 +192,7 @@ class Workbench:
 
     def diff(self, name: str, *, digest: str | None = None) -> str:
         """What the proposal would change in the live tool, as a unified diff."""
-        from workbench.proposals.rules import require_digest
+        from workbench.proposals.proposal import require_digest
 
         require_digest(proposal := self.parts.staging.require(name), digest)
         return self.parts.staging.diff(proposal)
@@ -201,9 +201,9 @@ class Workbench:
         self, name: str, *, digest: str | None = None, progress: "OnProgress | None" = None
     ) -> "Proposal":
         """Agrees to install a tool's packages, or to run it unconfined. It does not promote."""
-        from workbench.operations import drafting
+        from workbench.operations import revisions
 
-        return drafting.approve(
+        return revisions.approve(
             self.parts.require_open(), name, digest, self.defaults.model, progress
         )
 
@@ -218,10 +218,10 @@ class Workbench:
         stop: threading.Event | None = None,
     ) -> "RevisedProposal":
         """Sends a proposal back to the model with a note. The result supersedes it."""
-        from workbench.operations import drafting
+        from workbench.operations import revisions
 
         model = model or self.defaults.model
-        made = drafting.revise(
+        made = revisions.revise(
             self.parts.require_open(),
             name,
             note,
@@ -241,10 +241,10 @@ class Workbench:
         progress: "OnProgress | None" = None,
     ) -> "RevisedProposal":
         """Has the model find the cause of recent failures, and stages its fix."""
-        from workbench.operations import drafting
+        from workbench.operations import revisions
 
         request = replace(self.defaults, model=model or self.defaults.model)
-        made = drafting.improve(self.parts.require_open(), name, note, request, progress)
+        made = revisions.improve(self.parts.require_open(), name, note, request, progress)
         diagnosis = made.diagnosis
         return self.parts.staging.as_revised(made.proposal, diagnosis.remedy, diagnosis.reason)
 

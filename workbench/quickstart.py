@@ -12,12 +12,11 @@ from workbench.catalog.snapshots import digest_of
 from workbench.errors import InputError
 from workbench.ledger.repository import run_git
 from workbench.ledger.setup import init_workspace
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 from workbench.operations.doctor import OpenParts
 from workbench.proposals.proposal import Origin, Proposal
-from workbench.runs.events import Progress
 from workbench.runs.journal import new_run_id
-from workbench.runs.records import Run, RunRequest
+from workbench.runs.records import Progress, Run, RunRequest
 from workbench.wiring import Parts
 from workbench.workspace.loading.json import read_json
 from workbench.workspace.paths import TEMPLATES, Workspace

@@ -9,16 +9,15 @@ from workbench.ledger.entry import Entry
 from workbench.ledger.kept import KeptVersion
 from workbench.ledger.verify import Verification
 from workbench.operations.dashboard import Dashboard, QueueItem, WorkspaceState
-from workbench.proposals.changes import FileChange
 from workbench.proposals.check import CheckResult
 from workbench.proposals.importer import ImportResult
 from workbench.proposals.proposal import Proposal, RevisedProposal
 from workbench.proposals.review import PreparedDecision
+from workbench.proposals.staging import FileChange
 from workbench.proposals.trial import Trial
 from workbench.quickstart import Quickstart
 from workbench.runs.calls import CallRecord, ToolUsage
-from workbench.runs.events import Event, Progress, StreamedReplies
-from workbench.runs.records import Run, StepRecord
+from workbench.runs.records import Event, Progress, Run, StepRecord, StreamedReplies
 
 __all__ = [
     "CallRecord",

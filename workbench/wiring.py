@@ -14,12 +14,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from planner.protocols import Json, Passage
-from workbench.background import registry
-from workbench.background.registry import WorkerRegistry
 from workbench.builtins import todo
-from workbench.builtins.library import BuiltinLibrary
 from workbench.builtins.mcp_client.tools import RemoteTools
-from workbench.builtins.memory.paths import memory_folder
+from workbench.builtins.registry import BuiltinLibrary
 from workbench.builtins.todo import TodoStore
 from workbench.catalog.registry import Catalog
 from workbench.catalog.snapshots import Snapshots
@@ -29,9 +26,8 @@ from workbench.runs.agent import Agent
 from workbench.runs.calls import CallLog
 from workbench.runs.context import CallContext
 from workbench.runs.dispatch import Dispatcher
-from workbench.runs.engine import Engine
+from workbench.runs.engine import Engine, ToolLookup
 from workbench.runs.journal import RunStore
-from workbench.runs.lookup import ToolLookup
 from workbench.runs.profiles import Profiles
 from workbench.runs.records import RunRequest
 from workbench.runs.runner import Runner
@@ -48,10 +44,10 @@ from workbench.workspace.templates import Templates
 if TYPE_CHECKING:
     from workbench.background.cron import Cron
     from workbench.background.inbox import Inboxes
-    from workbench.background.reader import TaskReader
+    from workbench.background.queue import WorkerRegistry
     from workbench.background.server import BackgroundServer
     from workbench.background.tasks import Tasks
-    from workbench.background.tools import TaskStarter, TaskTools
+    from workbench.background.tools import TaskReader, TaskStarter, TaskTools
     from workbench.background.toolset import Clone
     from workbench.background.worker import Worker
     from workbench.builtins.knowledge.base import KnowledgeBase
@@ -72,6 +68,7 @@ if TYPE_CHECKING:
     from workbench.proposals.staging import Staging
     from workbench.proposals.trial import Trials
     from workbench.sandbox.sandbox import Sandbox
+
 
 T = TypeVar("T")
 
@@ -261,8 +258,7 @@ class Parts:
 
     @part
     def intake(self) -> "Intake":
-        from workbench.proposals.intake import Intake
-        from workbench.proposals.pins import Pins
+        from workbench.proposals.intake import Intake, Pins
 
         pins = Pins(self.snapshots, self.environments, self.agreements)
         return Intake(
@@ -376,8 +372,10 @@ class Parts:
         return Tasks(self.runner, self.workers, self.clone, self._start_worker, self.notify)
 
     @part
-    def workers(self) -> WorkerRegistry:
-        return WorkerRegistry(self._open_database("workers", registry.MIGRATIONS))
+    def workers(self) -> "WorkerRegistry":
+        from workbench.background.queue import MIGRATIONS, WorkerRegistry
+
+        return WorkerRegistry(self._open_database("workers", MIGRATIONS))
 
     @part
     def clone(self) -> "Clone":
@@ -447,7 +445,7 @@ class Parts:
 
     @part
     def task_reader(self) -> "TaskReader":
-        from workbench.background.reader import TaskReader
+        from workbench.background.tools import TaskReader
 
         return TaskReader(self.runner, self.journal, self.workers)
 
@@ -489,6 +487,7 @@ class Parts:
         return Cron(self.settings.cron, self.profiles, self.tasks, self.notify, defaults, now)
 
     def conversation(self, defaults: RunRequest) -> "Conversation":
+        from workbench.builtins.memory.stores import memory_folder
         from workbench.chat.conversation import Conversation
 
         return Conversation(

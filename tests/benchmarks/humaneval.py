@@ -18,7 +18,7 @@ from pathlib import Path
 from planner.messages import Message, Request
 from workbench import Workbench
 from workbench.ledger.setup import init_workspace
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 from workbench.sandbox.program import Program
 from workbench.workspace.permissions import Permissions
 from workbench.workspace.templates import Templates

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support import git, write_tool
 from workbench import Workbench
-from workbench.catalog.folder import tree_id
+from workbench.catalog.snapshots import tree_id
 from workbench.ledger.entry import Entry, compose
 from workbench.ledger.setup import init_workspace
 from workbench.workspace.templates import Templates

@@ -5,7 +5,7 @@ import pytest
 from tests.builtins.calling import configure, refusal
 from workbench import Workbench
 from workbench.builtins.files.shell import find_denied
-from workbench.sandbox.support import probe
+from workbench.sandbox.sandbox import probe
 
 confined = pytest.mark.skipif(not probe()[0].confined, reason="needs kernel confinement")
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 import pytest
 
 from tests.support import git, wait_until, write_tool
-from workbench.catalog.builtins import Builtin
-from workbench.catalog.folder import FileStamps
 from workbench.catalog.registry import Catalog
-from workbench.catalog.snapshots import Snapshots, digest_of
+from workbench.catalog.snapshots import FileStamps, Snapshots, digest_of
+from workbench.catalog.spec import Builtin
 from workbench.errors import ToolError
 from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 

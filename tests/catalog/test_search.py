@@ -4,9 +4,9 @@ import pytest
 
 from tests.support import write_tool
 from workbench import Workbench
-from workbench.catalog.builtins import Builtin
 from workbench.catalog.lexical import terms
 from workbench.catalog.search import ToolSearch
+from workbench.catalog.spec import Builtin
 from workbench.errors import ModelError
 from workbench.workspace.settings.schema import BudgetSettings
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import typer
 
-from workbench.builtins.library import hide_services
-from workbench.builtins.registry import BUILTINS
+from workbench.builtins.registry import BUILTINS, hide_services
 from workbench.catalog.skill import read_spec
 from workbench.cli.app import build
 from workbench.workspace.paths import BUILTIN_TOOLS

@@ -5,7 +5,7 @@ import pytest
 from tests.drafting.replies import EMPTY_TEST, MEAN, MEAN_FIXED, MEAN_TESTS, blame, reply
 from tests.support import git, write_tool
 from workbench import ToolError
-from workbench.operations.drafting import revise
+from workbench.operations.revisions import revise
 
 ASKED = {"error_summary": "The average crashed.", "context": "In the monthly report."}
 FIX = reply(MEAN_FIXED, test_regression_1=EMPTY_TEST)

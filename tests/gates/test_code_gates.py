@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.support import write_tool
-from workbench.sandbox import support
 from workbench.sandbox.program import Support
 
 DOUBLE = "def tool(n: int) -> int:\n    return n * 2\n"
@@ -122,7 +121,9 @@ def test_a_secret_that_a_test_prints_is_not_stored(gate, monkeypatch):
 
 
 def test_where_nothing_confines_code_it_waits_for_agreement(gate, wb, monkeypatch, tmp_path):
-    monkeypatch.setattr(support, "probe", lambda: (Support(False, "no Landlock"), 0))
+    monkeypatch.setattr(
+        "workbench.sandbox.sandbox.probe", lambda: (Support(False, "no Landlock"), 0)
+    )
     mark = tmp_path / "ran"
     tests = f"{TESTS}    open({str(mark)!r}, 'w').close()\n"
     gated = gate(DOUBLE, tests=tests)

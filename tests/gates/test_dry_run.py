@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import write_tool
-from workbench.gates.analysis import offline, workfiles
+from workbench.gates.analysis import execution, offline
 
 TOTAL = """from pathlib import Path
 
@@ -76,7 +76,7 @@ def test_a_result_without_something_withheld_is_not_meaningful(dry_run, options,
 
 
 def test_a_file_too_large_to_copy_is_not_the_drafts_fault(dry_run, monkeypatch):
-    monkeypatch.setattr(workfiles, "MAX_BYTES", 5)
+    monkeypatch.setattr(execution, "MAX_BYTES", 5)
     assert not dry_run(TOTAL, {"path": "bad.txt"}).meaningful
     assert dry_run(TOTAL, {"path": "good.txt"}).meaningful
 

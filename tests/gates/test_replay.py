@@ -8,7 +8,7 @@ import pytest
 
 from workbench.errors import ToolError
 from workbench.gates import replay
-from workbench.gates.analysis import workfiles
+from workbench.gates.analysis import execution
 
 MODES = """
     def tool(n: int, mode: str = "double") -> int:
@@ -186,7 +186,7 @@ def test_a_declared_secret_never_reaches_the_report(gate, live, record, monkeypa
 
 def test_the_report_says_when_replay_was_bounded(gate, live, record, workspace, monkeypatch):
     monkeypatch.setattr(replay, "MAX_CALLS", 2)
-    monkeypatch.setattr(workfiles, "MAX_FILES", 2)
+    monkeypatch.setattr(execution, "MAX_FILES", 2)
     for name in "abcde":
         (workspace / "work" / name).write_text(name)
     code = "def tool(path: str) -> str:\n    return open(path).read()\n"

@@ -5,7 +5,7 @@ import pytest
 from planner.messages import Message, Request
 from tests.models.wire import Wire
 from workbench.models.gateway import Gateway
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 from workbench.workspace.settings.models import ModelSettings
 
 PICTURE = (

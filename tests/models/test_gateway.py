@@ -13,7 +13,7 @@ from tests.models.conftest import PICTURE, at
 from tests.models.wire import Answer, anthropic_reply, ollama_reply, openai_reply
 from tests.support.model_server import Refusal
 from workbench.errors import ModelError
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}
 CHAT = "/chat/completions"

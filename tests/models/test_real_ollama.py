@@ -14,7 +14,7 @@ from tests.support import wait_until
 from workbench.errors import ModelError
 from workbench.models import hub
 from workbench.models.ollama import Ollama
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 
 PROGRAM = os.environ.get("WORKBENCH_TEST_OLLAMA") or shutil.which("ollama")
 pytestmark = [

@@ -10,8 +10,7 @@ from planner.messages import Message, Request
 from tests.models.conftest import at
 from tests.models.wire import Answer, anthropic_reply, openai_reply
 from workbench.errors import ModelError
-from workbench.models.errors import CallError
-from workbench.models.retries import RetryPolicy
+from workbench.models.errors import CallError, RetryPolicy
 
 CHAT = "/chat/completions"
 HELLO = Request([Message.user("Hello")])

@@ -5,7 +5,7 @@ from tests.models.wire import Answer, ollama_tags
 from workbench.errors import ModelError
 from workbench.models.local import embedded
 from workbench.models.ollama import ollama_address
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 from workbench.workspace.settings.models import ModelSettings
 
 ALIASES = {"fast": "openai/small", "quick": "fast", "deep": {"provider": "ollama", "model": "big"}}

@@ -21,8 +21,8 @@ from tests.models.conftest import PICTURE, at
 from tests.models.wire import Answer, openai_reply
 from tests.support.model_server import RawMessage, Refusal, ToolCalls
 from workbench.errors import ModelError
-from workbench.models.options import ModelOptions
-from workbench.models.schemas import function_parameters
+from workbench.models.target import ModelOptions
+from workbench.models.wire import function_parameters
 
 CHAT = "/chat/completions"
 READ = Function("read", "Reads.", {"type": "object", "properties": {"path": {"type": "string"}}})

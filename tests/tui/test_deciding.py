@@ -8,7 +8,7 @@ import pytest
 from tests.support import git
 from tests.tui.driver import reviewing, text_of
 from workbench.proposals.proposal import Origin
-from workbench.tui.widgets.views import Page
+from workbench.tui.widgets import Page
 
 pytestmark = pytest.mark.anyio
 

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from tests.support import write_tool
 from tests.tui import scene
 from tests.tui.driver import reviewing, text_of
-from workbench.proposals.changes import FileChange
 from workbench.proposals.proposal import Origin
-from workbench.tui.text.code import file_lines
+from workbench.proposals.staging import FileChange
+from workbench.tui.text.code import file_lines, render_markdown
 from workbench.tui.text.lines import Line, fold
-from workbench.tui.text.markdown import render_markdown
 from workbench.tui.text.styles import ALARM, plain
 
 pytestmark = pytest.mark.anyio

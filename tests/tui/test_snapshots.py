@@ -11,7 +11,7 @@ from tests.tui.driver import Driver
 from tests.tui.screenshot import IMAGE, self_contained
 from workbench import Workbench
 from workbench.display import literal
-from workbench.sandbox.support import probe
+from workbench.sandbox.sandbox import probe
 from workbench.tui.app import ReviewApp
 from workbench.tui.text import styles
 

@@ -13,7 +13,7 @@ from workbench.errors import InputError
 from workbench.runs.profiles import Profiles
 from workbench.runs.records import RunRequest
 from workbench.runs.scope import namespace
-from workbench.workspace.settings.background import CronJob, CronSettings
+from workbench.workspace.settings.sections import CronJob, CronSettings
 
 
 class Cron:

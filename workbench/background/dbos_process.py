@@ -15,8 +15,7 @@ from pathlib import Path
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, error
 
-from workbench.background.queue import SHARED, QueueConfig
-from workbench.background.registry import MIGRATIONS, WorkerRegistry
+from workbench.background.queue import MIGRATIONS, SHARED, QueueConfig, WorkerRegistry
 from workbench.workspace.database import Database
 
 # Pinned, because DBOS hands work only to workers of the version that queued it.

@@ -6,7 +6,7 @@ import time
 
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json
-from workbench.background.reader import TaskReader
+from workbench.background.tools import TaskReader
 from workbench.display import timestamp
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext

@@ -1,17 +1,24 @@
-"""A worker's end of the DBOS queue."""
+"""A worker's end of the DBOS queue, and the registry of the workers that are alive."""
 
 import json
 import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 
 from workbench.errors import WorkbenchError
+from workbench.workspace.database import Database, Migration
 
 SHARED = "tasks"
+
+_FIRST: Migration = (
+    "CREATE TABLE workers (id TEXT PRIMARY KEY)",
+    "CREATE TABLE hindrances (task TEXT PRIMARY KEY, reason TEXT NOT NULL)",
+)
+MIGRATIONS = (_FIRST,)
 
 
 @dataclass(frozen=True)
@@ -84,3 +91,40 @@ class TaskQueue:
             else:
                 failure = line.strip() or failure
         self._failure = failure
+
+
+class WorkerRegistry:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @contextmanager
+    def register(self, worker: str, *, shared: bool) -> Iterator[Database]:
+        """Marks the worker as alive for as long as the yielded connection works."""
+        with self._database.lease(f"Worker {worker}") as held:
+            if shared:
+                held.execute("INSERT INTO workers VALUES (?)", worker)
+            yield held
+
+    def is_alive(self, worker: str) -> bool:
+        return self._database.is_leased(f"Worker {worker}")
+
+    def has_shared_worker(self) -> bool:
+        """Whether any live worker reads the shared queue."""
+        for (worker,) in self._database.execute("SELECT id FROM workers"):
+            if self.is_alive(worker):
+                return True
+            self._database.execute("DELETE FROM workers WHERE id = ?", worker)
+        return False
+
+    def skip_reasons(self) -> dict[str, str]:
+        return dict(self._database.execute("SELECT task, reason FROM hindrances"))
+
+    def set_skip_reason(self, task: str, reason: str) -> None:
+        self._database.execute(
+            "INSERT INTO hindrances VALUES (?, ?)"
+            " ON CONFLICT (task) DO UPDATE SET reason = excluded.reason",
+            *(task, reason),
+        )
+
+    def clear_skip_reason(self, task: str) -> None:
+        self._database.execute("DELETE FROM hindrances WHERE task = ?", task)

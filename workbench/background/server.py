@@ -9,13 +9,12 @@ from typing import Protocol
 
 from workbench.background.cron import Cron
 from workbench.background.tasks import Tasks
-from workbench.background.threads import RunThreads
-from workbench.background.worker import Worker, describe_outcome
+from workbench.background.worker import RunThreads, Worker, describe_outcome
 from workbench.errors import LeaseTakenError, WorkbenchError
 from workbench.runs.journal import RunStore
 from workbench.runs.runner import RunCallbacks, Runner
 from workbench.workspace.paths import Workspace
-from workbench.workspace.settings.background import WorkerSettings
+from workbench.workspace.settings.sections import WorkerSettings
 
 _TICK_SECONDS = 0.25
 _MAX_PARKED = 10_000

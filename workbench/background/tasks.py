@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-from workbench.background.registry import WorkerRegistry
+from workbench.background.queue import WorkerRegistry
 from workbench.background.toolset import Clone, Toolset
 from workbench.background.worker import Worker
 from workbench.display import pluralize

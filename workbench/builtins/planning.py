@@ -17,7 +17,7 @@ from workbench.runs.context import CallContext
 from workbench.runs.scope import Scope
 from workbench.runs.secrets import redact
 from workbench.workspace.database import Database, DatabaseError
-from workbench.workspace.settings.capabilities import PlanningSettings
+from workbench.workspace.settings.sections import PlanningSettings
 from workbench.workspace.templates import Templates
 
 MIGRATIONS = (

@@ -1,16 +1,24 @@
-"""The list of built-in tools. Only a tool that is listed here may run in this process.
+"""Lists and runs the built-in tools. Only a tool that is listed here may run in this process.
 
 A built-in is a folder in src/tools and a line in `BUILTINS`. The keyword-only parameters of its
-`tool` function name what it needs: `ctx`, and any of `SERVICES`.
+`tool` function name what it needs: `ctx`, and any of `SERVICES`. It is imported when first called.
 """
 
-from collections.abc import Callable
+import functools
+import inspect
+import runpy
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from workbench.catalog.spec import ToolSpec
+from planner.errors import Parked, PlanError, StepError, Stopped
+from planner.names import canonical
+from planner.protocols import Json
+from workbench.catalog.spec import Builtin, ToolSpec
+from workbench.errors import ToolError, WorkbenchError
+from workbench.runs.context import CallContext
 from workbench.runs.profiles import profile_names
-from workbench.workspace.paths import Workspace
+from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 from workbench.workspace.settings.schema import Settings
 
 SERVICES = frozenset(
@@ -21,6 +29,10 @@ SERVICES = frozenset(
     }
 )
 """The parts that a built-in may ask for, by their names in the wiring."""
+
+_READS, _WRITES = "memory: read", "memory: write"
+_CALLS = "any tool that its caller may call"
+_TASKS, _PROPOSES = "background tasks", "proposes tools"
 
 
 @dataclass(frozen=True)
@@ -73,10 +85,6 @@ def _with_target(spec: ToolSpec) -> ToolSpec:
     return replace(spec, parameters={**spec.parameters, "x-aliases": aliases})
 
 
-_READS, _WRITES = "memory: read", "memory: write"
-_CALLS = "any tool that its caller may call"
-_TASKS, _PROPOSES = "background tasks", "proposes tools"
-
 _memory = partial(BuiltinTraits, "memory", "memory")
 _knowledge = partial(BuiltinTraits, "knowledge", "memory")
 _planning = partial(BuiltinTraits, "planning", "planning")
@@ -127,3 +135,73 @@ BUILTINS = (
     _tasks("send_to_agent", _TASKS),
     _tasks("read_agent_inbox", _TASKS, untrusted=True),
 )
+
+
+class BuiltinLibrary:
+    resumable = frozenset(canonical(each.name) for each in BUILTINS if each.resumable)
+    untrusted = frozenset(canonical(each.name) for each in BUILTINS if each.untrusted)
+    delegating = frozenset(canonical(each.name) for each in BUILTINS if each.delegating)
+
+    def __init__(self, settings: Settings, service: Callable[[str], object]) -> None:
+        """`service` gives each of `SERVICES` by its name."""
+        self._settings, self._service = settings, service
+
+    def builtins(self) -> list[Builtin]:
+        return [
+            Builtin(
+                each.name,
+                each.group,
+                enabled=self.is_enabled(each.switch),
+                aliases=each.aliases,
+                always=each.always,
+                powers=(each.power,) if each.power else (),
+                adjust=functools.partial(self._adjust, each),
+            )
+            for each in BUILTINS
+        ]
+
+    def is_enabled(self, switch: str | None) -> bool:
+        settings = self._settings
+        return settings.builtins and (not switch or getattr(settings.capabilities, switch).enabled)
+
+    def run(self, name: str, args: Mapping[str, Json], ctx: CallContext) -> Json:
+        function = _load(name)
+        # The schema of a tool that takes **options lets any name through.
+        if reserved := args.keys() & _keyword_only(function):
+            raise ToolError(f"{name} has no parameter '{min(reserved)}'.")
+        try:
+            return function(**args, **self._dependencies(function, ctx))
+        except (WorkbenchError, StepError, PlanError, Parked, Stopped):
+            raise
+        except Exception as error:
+            raise ToolError(f"{name} failed: {type(error).__name__}: {error}") from error
+
+    def _adjust(self, traits: BuiltinTraits, spec: ToolSpec) -> ToolSpec:
+        spec = hide_services(spec)
+        return traits.adjust(spec, **self._dependencies(traits.adjust)) if traits.adjust else spec
+
+    def _dependencies(
+        self, function: Callable[..., object], ctx: CallContext | None = None
+    ) -> dict[str, object]:
+        names = _keyword_only(function)
+        return {name: ctx if name == "ctx" else self._service(name) for name in names}
+
+
+def hide_services(spec: ToolSpec) -> ToolSpec:
+    """A built-in's spec with only the parameters that a caller passes."""
+    schema = spec.parameters
+    properties = {name: each for name, each in schema["properties"].items() if name not in SERVICES}
+    required = [name for name in schema["required"] if name not in SERVICES]
+    return replace(spec, parameters={**schema, "properties": properties, "required": required})
+
+
+@functools.cache
+def _load(name: str) -> Callable[..., Json]:
+    function: Callable[..., Json] = runpy.run_path(str(BUILTIN_TOOLS / name / "tool.py"))["tool"]
+    return function
+
+
+@functools.cache
+def _keyword_only(function: Callable[..., object]) -> tuple[str, ...]:
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)

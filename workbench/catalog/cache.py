@@ -12,12 +12,13 @@ from pathlib import Path
 
 from planner.names import canonical
 from planner.protocols import Json
-from workbench.catalog.folder import FileStamps, is_ignored, read_folder, tree_id
-from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.snapshots import FileStamps, Snapshots, is_ignored, read_folder, tree_id
 from workbench.catalog.spec import Fault, SkillError, ToolSpec
 from workbench.errors import InputError
 from workbench.workspace.paths import Workspace
 from workbench.workspace.permissions import Permissions
+
+VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,9 +86,6 @@ def entry_of(
 
 def _fault(error: SkillError) -> Fault:
     return error.problem, error.file, error.line, error.fix
-
-
-VERSION = 1
 
 
 def _read_checked(path: Path, key: str) -> bytes | None:

@@ -16,6 +16,10 @@ from workbench.workspace.loading.yaml import (
     plain_value,
 )
 
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+
 _ENTRY = re.compile(
     r"""(?P<lead> *+(?:- ++)?)(?P<key>["']?[\w$][\w -]{0,60}["']?) *:(?P<value>.*)"""
 )
@@ -26,6 +30,15 @@ _PLACEHOLDERS = re.compile(r"\[.*\][^\n#]*[^\s#]")
 """Other agents write `argument-hint: [file] [format]`, which starts as a list does."""
 _HINTS = {"schemahint", "parameters", "args"}
 _TYPED = {"default", "required", "type", "enum", "minimum", "maximum"}
+
+MAX_LINES = 2000
+
+_OPENING = re.compile(r"\s*+(-{3,}+|[\u2013\u2014]-?)\s*+(yaml|#.*)?")
+_CLOSING = re.compile(r"(-{3,}|[\u2013\u2014]-?|\.\.\.)\s*")
+_FENCE = re.compile(r"\s*+(`{3,}|~{3,})\s*+\w*+\s*+")
+_KEY = re.compile(r"""\s*["']?([\w -]+)["']?\s*:""")
+_PREAMBLE = re.compile(r"\s*(#.*|<!--.*-->\s*)?")
+_TABLE_TITLES = {"key", "field", "property", "attribute", "setting", ""}
 
 
 def _quote_prose(text: str, source: str, offset: int) -> str:
@@ -104,19 +117,6 @@ def _quote(value: str) -> str:
     folded = re.sub(r"\n(\n*)", lambda breaks: breaks[1] or " ", lines)
     escaped = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in folded)
     return f'"{"".join(escaped)}"'
-
-
-if TYPE_CHECKING:
-    from markdown_it.token import Token
-
-MAX_LINES = 2000
-
-_OPENING = re.compile(r"\s*+(-{3,}+|[\u2013\u2014]-?)\s*+(yaml|#.*)?")
-_CLOSING = re.compile(r"(-{3,}|[\u2013\u2014]-?|\.\.\.)\s*")
-_FENCE = re.compile(r"\s*+(`{3,}|~{3,})\s*+\w*+\s*+")
-_KEY = re.compile(r"""\s*["']?([\w -]+)["']?\s*:""")
-_PREAMBLE = re.compile(r"\s*(#.*|<!--.*-->\s*)?")
-_TABLE_TITLES = {"key", "field", "property", "attribute", "setting", ""}
 
 
 def split_header(text: str, source: str) -> tuple[YamlDocument | None, str]:

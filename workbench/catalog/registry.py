@@ -12,16 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from planner.names import CONTROL_STEPS, canonical
-from workbench.catalog.builtins import Builtin, holds_builtins
 from workbench.catalog.cache import CatalogEntry, ToolFolderCache, entry_of, is_tool_folder_name
-from workbench.catalog.folder import FileStamps
-from workbench.catalog.snapshots import Snapshots
-from workbench.catalog.spec import Approval, Approvals, SkillError, Tool
+from workbench.catalog.snapshots import FileStamps, Snapshots
+from workbench.catalog.spec import Approval, Approvals, Builtin, SkillError, Tool, holds_builtins
 from workbench.errors import ToolError, WorkbenchError
 from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 
 if TYPE_CHECKING:
     from workbench.catalog.watcher import Watcher
+
 
 _log = logging.getLogger(__name__)
 

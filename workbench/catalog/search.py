@@ -22,12 +22,33 @@ from workbench.workspace.settings.schema import GROUPS, BudgetSettings
 if TYPE_CHECKING:
     from workbench.catalog.semantic import VectorIndex
 
+
 _log = logging.getLogger(__name__)
 
 _WORDS_SHARE = 0.2
 _PAST_GOALS = 20
 _MAX_TEXT = 2000
 _RETRY_SECONDS = 60
+
+_NEAR = 0.15
+_CLOSE = 0.3
+_BUILTIN_CLOSE = 0.4
+_BUILTIN_SHARE = 0.85
+"""A built-in resembles many goals, so its cosine must reach this share of the best one."""
+
+_ADDRESS = re.compile(
+    r"\b(?:https?://|www\.)\S+|(?<![\w@.-])[\w.-]+\.(?:com|org|net|io|edu|gov)\b(?![@.]\w)\S*"
+)
+_MAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]+")
+_SIGNS = {
+    "read file": re.compile(r"\w\.(?:[a-z][a-z0-9]{1,4}|[A-Z]{2,4})\b(?![.(]\w)"),
+    # Stems lose the plural, and "to" and "do" are stop words.
+    "folder": re.compile(r"\bfiles\b", re.IGNORECASE),
+    "todo": re.compile(r"\bto-dos?\b|\bto do list", re.IGNORECASE),
+}
+
+_UNRELATED = 0.1
+"""The cosine under which a tool that shares no word with a query is not a result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,24 +142,6 @@ def _z_scores(scores: Sequence[float]) -> list[float]:
     return [(score - mean) / spread if spread else 0 for score in scores]
 
 
-_NEAR = 0.15
-_CLOSE = 0.3
-_BUILTIN_CLOSE = 0.4
-_BUILTIN_SHARE = 0.85
-"""A built-in resembles many goals, so its cosine must reach this share of the best one."""
-
-_ADDRESS = re.compile(
-    r"\b(?:https?://|www\.)\S+|(?<![\w@.-])[\w.-]+\.(?:com|org|net|io|edu|gov)\b(?![@.]\w)\S*"
-)
-_MAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]+")
-_SIGNS = {
-    "read file": re.compile(r"\w\.(?:[a-z][a-z0-9]{1,4}|[A-Z]{2,4})\b(?![.(]\w)"),
-    # Stems lose the plural, and "to" and "do" are stop words.
-    "folder": re.compile(r"\bfiles\b", re.IGNORECASE),
-    "todo": re.compile(r"\bto-dos?\b|\bto do list", re.IGNORECASE),
-}
-
-
 class Relevance(IntEnum):
     NONE = 0
     RELATED = 1
@@ -188,10 +191,6 @@ class RelevanceScorer:
             return True
         shared = (len(self._own_terms.intersection(terms(goal))) for goal in match.past)
         return any(count >= max(2, len(self._own_terms) / 2) for count in shared)
-
-
-_UNRELATED = 0.1
-"""The cosine under which a tool that shares no word with a query is not a result."""
 
 
 class ToolSearch:

@@ -1,12 +1,13 @@
-"""What is known of a tool without running it."""
+"""What is known of a tool without running it, and how package code lists a built-in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from planner.protocols import Json
 from workbench.workspace.loading.text import FileError
+from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 from workbench.workspace.permissions import Permissions
 
 ToolType = Literal["python", "instruction", "prompt", "plan", "mcp"]
@@ -107,3 +108,36 @@ class TextEmbedder(Protocol):
 
     def embed(self, texts: Sequence[str]) -> Any:
         """One float32 row of unit length for each text. May raise ModelError."""
+
+
+@dataclass(frozen=True)
+class Builtin:
+    name: str
+    """Also the name of its folder."""
+    group: str
+    """Its group in the tool budget."""
+    enabled: bool = True
+    """A disabled one still reserves its name."""
+    aliases: tuple[str, ...] = ()
+    always: bool = False
+    """Offered for every goal."""
+    powers: tuple[str, ...] = ()
+    """What a reviewer must know that it does, and that `permissions` has no key for."""
+    adjust: Callable[[ToolSpec], ToolSpec] | None = None
+    """Applied at each listing, for a description or schema that depends on the settings."""
+
+
+def holds_builtins(workspace: Workspace) -> bool:
+    """Whether the workspace is a clone of Workbench, with the built-ins' folders among its tools.
+
+    This only keeps those folders from being counted twice. It grants them nothing: a built-in
+    is always read from the installed package.
+    """
+    if workspace.tools == BUILTIN_TOOLS:
+        return True
+    try:
+        project = (workspace.root / "pyproject.toml").read_bytes()
+    except OSError:
+        return False
+    named = b'name = "tool-workbench"' in project.splitlines()
+    return named and (workspace.root / "workbench").is_dir()

@@ -12,7 +12,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from workbench.catalog.folder import is_ignored
+from workbench.catalog.snapshots import is_ignored
 
 _log = logging.getLogger(__name__)
 

@@ -1,26 +1,100 @@
 """One user's conversation on one topic. Every turn is a run, and is stored when that ends."""
 
 import heapq
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from workbench.chat.history import History
-from workbench.chat.replay import replay
-from workbench.chat.turns import turn_of
+from planner.previews import escape_tags, preview
+from planner.protocols import Json, Prompts
+from planner.references import as_text
+from workbench.chat.history import History, TextPart, ToolCallPart, ToolResultPart, Turn, turn_of
 from workbench.errors import InputError, LeaseTakenError
-from workbench.runs.decision import NO_DECISION, Decision
-from workbench.runs.journal import RunStore
+from workbench.runs.journal import NO_DECISION, Decision, RunStore
 from workbench.runs.profiles import Profiles
 from workbench.runs.records import Run, RunRequest
 from workbench.runs.runner import NO_CALLBACKS, RunCallbacks, Runner
 from workbench.runs.scope import owner_of
 from workbench.workspace.templates import Templates
 
+MAX_TURNS = 20
+MAX_CHARACTERS = 12_000
+
+# Together these keep any one turn within the budget, so the latest is always shown.
+_MAX_TEXT = 2500
+_MAX_CALLS = 5
+_MAX_ARGUMENTS = 8
+_MAX_VALUE = 300
+
 _THINK = [
     {"type": "deep_think", "task": "$task", "out": "$thought"},
     {"type": "say", "value": "$thought.report"},
 ]
+
+
+def _as_messages(latest: Iterable[Turn], prompts: Prompts) -> list[list[str]]:
+    """[role, text] pairs, oldest first, of as many whole turns as fit."""
+    shown: list[list[str]] = []
+    room = MAX_CHARACTERS
+    for turn in islice(latest, MAX_TURNS):
+        messages = _messages(turn, prompts)
+        room -= sum(len(text) for _, text in messages)
+        if room < 0 and shown:
+            break
+        shown[:0] = messages
+    return shown
+
+
+def _messages(turn: Turn, prompts: Prompts) -> list[list[str]]:
+    """The calls are shown too: from answers alone, a model learns to answer without calling."""
+    if not (asked := _text_of(turn, "user")):
+        return []
+    messages = [["user", asked]]
+    parts = [part for message in turn.messages for part in message.parts]
+    results = {part.tool_call_id: part for part in parts if isinstance(part, ToolResultPart)}
+    calls = [p for p in parts if isinstance(p, ToolCallPart) and p.id in results][-_MAX_CALLS:]
+    if calls:
+        outcomes = [
+            (call.name, results[call.id].is_error, preview(results[call.id].content, _MAX_VALUE))
+            for call in calls
+        ]
+        outcomes = [(name, failed, escape_tags(text)) for name, failed, text in outcomes]
+        messages.append(["assistant", _plan([_step(call) for call in calls])])
+        messages.append(["user", prompts.render("conversation/results.j2", results=outcomes)])
+    answer = prompts.render(
+        "conversation/answer.j2",
+        said=_text_of(turn, "assistant"),
+        status=turn.status,
+        error=_cut(turn.error or "", _MAX_VALUE),
+    ).strip()
+    return [*messages, ["assistant", _plan([{"type": "say", "value": answer}])]]
+
+
+def _text_of(turn: Turn, role: str) -> str:
+    parts = (part for message in turn.messages if message.role == role for part in message.parts)
+    texts = (part.text for part in parts if isinstance(part, TextPart) and part.type == "text")
+    return _cut("\n".join(texts).strip(), _MAX_TEXT)
+
+
+def _step(call: ToolCallPart) -> Json:
+    given = dict(islice(call.arguments.items(), _MAX_ARGUMENTS))
+    room = _MAX_VALUE // (len(given) or 1) + 40
+    args = {
+        name: value if len(as_text(value)) <= room else _cut(as_text(value), room)
+        for name, value in given.items()
+    }
+    return {"type": "ask", **args} if call.name == "ask" else {"type": call.name, "args": args}
+
+
+def _plan(steps: list[Json]) -> str:
+    return json.dumps({"plan": steps}, ensure_ascii=False)
+
+
+def _cut(text: str, limit: int) -> str:
+    tail = limit // 4
+    return text if len(text) <= limit else f"{text[: limit - tail]} [...] {text[-tail:]}"
 
 
 class Conversation:
@@ -161,4 +235,4 @@ class Conversation:
         }
         stored = (turn for turn in self._history.latest() if turn.id not in unstored)
         turns = heapq.merge(unstored.values(), stored, key=lambda t: t.created_at, reverse=True)
-        return replay(turns, self._templates)
+        return _as_messages(turns, self._templates)

@@ -14,18 +14,15 @@ from typing import Annotated
 
 import typer
 
-from workbench.cli.invocation import Invocation, invocation, print_json
-from workbench.cli.output import note, show
+from workbench.cli.console import Invocation, invocation, note, print_json, show
 from workbench.errors import WorkbenchError
 
 COMMAND_MODULES = (
     "setup",
     "quickstart",
     "run",
-    "journal",
     "chat",
     "tools",
-    "review",
     "proposals",
     "ledger",
     "exchange",

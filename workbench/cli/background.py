@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from workbench.cli.invocation import emit, open_workbench
-from workbench.cli.output import note, table
+from workbench.cli.console import emit, note, open_workbench, table
 from workbench.cli.run import Model
 from workbench.display import as_text
 

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
-from workbench.cli.output import note, show
+from workbench.cli.console import emit, has_terminal, invocation, note, open_workbench, show
 from workbench.cli.progress import live_progress
 from workbench.cli.run import Model, Profile
 from workbench.display import as_text, one_line
@@ -20,6 +19,7 @@ from workbench.errors import InputError, WorkbenchError
 if TYPE_CHECKING:
     from workbench.api import RunCallbacks
     from workbench.results import Conversation, Event, Run
+
 
 app = typer.Typer()
 

@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
-from workbench.cli.output import COLOURS, note, show
+from workbench.cli.console import (
+    COLOURS,
+    emit,
+    has_terminal,
+    invocation,
+    note,
+    open_workbench,
+    show,
+)
 from workbench.cli.reports import show_proposal
 
 if TYPE_CHECKING:
     from workbench.results import ImportResult
+
 
 app = typer.Typer()
 
@@ -105,7 +113,7 @@ def mcp(
 ) -> None:
     """Serve the workspace's tools and create-tool to an MCP client, on stdio."""
     with open_workbench(model=model, watch=True) as workbench:
-        from workbench.mcp.server import serve
+        from workbench.mcp_server import serve
 
         if has_terminal():
             note("This is an MCP server, for a client to start. Ctrl+C ends it.")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, open_workbench
-from workbench.cli.output import note, show
+from workbench.cli.console import emit, note, open_workbench, show
 from workbench.display import pluralize
 
 if TYPE_CHECKING:
     from workbench.results import IngestedFile
+
 
 app = typer.Typer()
 

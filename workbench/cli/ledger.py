@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, open_workbench
-from workbench.cli.output import show, table
+from workbench.cli.console import emit, open_workbench, show, table
 from workbench.cli.proposals import Name
 from workbench.cli.reports import show_diff
 
 if TYPE_CHECKING:
     from workbench.results import Entry, Verification
+
 
 app = typer.Typer()
 

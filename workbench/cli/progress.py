@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from workbench.cli.output import note
+from workbench.cli.console import note
 from workbench.display import as_text, literal, one_line
 
 if TYPE_CHECKING:
     from workbench.results import Event, Progress, StepRecord
+
 
 _STREAMED_LINES = 12
 

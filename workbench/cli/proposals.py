@@ -1,20 +1,31 @@
-"""Commands that stage proposals, have the model change them, and decide on them."""
+"""Commands that review and stage proposals, have the model change them, and decide on them."""
 
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, has_terminal, invocation, open_workbench
-from workbench.cli.output import note, show, table
+from workbench.cli.console import (
+    emit,
+    has_terminal,
+    invocation,
+    note,
+    open_workbench,
+    show,
+    table,
+)
 from workbench.cli.reports import report_status, show_diff, show_proposal, show_report
+from workbench.cli.run import Model
 from workbench.errors import InputError, RefusedError
 
 if TYPE_CHECKING:
     from workbench.api import Workbench
-    from workbench.results import KeptVersion, Proposal, RevisedProposal
+    from workbench.results import KeptVersion, Proposal, RevisedProposal, Run
+
 
 app = typer.Typer()
 
@@ -27,6 +38,38 @@ Waive = Annotated[
     str | None,
     typer.Option(metavar="REASON", help="Go ahead despite failed gates; the commit says why."),
 ]
+
+DraftingModel = Annotated[
+    str | None, typer.Option(help="An alias or a litellm name. `drafting_model` outranks it.")
+]
+
+
+@app.command()
+def review(model: Model = None) -> None:
+    """Review proposals in a terminal UI, with the tools, the history and the runs."""
+    if not can_show_ui():
+        raise InputError(
+            "The review UI needs a terminal, and has no JSON form. Without one, use:\n"
+            "  workbench staged [NAME --diff]       the queue, or one proposal\n"
+            "  workbench promote NAME               make it live\n"
+            "  workbench reject NAME --reason TEXT  turn it down"
+        )
+    from workbench.tui.app import run_ui
+
+    with open_workbench(model=model) as workbench:
+        # Reports bad settings or a damaged journal before the UI takes over the screen.
+        workbench.runs(limit=1)
+        report_unfinished(run_ui(workbench))
+
+
+def can_show_ui() -> bool:
+    drawable = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    return has_terminal() and drawable and not invocation.get().json
+
+
+def report_unfinished(runs: Sequence["Run"]) -> None:
+    for run in runs:
+        note(f"Run {run.id} was left unfinished. Carry on with: workbench resume {run.id}")
 
 
 @app.command()
@@ -198,16 +241,6 @@ def _age(moment: datetime) -> str:
     return next(
         (f"{seconds // size}{unit}" for unit, size in units if seconds >= size), f"{seconds}s"
     )
-
-
-if TYPE_CHECKING:
-    from workbench.api import Workbench
-    from workbench.results import Proposal
-
-
-DraftingModel = Annotated[
-    str | None, typer.Option(help="An alias or a litellm name. `drafting_model` outranks it.")
-]
 
 
 @app.command()

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, invocation
-from workbench.cli.output import note, show
+from workbench.cli.console import emit, invocation, note, show
 from workbench.cli.progress import live_progress
+from workbench.cli.proposals import can_show_ui, report_unfinished
 from workbench.cli.reports import show_report
-from workbench.cli.review import can_show_ui, report_unfinished
 from workbench.cli.run import EXIT_STATUS, Model
 from workbench.display import as_text
 from workbench.errors import InputError

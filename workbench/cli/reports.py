@@ -4,11 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.cli.output import COLOURS, show
+from workbench.cli.console import COLOURS, show
 from workbench.display import as_text, literal, one_line
 
 if TYPE_CHECKING:
     from workbench.results import GateResult, Proposal, ReplayedCall, Report
+
 
 Printer = Callable[..., None]
 

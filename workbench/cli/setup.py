@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, invocation
-from workbench.cli.output import show, table
+from workbench.cli.console import emit, invocation, show, table
 
 app = typer.Typer()
 

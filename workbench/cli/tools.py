@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workbench.cli.invocation import emit, invocation, open_workbench
-from workbench.cli.output import COLOURS, note, show, table
+from workbench.cli.console import COLOURS, emit, invocation, note, open_workbench, show, table
 from workbench.cli.reports import relative_path, report_status
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
-    from workbench.results import Tool
+    from workbench.results import CheckResult, Tool
+
 
 app = typer.Typer()
+
+_VERDICTS = {"failed": "failed:", "waiting": "waits for you:", "warning": "passed with warnings:"}
 
 
 @app.command()
@@ -48,13 +50,6 @@ def _show_tools(found: "list[Tool]", *, ranked: bool) -> None:
 
 def _source(tool: "Tool") -> str:
     return "unreviewed" if tool.source == "workspace" and not tool.reviewed else tool.source
-
-
-if TYPE_CHECKING:
-    from workbench.results import CheckResult
-
-
-_VERDICTS = {"failed": "failed:", "waiting": "waits for you:", "warning": "passed with warnings:"}
 
 
 @app.command()

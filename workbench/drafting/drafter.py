@@ -22,7 +22,7 @@ from workbench.gates.analysis.offline import DryRun
 from workbench.gates.report import Report
 from workbench.gates.runner import GateRunner
 from workbench.models.gateway import Gateway
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 from workbench.proposals.intake import Intake
 from workbench.proposals.proposal import Origin, Proposal
 from workbench.proposals.staging import Staging

@@ -6,8 +6,7 @@ from planner.messages import Message
 from workbench.drafting.drafter import Drafter, DraftTask, Files, failures
 from workbench.drafting.replies import EXAMPLES
 from workbench.errors import InputError, ToolError
-from workbench.proposals.proposal import Origin, Proposal
-from workbench.proposals.rules import require_digest
+from workbench.proposals.proposal import Origin, Proposal, require_digest
 
 
 def revise(drafter: Drafter, name: str, note: str, digest: str | None = None) -> Proposal:

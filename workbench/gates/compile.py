@@ -1,6 +1,6 @@
 """Gate: every Python file compiles."""
 
-from workbench.gates.analysis.syntax import syntax_errors
+from workbench.gates.analysis.sources import syntax_errors
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, Verdict, judge
 

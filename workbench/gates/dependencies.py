@@ -6,8 +6,13 @@ from pathlib import Path
 
 from workbench.catalog.spec import ToolSpec
 from workbench.gates.analysis.execution import InstallResult, install
-from workbench.gates.analysis.sources import Import, external_imports, line_of, read_sources
-from workbench.gates.analysis.syntax import compiles
+from workbench.gates.analysis.sources import (
+    Import,
+    compiles,
+    external_imports,
+    line_of,
+    read_sources,
+)
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, UNREADABLE, Finding, Verdict, judge
 from workbench.sandbox.requirements import parse

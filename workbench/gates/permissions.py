@@ -4,8 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from planner.names import canonical
-from workbench.gates.analysis.sources import external_imports, line_of, read_sources, tool_sources
-from workbench.gates.analysis.syntax import compiles
+from workbench.gates.analysis.sources import (
+    compiles,
+    external_imports,
+    line_of,
+    read_sources,
+    tool_sources,
+)
 from workbench.gates.analysis.usage import PermissionUse, find_uses
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, UNCOMPILED, UNREADABLE, Finding, Verdict, judge

@@ -12,6 +12,7 @@ from workbench.display import one_line, pluralize
 from workbench.errors import WorkbenchError
 from workbench.gates.analysis.callees import callees
 from workbench.gates.analysis.execution import (
+    WorkFiles,
     failure_finding,
     passing,
     run_tests,
@@ -21,7 +22,6 @@ from workbench.gates.analysis.execution import (
 )
 from workbench.gates.analysis.offline import CallOutcome, OfflineCalls, offline_program
 from workbench.gates.analysis.sources import files_with_tests, is_test, line_of
-from workbench.gates.analysis.workfiles import WorkFiles
 from workbench.gates.context import GateContext, ToolVersion
 from workbench.gates.report import UNREADABLE, Finding, ReplayedCall, Verdict, judge
 from workbench.runs.calls import CallRecord

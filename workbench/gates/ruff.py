@@ -1,8 +1,7 @@
 """Gate: ruff finds no defect. Style is not judged."""
 
 from workbench.gates.analysis.linter import RISKY, UNSAFE, WARN_ONLY, RuffDiagnostic, lint, listing
-from workbench.gates.analysis.sources import is_test
-from workbench.gates.analysis.syntax import compiles
+from workbench.gates.analysis.sources import compiles, is_test
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, UNCOMPILED, Finding, Verdict, judge
 

@@ -1,11 +1,12 @@
-"""Runs every gate on one snapshot and gathers a report. It stores nothing."""
+"""Runs every gate on one snapshot, and reports what they found and what it changes."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 
+from planner.names import canonical
 from planner.protocols import Json
 from workbench.catalog.spec import SkillError, ToolSpec
 from workbench.errors import WorkbenchError
@@ -23,12 +24,12 @@ from workbench.gates import (
     skill,
     takeover,
 )
-from workbench.gates.analysis import changes
-from workbench.gates.analysis.callees import declared_secrets
+from workbench.gates.analysis.callees import callees, declared_secrets, direct_callees
 from workbench.gates.analysis.offline import DryRun, dry_run
 from workbench.gates.context import GateContext, GateServices, ToolVersion
 from workbench.gates.report import Finding, GateResult, Report, Verdict, judge
 from workbench.runs.secrets import MIN_SECRET_LENGTH, redact
+from workbench.workspace.permissions import Permissions
 
 MAX_MESSAGE = 1500
 MAX_VALUE = 8000
@@ -49,6 +50,80 @@ GATES: dict[str, Callable[[GateContext], Verdict]] = {
     "takeover": takeover.check,
     "replay": replay.check,
 }
+
+
+def _widened_grants(context: GateContext) -> tuple[str, ...]:
+    """For a new tool, every grant is one that no live version has."""
+    before = _effective_permissions(context.old) if context.old else Permissions()
+    return tuple(_effective_permissions(context.new).widened_from(before))
+
+
+def _effective_permissions(version: ToolVersion) -> Permissions:
+    """A plan calls its steps' tools, and a prompt the model, with no need to declare it."""
+    if not (spec := version.spec):
+        return Permissions()
+    implied = {
+        "tools": tuple(direct_callees(spec, version.folder)),
+        "model": spec.permissions.model or spec.type == "prompt",
+    }
+    return spec.permissions.model_copy(update=implied)
+
+
+def _callee_grants(context: GateContext) -> dict[str, tuple[str, ...]]:
+    powers = {key: each.powers for key, each in context.services.catalog.builtins.items()}
+    return {
+        name: (*spec.grants(), *powers.get(canonical(name), ()))
+        for name, spec in context.once(callees).items()
+    }
+
+
+def _signature_changes(context: GateContext) -> tuple[str, ...]:
+    old, new = context.old and context.old.spec, context.new.spec
+    return tuple(_differences(old, new)) if old and new else ()
+
+
+def _differences(old: ToolSpec, new: ToolSpec) -> Iterator[str]:
+    if old.type != new.type:
+        yield f"the type changes from {old.type} to {new.type}"
+    if old.pinned != new.pinned:
+        yield "it is now pinned in every prompt" if new.pinned else "it is no longer pinned"
+    before, after = _parameters(old), _parameters(new)
+    for name in before | after:
+        if name not in after:
+            yield f"{name} is removed"
+        elif name not in before:
+            yield f"{name} is added ({after[name]})"
+        elif before[name] != after[name]:
+            yield f"{name} changes from ({before[name]}) to ({after[name]})"
+    if (was := _shape(old.returns or {})) != (now := _shape(new.returns or {})):
+        yield f"the result changes from {was} to {now}"
+
+
+def _parameters(spec: ToolSpec) -> dict[str, str]:
+    described = {}
+    for name, schema in spec.parameters.get("properties", {}).items():
+        default = f"default {json.dumps(schema['default'])}" if "default" in schema else "optional"
+        need = "required" if name in spec.parameters.get("required", ()) else default
+        described[name] = f"{_shape(schema)}, {need}"
+    if spec.parameters.get("additionalProperties", True) is not False:
+        described["**kwargs"] = "any other argument"
+    return described
+
+
+def _shape(schema: Mapping[str, Json] | bool) -> str:
+    if isinstance(schema, bool):
+        return "any"
+    if "enum" in schema:
+        return " | ".join(map(json.dumps, schema["enum"]))
+    if "anyOf" in schema:
+        return " | ".join(map(_shape, schema["anyOf"]))
+    kind = schema.get("type", "any")
+    shape = kind if isinstance(kind, str) else " | ".join(kind)
+    if inside := schema.get("items") or schema.get("additionalProperties"):
+        shape += f" of {_shape(inside)}"
+    if fields := schema.get("properties"):
+        shape += " {" + ", ".join(f"{name}: {_shape(it)}" for name, it in fields.items()) + "}"
+    return shape
 
 
 class GateRunner:
@@ -83,9 +158,9 @@ class GateRunner:
             digest=digest,
             base=base,
             gates=tuple(each.result() for each in running),
-            widened=changes.widened(context),
-            reaches=changes.reaches(context),
-            signature_changes=changes.signature_changes(context),
+            widened=_widened_grants(context),
+            reaches=_callee_grants(context),
+            signature_changes=_signature_changes(context),
         )
 
     def dry_run(self, folder: Path, name: str, args: Mapping[str, Json], files: Path) -> DryRun:

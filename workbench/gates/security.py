@@ -1,7 +1,7 @@
 """Gate: ruff's security rules find nothing."""
 
 from workbench.gates.analysis.linter import RISKY, UNSAFE, lint, listing
-from workbench.gates.analysis.syntax import compiles
+from workbench.gates.analysis.sources import compiles
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, UNCOMPILED, Verdict, judge
 

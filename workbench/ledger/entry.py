@@ -17,6 +17,8 @@ _TRAILER = re.compile(rf"^{_PREFIX}([A-Za-z]+): ?(.*)$", re.MULTILINE)
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _MAX_VALUE = 2000
 
+_FROM_GIT = ("commit", "date", "author", "flaw")
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -69,7 +71,6 @@ class Entry:
         return {"commit": self.commit, "date": self.date} | known | {"gates": self.gate_results()}
 
 
-_FROM_GIT = ("commit", "date", "author", "flaw")
 _KEYS = tuple(field.name for field in fields(Entry) if field.name not in _FROM_GIT)
 
 

@@ -22,6 +22,8 @@ from workbench.workspace.paths import Workspace
 _CACHE_VERSION = 1
 _ROW = attrgetter(*(field.name for field in fields(Entry)))
 
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -169,9 +171,6 @@ class HistoryCache:
         with suppress(OSError):
             folder = self._workspace.state_folder("cache")
             atomic_write(self._file, b"%d\n%s" % (zlib.crc32(content), content), folder)
-
-
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def search(

@@ -12,11 +12,10 @@ from planner.names import canonical, did_you_mean
 from workbench.catalog.snapshots import Snapshots, digest_if_any
 from workbench.catalog.spec import Approval
 from workbench.errors import InputError, WorkbenchError
-from workbench.ledger.commits import identity
+from workbench.ledger.commits import LedgerLock, identity
 from workbench.ledger.entry import Entry, compose, trailer_text
 from workbench.ledger.history import HistoryCache, LedgerHistory, search
 from workbench.ledger.kept import KeptVersion, kept_versions, new_kept_path
-from workbench.ledger.lock import LedgerLock
 from workbench.ledger.repository import GitError, Repository, Trees
 from workbench.ledger.rollback import previous_version, rollback_entry, version_at
 from workbench.ledger.transaction import INTENT, DisplacedFolder, Intent, Transaction

@@ -11,6 +11,9 @@ from workbench.catalog.snapshots import Snapshots
 from workbench.catalog.spec import SkillError
 from workbench.errors import WorkbenchError
 
+UNREADABLE = "unreadable"
+"""Stands in for the digest of a tree that no tool could have."""
+
 
 class GitError(WorkbenchError):
     """Git refused or failed. The message is git's own."""
@@ -127,10 +130,6 @@ def _first_line(path: Path | str) -> str:
         return ""
     finally:
         os.close(descriptor)
-
-
-UNREADABLE = "unreadable"
-"""Stands in for the digest of a tree that no tool could have."""
 
 
 class Trees:

@@ -6,8 +6,7 @@ import tempfile
 from pathlib import Path
 
 from workbench.errors import InputError
-from workbench.ledger.commits import PendingCommit, identity, require_idle, update_index
-from workbench.ledger.lock import LedgerLock
+from workbench.ledger.commits import LedgerLock, PendingCommit, identity, require_idle, update_index
 from workbench.ledger.repository import GitError, Repository, run_git
 from workbench.workspace.disk import present
 from workbench.workspace.paths import SETTINGS_FILE, Workspace

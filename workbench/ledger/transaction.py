@@ -14,11 +14,17 @@ from pydantic import BaseModel
 from planner.names import canonical
 from workbench.catalog.snapshots import Snapshots, digest_if_any, left_out
 from workbench.errors import WorkbenchError
-from workbench.ledger.commits import Identity, PendingCommit, require_idle, update_index
+from workbench.ledger.commits import (
+    HOLDER_VARIABLE,
+    Identity,
+    LedgerLock,
+    PendingCommit,
+    require_idle,
+    update_index,
+)
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import Commit, read_commits
 from workbench.ledger.kept import new_kept_path
-from workbench.ledger.lock import HOLDER_VARIABLE, LedgerLock
 from workbench.ledger.repository import GitError, Repository, Trees
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace

@@ -6,11 +6,9 @@ from typing import Literal
 
 from planner.names import canonical
 from planner.protocols import Json
-from workbench.catalog.builtins import holds_builtins
-from workbench.catalog.folder import is_ignored, tree_id
 from workbench.catalog.skill import read_spec
-from workbench.catalog.snapshots import digest_if_any
-from workbench.catalog.spec import SkillError
+from workbench.catalog.snapshots import digest_if_any, is_ignored, tree_id
+from workbench.catalog.spec import SkillError, holds_builtins
 from workbench.errors import InputError
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import LedgerHistory, check_against_trees, entries_of, read_commits

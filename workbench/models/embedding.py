@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from workbench.errors import ModelError
 from workbench.models import client, hub, wire
-from workbench.models.retries import RetryPolicy, with_retries
+from workbench.models.errors import RetryPolicy, with_retries
 from workbench.models.target import resolve
 from workbench.workspace.settings.models import ModelSettings
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 OFF = "none"

@@ -14,15 +14,18 @@ from planner.messages import ModelInfo, Reply, Request
 from workbench.errors import ModelError
 from workbench.models import client
 from workbench.models.credentials import connection_arguments
-from workbench.models.diagnosis import Diagnostic, diagnose
-from workbench.models.errors import CallError, PromptTooLongError, RequestDetails
+from workbench.models.errors import (
+    CallError,
+    PromptTooLongError,
+    RequestDetails,
+    RetryPolicy,
+    with_retries,
+)
 from workbench.models.local.embedded import DEFAULT_CONTEXT, Embedded
 from workbench.models.ollama import Ollama, OllamaModel
-from workbench.models.options import ModelOptions
-from workbench.models.retries import RetryPolicy, with_retries
-from workbench.models.routing import Router
-from workbench.models.schemas import can_follow
-from workbench.models.target import LOCAL, OLLAMA, Target
+from workbench.models.routing import Diagnostic, Router, diagnose
+from workbench.models.target import LOCAL, OLLAMA, ModelOptions, Target
+from workbench.models.wire import can_follow
 from workbench.workspace.settings.models import ModelSettings
 
 _MAIN = ModelOptions()

@@ -1,7 +1,8 @@
-"""Resolves a name through its aliases to one model and its options."""
+"""A caller's options for a model, and the one model that a name or an alias resolves to."""
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from workbench.workspace.settings.models import Alias, ModelSettings
 
@@ -10,6 +11,8 @@ OLLAMA = "ollama_chat"
 
 # Bedrock's names end in a colon and a number; Ollama's tags do not.
 _OLLAMA_TAGGED = re.compile(r"(?!ft:)[\w.-]+:(?!\d+$)[\w.-]+")
+
+Purpose = Literal["main", "background", "drafting"]
 
 
 @dataclass(frozen=True)
@@ -63,3 +66,19 @@ def _for_litellm(model: str) -> str:
     if model.startswith("ollama/") or _OLLAMA_TAGGED.fullmatch(model):
         return f"{OLLAMA}/{model.removeprefix('ollama/')}"
     return model
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: str | tuple[str, ...] | None = None
+    """An alias or a model's name, or several to try in order. None leaves it to `purpose`."""
+    purpose: Purpose = "main"
+    temperature: float | None = None
+    timeout: float | None = None
+    """Seconds for one request."""
+    needs: frozenset[str] = frozenset()
+    """Required capabilities. `text` is implied, as is `image_input` for a Request with images."""
+    by_agent: bool = False
+    """A model, not a person, picked `model` or `provider`, so `allowed_models` applies."""
+    provider: str | None = None
+    """A prefix for `model`. Without one, it is an alias or means that provider's model."""

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from workbench.proposals.exporter import ExportResult
     from workbench.proposals.importer import ImportResult
     from workbench.proposals.proposal import Proposal
-    from workbench.proposals.save_as.proposal import SavedRun
+    from workbench.proposals.save_as.builder import SavedRun
     from workbench.proposals.scaffolds import Scaffold
 
 
@@ -124,7 +124,7 @@ class Commands:
 
     def save_as(self, run_id: str, name: str, *, replace: bool = False) -> "SavedRun":
         """Stages a finished run as a plan tool."""
-        from workbench.proposals.save_as.proposal import save_run
+        from workbench.proposals.save_as.builder import save_run
 
         parts = self._parts.require_open()
         return save_run(

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from planner.names import canonical
 from planner.protocols import Json
-from workbench.catalog.folder import left_out
+from workbench.catalog.snapshots import left_out
 from workbench.catalog.spec import Tool, ToolSpec
 from workbench.errors import InputError
 from workbench.ledger.entry import Entry
-from workbench.proposals.changes import FileChange, compare
 from workbench.proposals.proposal import OnProgress, Proposal
 from workbench.proposals.review import PreparedDecision
+from workbench.proposals.staging import FileChange, compare
 from workbench.proposals.trial import Trial
 from workbench.runs.calls import CallRecord, ToolUsage
 from workbench.runs.records import Run, RunRequest, StepRecord

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from planner.protocols import Json
 from workbench.catalog.spec import Tool
 from workbench.errors import ToolError
-from workbench.runs.active import Shutdown
-from workbench.runs.events import Progress
-from workbench.runs.records import RunRequest
+from workbench.runs.records import Progress, RunRequest
 from workbench.runs.runner import RunCallbacks
+from workbench.runs.scope import Shutdown
 from workbench.wiring import Parts
 
 

@@ -10,12 +10,10 @@ from pathlib import Path
 
 from planner.names import did_you_mean
 from planner.protocols import Json
-from workbench.catalog.builtins import holds_builtins
 from workbench.catalog.cache import CatalogEntry, read_entry
-from workbench.catalog.folder import is_ignored
 from workbench.catalog.registry import Catalog
-from workbench.catalog.snapshots import digest_of
-from workbench.catalog.spec import SkillError
+from workbench.catalog.snapshots import digest_of, is_ignored
+from workbench.catalog.spec import SkillError, holds_builtins
 from workbench.errors import InputError
 from workbench.gates.report import Report
 from workbench.gates.runner import GateRunner
@@ -25,6 +23,8 @@ from workbench.workspace.paths import Workspace
 
 _MAX_DEPTH = 8
 _NEVER_SEARCHED = {"node_modules", ".workbench"}
+
+_POLL_SECONDS = 0.2
 
 
 def is_skill(folder: Path) -> bool:
@@ -130,9 +130,6 @@ def _may_be_tool(folder: Path) -> bool:
     if folder.name.startswith(".") or is_ignored(folder.name):
         return False
     return folder.is_symlink() or not all(map(is_ignored, disk.listing(folder)))
-
-
-_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)

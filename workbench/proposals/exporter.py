@@ -6,14 +6,13 @@ from pathlib import Path
 
 from planner.names import did_you_mean
 from planner.plan import parse_plan
-from workbench.catalog.folder import is_ignored, read_folder
 from workbench.catalog.registry import Catalog
-from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.snapshots import Snapshots, is_ignored, read_folder
 from workbench.catalog.spec import Tool
 from workbench.errors import InputError
 from workbench.proposals.check import is_skill
 from workbench.proposals.skill_format import skill_name, to_skill
-from workbench.runs.lookup import StagedTools
+from workbench.runs.engine import StagedTools
 from workbench.workspace import disk
 from workbench.workspace.loading.json import read_json
 from workbench.workspace.paths import Workspace

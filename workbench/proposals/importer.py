@@ -11,10 +11,9 @@ from pathlib import Path
 
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json
-from workbench.catalog.folder import read_folder, tree_id
 from workbench.catalog.registry import Catalog
 from workbench.catalog.skill import check_name, header_of
-from workbench.catalog.snapshots import digest_if_any
+from workbench.catalog.snapshots import digest_if_any, read_folder, tree_id
 from workbench.catalog.spec import SkillError
 from workbench.display import one_line
 from workbench.errors import InputError, WorkbenchError

@@ -8,8 +8,9 @@ from workbench.errors import InputError, RefusedError
 from workbench.ledger.entry import trailer_text
 from workbench.ledger.ledger import Ledger
 from workbench.proposals.intake import Intake
-from workbench.proposals.proposal import OnProgress, Proposal
-from workbench.proposals.rules import (
+from workbench.proposals.proposal import (
+    OnProgress,
+    Proposal,
     commit_details,
     ledger_entry,
     require_digest,

@@ -11,14 +11,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from planner.names import canonical
-from workbench.catalog.folder import is_ignored
+from workbench.catalog.snapshots import is_ignored
 from workbench.gates.report import Report
 from workbench.ledger.entry import Entry
 from workbench.ledger.kept import kept_root, new_kept_path
 from workbench.ledger.ledger import Ledger
 from workbench.ledger.transaction import KEPT_RECORD, DisplacedFolder
-from workbench.proposals.proposal import Origin, Proposal
-from workbench.proposals.rules import commit_details
+from workbench.proposals.proposal import Origin, Proposal, commit_details
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace
 

@@ -14,15 +14,21 @@ from planner.arguments import check_arguments
 from planner.errors import StepError
 from planner.protocols import Json
 from workbench.errors import InputError, ToolError
-from workbench.gates.analysis.execution import passing, run_tests, runnable, scratch, variant
+from workbench.gates.analysis.execution import (
+    WorkFiles,
+    fingerprints,
+    passing,
+    run_tests,
+    runnable,
+    scratch,
+    variant,
+)
 from workbench.gates.analysis.offline import CallOutcome, OfflineCalls
 from workbench.gates.analysis.sources import parse, tool_functions
-from workbench.gates.analysis.workfiles import WorkFiles, fingerprints
 from workbench.gates.context import GateContext, GateServices, ToolVersion
 from workbench.ledger.ledger import Ledger
 from workbench.proposals.intake import Intake
-from workbench.proposals.proposal import OnProgress, Proposal
-from workbench.proposals.rules import require_digest
+from workbench.proposals.proposal import OnProgress, Proposal, require_digest
 from workbench.sandbox.program import Program
 from workbench.workspace import disk
 from workbench.workspace.templates import Templates

@@ -12,7 +12,7 @@ from planner.protocols import Json, Passage, Prompts
 from planner.references import as_text
 from planner.session import Session
 from workbench.errors import ToolError
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 from workbench.runs.model import RunModel
 from workbench.runs.profiles import Profiles, hook_call
 from workbench.runs.scope import Scope

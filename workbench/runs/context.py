@@ -14,7 +14,7 @@ from planner.errors import Parked, PlanError, StepError, Stopped
 from planner.messages import Message, Reply, Request
 from planner.protocols import Json
 from workbench.errors import ModelError, ToolError, WorkbenchError
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 from workbench.runs.agent import Agent
 from workbench.runs.engine import Engine
 from workbench.runs.scope import DeadlinePassed, Scope

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from workbench.sandbox.environments import Environments
     from workbench.sandbox.sandbox import Sandbox
 
+
 Args = Mapping[str, Json]
 
 

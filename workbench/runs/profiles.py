@@ -10,11 +10,12 @@ from planner.errors import StepError
 from planner.names import canonical, did_you_mean
 from planner.protocols import Json, Prompts
 from workbench.errors import InputError
-from workbench.runs.lookup import ToolLookup
+from workbench.runs.engine import ToolLookup
 from workbench.workspace.settings.schema import Hook, Profile, Settings
 
 if TYPE_CHECKING:
     from workbench.catalog.registry import Catalog
+
 
 MEMORY_ACTIONS = ("read", "write", "append", "list", "delete")
 SHORTHANDS = {"exec": ["bash"], "memory": [f"memory_{action}" for action in MEMORY_ACTIONS]}

@@ -18,15 +18,12 @@ from workbench.errors import (
     ToolNotLiveError,
     WorkbenchError,
 )
-from workbench.models.options import ModelOptions
-from workbench.runs.active import ActiveRun, Shutdown
+from workbench.models.target import ModelOptions
 from workbench.runs.agent import Agent
-from workbench.runs.decision import NO_DECISION, Decision, apply_decision
-from workbench.runs.events import Asker, Event, Progress
-from workbench.runs.journal import RunStore, new_run_id
-from workbench.runs.lookup import ToolLookup
-from workbench.runs.records import Run, RunRequest, Status, Waiting
-from workbench.runs.scope import Scope, owner_of, work_folder
+from workbench.runs.engine import ToolLookup
+from workbench.runs.journal import NO_DECISION, Decision, RunStore, apply_decision, new_run_id
+from workbench.runs.records import Asker, Event, Progress, Run, RunRequest, Status, Waiting
+from workbench.runs.scope import ActiveRun, Scope, Shutdown, owner_of, work_folder
 from workbench.runs.secrets import redact
 from workbench.workspace.database import DatabaseError
 from workbench.workspace.loading.json import why_not_json
@@ -35,6 +32,7 @@ from workbench.workspace.settings.schema import LimitSettings
 
 if TYPE_CHECKING:
     from workbench.runs.calls import CallLog
+
 
 WAIT_POLL_SECONDS = 0.1
 

@@ -1,19 +1,157 @@
-"""The scope of a call: its run, its journal path, and the rights that it inherits."""
+"""A run while this process works on it, and the scope of one call: its path and its rights."""
 
 import re
+import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from planner.errors import Stopped
+from planner.messages import Reply
 from planner.names import canonical
-from planner.protocols import Passage
+from planner.protocols import Json, Passage
 from workbench.errors import InputError
-from workbench.models.options import ModelOptions
-from workbench.runs.active import ActiveRun, Shutdown
+from workbench.models.target import ModelOptions
+from workbench.runs.journal import RunStore
+from workbench.runs.records import Asker, Event, Progress, Run, StepRecord, Usage
+from workbench.workspace.settings.schema import LimitSettings
+
+CANCEL_POLL_SECONDS = 0.2
 
 MAX_DEPTH = 8
+
+
+class ActiveRun:
+    """The planner's Journal. Without a `journal` it serves one direct call and stores nothing."""
+
+    def __init__(
+        self,
+        limits: LimitSettings,
+        journal: RunStore | None = None,
+        stored: Run | None = None,
+        *,
+        variables: Mapping[str, str] | None = None,
+        progress: Progress | None = None,
+        asker: Asker | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self.id = stored.id if stored else None
+        self.asker = asker
+        self.secrets: dict[str, str] = {}
+        """The declared variables of the tools called so far. They are redacted when stored."""
+        self._limits, self._journal, self._progress, self._stop = limits, journal, progress, stop
+        self._parent = stored.parent if stored else None
+        self._usage = stored.usage if stored else Usage()
+        self._started = time.monotonic()
+        self.deadline = self._started + limits.max_seconds - (stored.seconds if stored else 0)
+        self._cancelled, self._next_poll = False, 0.0
+        self._lock = threading.RLock()
+        past = journal.records(stored.id, variables) if journal and stored else []
+        self._records = {step.path: step for step in past}
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def followed(self) -> bool:
+        return self._progress is not None
+
+    def has(self, path: str) -> bool:
+        return path in self._records
+
+    def recall(self, path: str) -> StepRecord | None:
+        return self._records.get(path)
+
+    def records(self) -> list[StepRecord]:
+        with self._lock:
+            return list(self._records.values())
+
+    def write(self, step: StepRecord) -> None:
+        with self._lock:
+            if self._journal and self.id:
+                self._journal.write(self.id, len(self._records), step, self.secrets)
+            self._records[step.path] = step
+        if self._progress and step.kind != "note":
+            self.report("started" if step.state in ("started", "entered") else "finished", step)
+
+    def report(
+        self,
+        kind: Literal["began", "started", "finished", "note", "text", "waiting"],
+        step: StepRecord | None = None,
+        text: str = "",
+    ) -> None:
+        if self._progress:
+            self._progress(Event(kind, self.id, self._usage.tokens, step, text))
+
+    def once(self, path: str, kind: Literal["reply", "check"], compute: Callable[[], Json]) -> Json:
+        if past := self.recall(path):
+            return past.value
+        self.report("started", StepRecord(path, kind, kind, "entered"))
+        began = time.monotonic()
+        value = compute()
+        self.write(
+            StepRecord(path, kind, kind, "done", value=value, seconds=time.monotonic() - began)
+        )
+        return value
+
+    def record(self, path: str, step: str, value: Json = None, error: str | None = None) -> None:
+        if not self.recall(path):
+            self.check()
+            state: Literal["done", "failed"] = "done" if error is None else "failed"
+            self.write(StepRecord(path, "control", step, state, value=value, error=error))
+
+    def note(self, topic: str, key: str, value: Json) -> Json:
+        """Journals a value under a key, unless one is there. Returns the stored value."""
+        path = f"note/{topic}/{key}"
+        with self._lock:
+            if path not in self._records:
+                self.write(StepRecord(path, "note", topic, "done", value=value))
+            return self._records[path].value
+
+    def notes(self, topic: str) -> list[Json]:
+        return [step.value for step in self.records() if (step.kind, step.type) == ("note", topic)]
+
+    def notices(self, path: str) -> list[Json]:
+        found = self.notes("notice")
+        return [each["content"] for each in found if f"{each['path']}/".startswith(f"{path}/")]
+
+    def spend(self, reply: Reply) -> None:
+        tokens = reply.prompt_tokens + reply.completion_tokens
+        with self._lock:
+            had = self._usage
+            self._usage = Usage(had.model_calls + 1, had.tokens + tokens, had.cost + reply.cost)
+            if self._journal and self.id:
+                self._journal.spend(self.id, self._parent, tokens, reply.cost)
+
+    def check_spend(self) -> None:
+        """Stops the run if it, or the run that started it, is over its token or cost limit."""
+        usage = self._usage
+        if self._journal and self.id:
+            usage = self._journal.get(self._parent or self.id, steps=False).usage
+        if usage.tokens >= self._limits.max_tokens:
+            raise Stopped(f"Stopped at limits.max_tokens, after {usage.tokens:,} tokens.")
+        if self._limits.max_cost is not None and usage.cost >= self._limits.max_cost:
+            raise Stopped(f"Stopped at limits.max_cost, after ${usage.cost:.4f}.")
+
+    def check(self) -> None:
+        """Raises if the run is cancelled or out of time, or the process is shutting down."""
+        if self._stop and self._stop.is_set():
+            raise Shutdown
+        now = time.monotonic()
+        if self._journal and self.id and now > self._next_poll:
+            self._next_poll = now + CANCEL_POLL_SECONDS
+            self._cancelled = self._journal.is_cancelled(self.id)
+        if self._cancelled:
+            raise Stopped("The run was cancelled.")
+        if now > self.deadline:
+            raise Stopped(f"Stopped at limits.max_seconds, {self._limits.max_seconds:g} s.")
+
+
+class Shutdown(BaseException):
+    """This process is closing. Like Ctrl+C, it leaves the run as it is, to be resumed."""
 
 
 class DeadlinePassed(Stopped):

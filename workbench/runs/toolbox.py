@@ -10,8 +10,7 @@ from planner.errors import Parked
 from planner.names import canonical
 from planner.protocols import Briefing, Json, Passage, ToolInfo
 from workbench.catalog.spec import Tool, ToolSpec
-from workbench.runs.engine import Engine
-from workbench.runs.lookup import ToolLookup
+from workbench.runs.engine import Engine, ToolLookup
 from workbench.runs.records import StepRecord
 from workbench.runs.scope import Scope
 

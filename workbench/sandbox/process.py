@@ -21,9 +21,13 @@ from workbench.sandbox._confined import wire
 from workbench.sandbox._confined.wire import MEGABYTE, WorkerJob
 
 _BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); from _confined.server import serve; "
+    "import sys; sys.path.append(sys.argv[1]); from _confined.supervisor import serve; "
     "sys.path.pop(); serve(int(sys.argv[2]), *sys.argv[3:])"
 )
+
+CANCEL_CHECK_SECONDS = 0.05
+_SUPERVISOR_SECONDS = 10
+_CHUNK = 1 << 16
 
 
 class ForkServer:
@@ -85,11 +89,6 @@ class ForkServer:
         control.close()
         server.kill()
         return server.communicate()[1].decode(errors="replace").strip()[-500:]
-
-
-CANCEL_CHECK_SECONDS = 0.05
-_SUPERVISOR_SECONDS = 10
-_CHUNK = 1 << 16
 
 
 class Interrupted(Exception):

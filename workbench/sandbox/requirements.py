@@ -8,6 +8,7 @@ from workbench.errors import ToolError
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
+
 LOCK_FILE = "requirements.lock"
 
 _PIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*==[A-Za-z0-9][A-Za-z0-9.!+_-]*")

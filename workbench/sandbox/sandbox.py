@@ -1,7 +1,9 @@
 """Runs a tool, its tests or a command, confined to its permissions."""
 
+import errno
 import os
 import signal
+import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +11,8 @@ from typing import Any, Literal
 
 from planner.protocols import Json
 from workbench.errors import ToolError
-from workbench.sandbox import allowed_paths, messages, support
+from workbench.sandbox import allowed_paths, messages
+from workbench.sandbox._confined import kernel, landlock, seccomp
 from workbench.sandbox._confined.wire import WorkerJob
 from workbench.sandbox.agreements import Agreements
 from workbench.sandbox.pool import Pool
@@ -30,7 +33,7 @@ class Sandbox:
         variables: Callable[[], Mapping[str, str]],
     ) -> None:
         self._workspace, self._settings, self.variables = workspace, settings, variables
-        self._support, self._landlock = support.probe()
+        self._support, self._landlock = probe()
         self._pool = Pool(settings.workers, settings.idle_seconds)
         self._pytest_path = allowed_paths.pytest_path()
         self._server, self._pytest_server = ForkServer(), ForkServer(self._pytest_path)
@@ -233,3 +236,24 @@ def _identify(files: Path) -> tuple[Path, int]:
             return files, files.stat().st_ino
     except OSError as error:
         raise ToolError(f"The work folder {files} cannot be used: {error.strerror}.") from error
+
+
+def probe() -> tuple[Support, int]:
+    """The answer, and the version of Landlock to use: 0 if code cannot be confined."""
+    if not kernel.numbers():
+        system = f"{sys.platform} on {os.uname().machine}"
+        return Support(False, f"confinement needs Linux on x86_64 or aarch64, not {system}"), 0
+    try:
+        version = landlock.version()
+    except OSError as error:
+        reason = (
+            "Landlock is switched off; add it to the kernel's lsm= list"
+            if error.errno == errno.EOPNOTSUPP
+            else "Landlock is missing; it needs Linux 5.13 or later, and a container that allows it"
+        )
+        return Support(False, reason), 0
+    try:
+        seccomp.probe()
+    except OSError as error:
+        return Support(False, f"seccomp filters are not available ({error.strerror})"), 0
+    return Support(True, f"Landlock (ABI {version}) and seccomp"), version

@@ -1,31 +1,68 @@
-"""The review UI: four panes under a tab bar, and the function that runs it."""
+"""The review UI: four panes under a tab bar, the command palette, and the function that runs it."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.command import Hit, Hits, Provider
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.events import Event, Key
+from textual.fuzzy import FuzzySearch
 from textual.screen import Screen
 from textual.widgets import Footer, Input, Static
 
 from workbench.api import Workbench
 from workbench.results import Run, WorkspaceState
-from workbench.tui import themes
 from workbench.tui.dialogs import Dialog, HelpDialog
 from workbench.tui.history import HistoryPane
-from workbench.tui.palette import JumpProvider, commands
+from workbench.tui.pane import Pane
 from workbench.tui.queue.pane import QueuePane
 from workbench.tui.runs import RunsPane
 from workbench.tui.state import AppState, ShowItem
-from workbench.tui.text.styles import KEY, concat, plain
+from workbench.tui.text.styles import DARK, FAINT, KEY, LIGHT, concat, load_theme, plain, save_theme
 from workbench.tui.tools import ToolsPane
-from workbench.tui.widgets.bars import StatusBar, TabBar
-from workbench.tui.widgets.pane import Pane
+from workbench.tui.widgets import StatusBar, TabBar
+
+_MAX_HITS = 30
+
+
+def commands(
+    app: App[None], panes: Sequence[Pane[Any]], pane: Pane[Any]
+) -> Iterator[SystemCommand]:
+    """Textual reads these as markup, so none of them holds outside text."""
+    own = [each for each in pane.actions() if pane.check_action(each.action, ())]
+    entries = [
+        *((it.description, it.tooltip, it.key, it.action, pane) for it in own),
+        ("Filter", "Narrow the list down", "/", "filter", pane),
+        ("New goal", "Type a goal and watch it run", "n", "goal", app),
+        *((it.TITLE, "Go there", n + 1, f"pane({n})", app) for n, it in enumerate(panes)),
+        ("Light or dark", "Switch between the two", "T", "toggle_dark", app),
+        ("Theme", "Choose from all themes", "", "change_theme", app),
+        ("Help", "Every key", "?", "help", app),
+        ("Quit", "A run in progress can be resumed later", "q", "quit", app),
+    ]
+    for title, does, key, action, owner in entries:
+        help_text = f"{does} ({key})" if key else does
+        yield SystemCommand(title, help_text, partial(app.run_action, action, owner))
+
+
+class JumpProvider(Provider):
+    """Textual's own matcher reads a candidate as markup, so names are matched here."""
+
+    async def search(self, query: str) -> Hits:
+        state = self.screen.query_one(Pane).app_state.workspace
+        places = [(each.proposal.name, "queue", each.key) for each in state.queue]
+        places += [(tool.name, "tools", tool.name) for tool in state.tools]
+        found = [each for each in places if query.strip().casefold() in each[0].casefold()]
+        for name, pane, key in found[:_MAX_HITS]:
+            label = concat(name, (f"  in {pane.title()}", FAINT))
+            score = FuzzySearch().match(query, name)[0] / 2
+            yield Hit(score, label, partial(self.app.post_message, ShowItem(pane, key)))
 
 
 class MainScreen(Screen[None]):
@@ -61,9 +98,9 @@ class ReviewApp(App[None]):
         self.pane = self.panes[0]
         self._until, self._bar = until, TabBar()
         self._theme_file = workbench.dashboard.preferences_file
-        for theme in (themes.DARK, themes.LIGHT):
+        for theme in (DARK, LIGHT):
             self.register_theme(theme)
-        self.theme = themes.load_choice(self._theme_file, self.available_themes)
+        self.theme = load_theme(self._theme_file, self.available_themes)
 
     def get_default_screen(self) -> Screen[None]:
         return MainScreen(id="_default")
@@ -82,9 +119,7 @@ class ReviewApp(App[None]):
 
     def on_mount(self) -> None:
         self.app_state.listeners += [self._update, self.runs.resume_decided]
-        self.theme_changed_signal.subscribe(
-            self, lambda it: themes.save_choice(self._theme_file, it)
-        )
+        self.theme_changed_signal.subscribe(self, lambda it: save_theme(self._theme_file, it))
         self.action_pane(0)
         self.run_worker(self.app_state.poll())
 
@@ -127,7 +162,7 @@ class ReviewApp(App[None]):
         self.push_screen(HelpDialog({pane.TITLE: pane.actions() for pane in ordered}))
 
     def action_toggle_dark(self) -> None:
-        self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name
 
     def on_tab_bar_chosen(self, event: TabBar.Chosen) -> None:
         self.action_pane(event.index)

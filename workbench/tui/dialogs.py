@@ -11,12 +11,35 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Button, Input, OptionList, Static
 
-from workbench.tui.jobs import describe_error, in_thread
+from workbench.tui.state import describe_error, in_thread
 from workbench.tui.text.lines import BLANK, Line, heading, prose
 from workbench.tui.text.styles import BAD, FAINT, KEY, badge, concat, plain
-from workbench.tui.widgets.views import Page
+from workbench.tui.widgets import Page
 
 T = TypeVar("T")
+
+_MOVING = {
+    "↑ ↓  j k": "Move through the list, or scroll the page that has the focus",
+    "← →  h l": "Turn to the other views of a proposal or tool",
+    "space PgUp": "Scroll the page down and up",
+    "enter esc": "Give the page all the room, and go back",
+    "tab": "Move the focus between the list and the page",
+    "/": "Filter the list by name, state, origin or description",
+    "1 2 3 4": "Queue, Tools, History, Runs",
+    "n": "Type a new goal and watch it run",
+    "ctrl+p  :": "Find a command, a proposal or a tool",
+    "T": "Switch between light and dark",
+    "q": "Quit. A run in progress can be resumed later",
+}
+_STATES = {
+    "passed": "Every gate passed",
+    "warning": "It can be promoted, but read the warnings first",
+    "failed": "A gate failed. Fix it, or waive it with a reason",
+    "waiting": "Its packages, or running unconfined, need your approval",
+    "stale": "The live tool changed after the gates ran",
+    "ungated": "The gates have not seen this content",
+    "unreviewed": "It is live, but no person has accepted this version",
+}
 
 
 class Dialog(ModalScreen[T | None]):
@@ -160,30 +183,6 @@ class ConfirmDialog(Dialog[bool]):
         self._described = True
         if self._agreed:
             self.action_confirm()
-
-
-_MOVING = {
-    "↑ ↓  j k": "Move through the list, or scroll the page that has the focus",
-    "← →  h l": "Turn to the other views of a proposal or tool",
-    "space PgUp": "Scroll the page down and up",
-    "enter esc": "Give the page all the room, and go back",
-    "tab": "Move the focus between the list and the page",
-    "/": "Filter the list by name, state, origin or description",
-    "1 2 3 4": "Queue, Tools, History, Runs",
-    "n": "Type a new goal and watch it run",
-    "ctrl+p  :": "Find a command, a proposal or a tool",
-    "T": "Switch between light and dark",
-    "q": "Quit. A run in progress can be resumed later",
-}
-_STATES = {
-    "passed": "Every gate passed",
-    "warning": "It can be promoted, but read the warnings first",
-    "failed": "A gate failed. Fix it, or waive it with a reason",
-    "waiting": "Its packages, or running unconfined, need your approval",
-    "stale": "The live tool changed after the gates ran",
-    "ungated": "The gates have not seen this content",
-    "unreviewed": "It is live, but no person has accepted this version",
-}
 
 
 class HelpDialog(Dialog[None]):

@@ -11,12 +11,12 @@ from textual.content import Content
 from workbench.display import canonical
 from workbench.results import Entry, WorkspaceState
 from workbench.tui import decisions
+from workbench.tui.pane import Pane
 from workbench.tui.text import styles
 from workbench.tui.text.code import patch_lines
 from workbench.tui.text.lines import BLANK, Line, fact, prose
 from workbench.tui.text.styles import BAD, FAINT, GOOD, WARN, badge, concat, join, plain
-from workbench.tui.widgets.pane import Pane
-from workbench.tui.widgets.views import Cells
+from workbench.tui.widgets import Cells
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,18 @@ from workbench.display import canonical, one_line, pluralize
 from workbench.errors import LeaseTakenError
 from workbench.results import Event, Run, StepRecord, StreamedReplies, WorkspaceState
 from workbench.tui.dialogs import ChoiceDialog, ConfirmDialog, PromptDialog
-from workbench.tui.jobs import OnProgress
-from workbench.tui.state import AppState, ShowItem
+from workbench.tui.pane import Pane
+from workbench.tui.state import AppState, OnProgress, ShowItem
 from workbench.tui.text import styles
 from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
 from workbench.tui.text.styles import BAD, FAINT, GOOD, KEY, WARN, badge, concat, join, keys, plain
-from workbench.tui.widgets.pane import Pane
-from workbench.tui.widgets.views import Cells
+from workbench.tui.widgets import Cells
 
 _SHOWN_STEPS = 1000
 _SHOWN_VALUE = 400
 _STREAMED_LINES = 8
+
+_JOB = "run/"
 
 
 def run_page(run: Run, records: list[StepRecord], *, ready: bool) -> list[Line]:
@@ -78,9 +79,6 @@ def _step(step: StepRecord, run: Run) -> Iterator[Line]:
         if step.error or step.ok:
             result = one_line(step.error or styles.pretty(step.value), _SHOWN_VALUE)
             yield Line(plain(result, BAD if step.error else ""), plain("  → ", FAINT))
-
-
-_JOB = "run/"
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,13 @@ from workbench.api import Workbench
 from workbench.display import canonical, one_line, pluralize
 from workbench.results import Tool, ToolUsage, WorkspaceState
 from workbench.tui import decisions
-from workbench.tui.queue.files import in_reading_order, skill_page
+from workbench.tui.pane import Pane
+from workbench.tui.queue.pages import in_reading_order, skill_page
 from workbench.tui.text import styles
-from workbench.tui.text.code import file_lines
-from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
-from workbench.tui.text.markdown import render_markdown
-from workbench.tui.text.spec import grants, parameter_lines
+from workbench.tui.text.code import file_lines, render_markdown
+from workbench.tui.text.lines import BLANK, Line, fact, grants, heading, parameter_lines, prose
 from workbench.tui.text.styles import BAD, FAINT, WARN, badge, concat, duration, join, plain
-from workbench.tui.widgets.pane import Pane
-from workbench.tui.widgets.views import Cells
+from workbench.tui.widgets import Cells
 
 _SHOWN_CALLS = 20
 

@@ -8,6 +8,12 @@ from workbench.errors import InputError
 
 SETTINGS_FILE = "workbench.yaml"
 
+_PACKAGE = Path(__file__).resolve().parents[1]
+_ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
+
+TEMPLATES = _ROOT / "templates"
+BUILTIN_TOOLS = _ROOT / "src" / "tools"
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -97,10 +103,3 @@ def _refuse_inside_work_folder(root: Path) -> None:
                 f"{root} cannot be a workspace, because the tools of {folder.parent} can write "
                 f"there. Use -C {folder.parent}; or, if that is no workspace, delete {state}."
             )
-
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-_ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
-
-TEMPLATES = _ROOT / "templates"
-BUILTIN_TOOLS = _ROOT / "src" / "tools"

@@ -1,5 +1,4 @@
-from workbench.builtins.memory.stores import MemoryStores
-from workbench.builtins.memory.tools import Memory
+from workbench.builtins.memory.stores import Memory, MemoryStores
 from workbench.runs.context import CallContext
 
 

@@ -1,7 +1,6 @@
 from collections.abc import Callable
 
-from workbench.builtins.memory.stores import MemoryStores
-from workbench.builtins.memory.tools import Memory
+from workbench.builtins.memory.stores import Memory, MemoryStores
 from workbench.runs.context import CallContext
 
 

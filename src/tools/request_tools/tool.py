@@ -2,7 +2,7 @@ from workbench.catalog.registry import Catalog
 from workbench.catalog.search import ToolSearch
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
-from workbench.runs.lookup import ToolLookup
+from workbench.runs.engine import ToolLookup
 
 MAX_RESULTS = 20
 

@@ -23,6 +23,10 @@ TEMP_NAME = ".workbench-draft"
 """Writers hold the folder's lock, so one name is enough. The next write removes a leftover."""
 _LOCK_TIMEOUT = 60
 
+MAX_DEPTH = 100
+FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_MAX_LINKS = 40
+
 
 class TooLargeError(ToolError):
     def __init__(self, path: str, limit: int) -> None:
@@ -127,11 +131,6 @@ class DirEntry:
             raise ToolError(f"'{self.path}' is a folder. Name a file.")
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"'{self.path}' is not a regular file. Name one that is.")
-
-
-MAX_DEPTH = 100
-FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_MAX_LINKS = 40
 
 
 class MissingPathError(ToolError):

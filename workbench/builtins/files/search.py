@@ -1,22 +1,183 @@
-"""ls, glob and grep."""
+"""ls, glob and grep. The walk enters no link, and no folder that cannot match.
 
+grep matches with the `regex` package, because `re` has no timeout.
+"""
+
+import io
+import math
+import os
+import re
 import stat
 import time
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import islice
-from typing import TypeVar
+from typing import Self, TypeVar
+
+import regex
 
 from planner.protocols import Json
-from workbench.builtins.files.globs import Glob, WalkResult, walk
-from workbench.builtins.files.paths import ConfinedFolder, DirEntry, printable_name
-from workbench.builtins.files.regexes import compile_pattern, matching_lines
+from workbench.builtins.files.paths import (
+    FOLDER_FLAGS,
+    MAX_DEPTH,
+    TEMP_NAME,
+    ConfinedFolder,
+    DirEntry,
+    printable_name,
+    split_path,
+)
 from workbench.builtins.files.text import NotTextError, decode_file
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
 from workbench.workspace.loading.text import Decoded
-from workbench.workspace.settings.capabilities import FilesSettings
+from workbench.workspace.settings.sections import FilesSettings
+
+_MAX_LENGTH = 1000
+_MAX_ALTERNATIVES = 256
+_BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
+
+WalkResult = tuple[DirEntry, int]
+"""An entry, valid until the walk continues, and its file type."""
+
+_WIDTH = 500
+_MAX_REPEATS = 100_000
+_ESCAPE_OR_BRACE = re.compile(r"\\N\{[^}]*\}|\\.|(\{)(?!(?:\d+|\d*,\d*)\})", re.DOTALL)
+_REPEAT = re.compile(r"(\)?)\s*\{(\d+)")
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Glob:
+    remainders: frozenset[tuple[str, ...]]
+    """What is still to be matched, for each way of matching the names so far."""
+
+    @classmethod
+    def parse(cls, pattern: str) -> Self:
+        if not pattern.strip() or len(pattern) > _MAX_LENGTH:
+            raise ToolError(f"Give a pattern of 1 to {_MAX_LENGTH} characters, such as **/*.csv.")
+        return cls._of(tuple(split_path(each)) for each in _alternatives(pattern))
+
+    @classmethod
+    def _of(cls, remainders: Iterable[tuple[str, ...]]) -> Self:
+        closed = set()
+        for rest in remainders:
+            closed.add(rest)
+            # `**` may stand for no folder at all, but at the end it needs a name.
+            while rest[:1] == ("**",) and rest[1:]:
+                closed.add(rest := rest[1:])
+        return cls(frozenset(closed))
+
+    def after(self, name: str) -> Self:
+        remainders = [rest for rest in self.remainders if rest]
+        if name == ".git":
+            remainders = [rest for rest in remainders if rest[0] != "**"]
+        matched = [rest[1:] for rest in remainders if rest[0] == name or fnmatchcase(name, rest[0])]
+        return self._of([*matched, *(rest for rest in remainders if rest[0] == "**")])
+
+    @property
+    def matches(self) -> bool:
+        return () in self.remainders
+
+    @property
+    def goes_deeper(self) -> bool:
+        return any(self.remainders)
+
+
+def _alternatives(pattern: str) -> list[str]:
+    done: list[str] = []
+    waiting = [pattern]
+    while waiting:
+        if len(done) + len(waiting) > _MAX_ALTERNATIVES:
+            raise ToolError(f"The braces give over {_MAX_ALTERNATIVES} patterns. Use fewer.")
+        if braces := _BRACES.search(each := waiting.pop()):
+            before, after = each[: braces.start()], each[braces.end() :]
+            waiting += [before + choice + after for choice in braces[1].split(",")]
+        else:
+            done.append(each)
+    return done
+
+
+def walk(
+    start: DirEntry, glob: Glob, skipped: Callable[[str], None], check: Callable[[], None]
+) -> Iterator[WalkResult]:
+    """Matches in order of name, with paths from the root. `check` may raise to end the walk."""
+
+    def below(folder: int, names: list[str], pattern: Glob) -> Iterator[WalkResult]:
+        for name in sorted(os.listdir(folder)):
+            check()
+            if name == TEMP_NAME or not (rest := pattern.after(name)).remainders:
+                continue
+            path = [*names, printable_name(name)]
+            entry = DirEntry(folder, name, "/".join(path))
+            try:
+                kind = stat.S_IFMT(entry.status().st_mode)
+                if rest.matches:
+                    yield entry, kind
+                if kind == stat.S_IFDIR and rest.goes_deeper:
+                    if len(path) >= MAX_DEPTH:
+                        skipped(f"'{entry.path}' is over {MAX_DEPTH} folders deep.")
+                        continue
+                    with _open_folder(entry) as inner:
+                        yield from below(inner, path, rest)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                skipped(f"'{entry.path}': {error.strerror}.")
+
+    if not stat.S_ISDIR(start.status().st_mode):
+        raise ToolError(f"'{start.path}' is not a folder. Name one, or read the file.")
+    with _open_folder(start) as top:
+        yield from below(top, split_path(start.path), glob)
+
+
+@contextmanager
+def _open_folder(entry: DirEntry) -> Iterator[int]:
+    folder = os.open(entry.name, FOLDER_FLAGS, dir_fd=entry.folder)
+    try:
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def compile_pattern(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
+    if not pattern:
+        raise ToolError("The pattern is empty. Give the text or expression to find.")
+    try:
+        # `re` defines the syntax: `regex` would take the literal braces of /users/{id} for its own.
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(pattern)
+        _check_repeats(pattern)
+        escaped = _ESCAPE_OR_BRACE.sub(lambda found: r"\{" if found[1] else found[0], pattern)
+        return regex.compile(escaped, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
+    except (re.error, regex.error, OverflowError, RecursionError, ValueError) as error:
+        raise ToolError(
+            f"The pattern is not a valid regular expression: {error}. "
+            "Put a backslash before a character that is meant literally."
+        ) from None
+
+
+def matching_lines(
+    pattern: "regex.Pattern[str]", text: str, seconds_left: Callable[[], float]
+) -> Iterator[tuple[int, str]]:
+    """The number of each matching line, and its text around the match. Raises TimeoutError."""
+    for number, ended in enumerate(io.StringIO(text, newline=None), 1):
+        line = ended.removesuffix("\n")
+        if match := pattern.search(line, timeout=seconds_left()):
+            start = max(0, min(match.start() - _WIDTH // 5, len(line) - _WIDTH))
+            end = start + _WIDTH
+            yield number, f"{'…' if start else ''}{line[start:end]}{'…' if end < len(line) else ''}"
+
+
+def _check_repeats(pattern: str) -> None:
+    """`regex` unrolls counted repeats as it compiles, and no timeout covers that."""
+    repeats = [(bool(group), max(1, int(count))) for group, count in _REPEAT.findall(pattern)]
+    longest = max((count for group, count in repeats if not group), default=1)
+    if longest * math.prod(count for group, count in repeats if group) > _MAX_REPEATS:
+        raise ToolError(f"The pattern is too large: its counts repeat over {_MAX_REPEATS:,} times.")
 
 
 class FileSearch:

@@ -10,7 +10,7 @@ from workbench.errors import ToolError
 from workbench.runs.context import CallContext
 from workbench.sandbox.sandbox import Sandbox
 from workbench.workspace.permissions import Permissions
-from workbench.workspace.settings.capabilities import FilesSettings
+from workbench.workspace.settings.sections import FilesSettings
 
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*)
@@ -29,6 +29,11 @@ _LAUNCHER = re.compile(
 _LAUNCHER_OPTION = re.compile(r"-.*|[\d.]+[smhd]?|\{\}|%")
 _SHELL = re.compile(r"(ba|da|k|z)?sh")
 _MAX_NESTING = 8
+
+MAX_BYTES = 100_000
+"""Linux takes at most 128 KB in one argument."""
+_TAIL = 4000
+_SETTING = "capabilities.files.denied_commands"
 
 
 def find_denied(script: str, denied: Sequence[str]) -> str | None:
@@ -96,12 +101,6 @@ def _statements(script: str) -> Iterator[list[str]]:
                 position = end.end() if (end := ending.search(script, position)) else position
         previous = token.lastgroup
     yield words
-
-
-MAX_BYTES = 100_000
-"""Linux takes at most 128 KB in one argument."""
-_TAIL = 4000
-_SETTING = "capabilities.files.denied_commands"
 
 
 def bash(

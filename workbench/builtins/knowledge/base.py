@@ -20,12 +20,18 @@ from workbench.errors import ModelError, ToolError, missing_extra
 from workbench.models.embedding import Embedder
 from workbench.runs.context import CallContext
 from workbench.workspace.paths import Workspace
-from workbench.workspace.settings.capabilities import KnowledgeSettings
+from workbench.workspace.settings.sections import KnowledgeSettings
 
 _CANDIDATES = 100
 _WORDS_SHARE = 0.4
 _UNRELATED = 0.15
 """The cosine under which a passage that shares no word with the question is not a result."""
+
+MAX_RESULTS = 10
+MAX_CONTENT = 100_000
+MAX_QUESTION = 2000
+MAX_LABEL = 500
+MAX_TAGS = 20
 
 
 class KnowledgeBase:
@@ -162,13 +168,6 @@ def _rank(words: Mapping[str, float], meanings: Mapping[str, float]) -> list[str
 
     related = {*words, *(key for key, cosine in meanings.items() if cosine >= _UNRELATED)}
     return sorted(related, key=lambda key: (-score(key), key))
-
-
-MAX_RESULTS = 10
-MAX_CONTENT = 100_000
-MAX_QUESTION = 2000
-MAX_LABEL = 500
-MAX_TAGS = 20
 
 
 def save(

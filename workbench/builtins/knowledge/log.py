@@ -26,6 +26,8 @@ SUMMARY = "summary-1.json"
 
 Stamp = list[int]
 
+VERSION = 1
+
 
 def knowledge_folder(workspace: Workspace) -> Path:
     return workspace.state / "knowledge"
@@ -70,9 +72,6 @@ class KnowledgeSummary:
             f"{pluralize(self.documents, 'document')} and {pluralize(self.notes, 'note')} "
             f"in {pluralize(self.indexes, 'index', 'indexes')}, {size}"
         )
-
-
-VERSION = 1
 
 
 def digest(*values: object) -> str:

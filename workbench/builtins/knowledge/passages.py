@@ -15,6 +15,8 @@ _BREAKS = tuple(
 )
 """Between paragraphs, sentences, lines and words."""
 
+DOCUMENTS = "documents"
+
 
 def split(text: str, size: int) -> Iterator[str]:
     """A cut within a paragraph overlaps a little, so that a sentence is not lost at the cut."""
@@ -34,9 +36,6 @@ def _last_break(text: str, earliest: int, latest: int) -> tuple[int, int]:
         if found := list(pattern.finditer(text, earliest, latest)):
             return found[-1].start(), kind
     return latest, len(_BREAKS)
-
-
-DOCUMENTS = "documents"
 
 
 def notes_index(owner: str) -> str:

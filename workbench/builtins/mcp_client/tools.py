@@ -24,6 +24,7 @@ from workbench.workspace.settings.schema import Settings
 if TYPE_CHECKING:
     from workbench.builtins.mcp_client.connection import McpConnection, RemoteTool
 
+
 CALLERS = "WORKBENCH_MCP_CALLERS"
 """Passed to each server that we start: the chain of calling workspaces, to stop recursion."""
 
@@ -69,7 +70,7 @@ class RemoteTools:
             route = self._routes.get(canonical(tool.name))
         if route is None:
             raise ToolError(f"No MCP server offers '{tool.name}' any longer.")
-        from workbench.builtins.mcp_client.results import to_value
+        from workbench.builtins.mcp_client.connection import to_value
 
         connection, name = route
         result = connection.call(name, args, ctx.scope.check)

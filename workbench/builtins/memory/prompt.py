@@ -5,8 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from planner.protocols import Passage
-from workbench.builtins.memory.paths import CORE, INDEX, WORKING, memory_folder
-from workbench.builtins.memory.stores import MemoryStore, MemoryStores
+from workbench.builtins.memory.stores import (
+    CORE,
+    INDEX,
+    WORKING,
+    MemoryStore,
+    MemoryStores,
+    memory_folder,
+)
 from workbench.errors import ToolError
 from workbench.runs.scope import Scope
 from workbench.workspace.loading.text import read_text

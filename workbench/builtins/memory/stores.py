@@ -1,20 +1,33 @@
-"""The two storage backends for memory: a folder and a database. Limits are in tools.py."""
+"""Memory: its paths, its two backends (a folder and a database), and the tools over them."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
-from workbench.builtins.files.paths import ConfinedFolder, MissingPathError
+from planner.names import did_you_mean
+from workbench.builtins.files.paths import ConfinedFolder, MissingPathError, split_path
 from workbench.builtins.files.text import decode_file
-from workbench.builtins.memory.paths import is_name, is_reserved, memory_folder
-from workbench.errors import InputError
-from workbench.runs.scope import Scope
+from workbench.builtins.notices import report_guess
+from workbench.errors import InputError, ToolError
+from workbench.runs.scope import Scope, namespace
 from workbench.workspace.database import Database, Migration
 from workbench.workspace.loading.text import MAX_BYTES, Decoded
 from workbench.workspace.paths import Workspace
-from workbench.workspace.settings.capabilities import MemorySettings
+from workbench.workspace.settings.sections import MemorySettings
+
+INDEX = "MEMORY.md"
+WORKING = "working/WORKING_MEMORY.md"
+CORE = "core"
+USERS = "users"
+SYSTEM = ("history", "cognition", USERS)
+
+# Nothing that some file system ignores, trims or reads as a separator.
+_NAME = re.compile(r"\w(?:[\w .,@+()-]*[\w)])?")
+_MAX_NAME_BYTES = 200
 
 FORMAT = 1
 _FORMAT_FILE = ".format"
@@ -25,6 +38,52 @@ _FIRST: Migration = (
         PRIMARY KEY (owner, path))""",
 )
 MIGRATIONS = (_FIRST,)
+
+
+def memory_folder(workspace: Workspace, user: str | None, topic: str | None) -> Path:
+    """It may not exist yet."""
+    names = namespace(user, topic)
+    return workspace.state.joinpath("memory", *((USERS, *names) if names else ()))
+
+
+def fold_case(path: str) -> str:
+    """A key that is equal for paths that some file system would treat as the same."""
+    return unicodedata.normalize("NFKC", path).casefold()
+
+
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and len(name.encode()) <= _MAX_NAME_BYTES
+
+
+def is_reserved(name: str) -> bool:
+    return fold_case(name) in (CORE, *SYSTEM)
+
+
+def check_path(path: str) -> list[str]:
+    """The names in a path that a tool may use."""
+    names = split_path(unicodedata.normalize("NFC", path.strip()))
+    if names and fold_case(names[0]) == CORE:
+        raise ToolError(
+            f"'{path}' is core identity, which only a person writes and every prompt already "
+            f"holds. Keep your own notes in {INDEX}."
+        )
+    if names and is_reserved(names[0]):
+        raise ToolError(f"'{path}' is system state, out of the tools' reach. Use another folder.")
+    if not all(map(is_name, names)):
+        raise ToolError(
+            f"{path!r:.300} is not a memory path. Each name has up to {_MAX_NAME_BYTES} letters, "
+            "digits, spaces and ._,@+()-, and starts and ends with a letter or digit."
+        )
+    return names
+
+
+def file_path(path: str) -> str:
+    if not (names := check_path(path)) or path.endswith("/"):
+        raise ToolError(f"'{path}' does not name a file. Give a path such as notes/topic.md.")
+    whole = "/".join(names)
+    return next(
+        (known for known in (INDEX, WORKING) if fold_case(known) == fold_case(whole)), whole
+    )
 
 
 class MemoryStore(Protocol):
@@ -138,3 +197,82 @@ class MemoryStores:
         if self._backend == "database":
             return DatabaseStore(self._database(), scope.owner)
         return FolderStore(self.workspace, memory_folder(self.workspace, scope.user, scope.topic))
+
+
+class Memory:
+    def __init__(self, stores: MemoryStores, scope: Scope) -> None:
+        self._settings, self._scope = stores.settings, scope
+        self._store = stores.open(scope)
+
+    def paths(self, folder: str) -> list[str]:
+        wanted = list(map(fold_case, check_path(folder)))
+        paths = self._store.paths()
+        return sorted(path for path in paths if fold_case(path).split("/")[: len(wanted)] == wanted)
+
+    def read(self, path: str, notify: Callable[[str], None]) -> str:
+        path = self._find_existing(file_path(path))
+        if (file := self._store.read(path)) is None:
+            raise self._missing_error(path)
+        report_guess(file, path, self._scope, notify)
+        return file.text
+
+    def write(self, path: str, content: str, *, append: bool = False) -> str:
+        path = file_path(path)
+        if re.search("[\0\ud800-\udfff]", content):
+            raise ToolError("The content holds a NUL or a broken character. Send plain text.")
+        with self._store.exclusive():
+            path = self._check_writable(path)
+            old = self._store.read(path) if append else None
+            before = old.text if old else ""
+            apart = before and content and not before.endswith("\n") and content[0] != "\n"
+            content = before + ("\n" if apart else "") + content
+            if (size := len(content.encode())) > (limit := self._settings.max_file_size_bytes):
+                raise ToolError(
+                    f"'{path}' would have {size:,} bytes, over the size limit of {limit:,} "
+                    "(capabilities.memory.max_file_size_bytes). Shorten it, or start another file."
+                )
+            self._store.write(path, content)
+        guess = f" {old.notice} It is now saved as UTF-8." if old and old.guessed else ""
+        return f"{'Appended to' if append else 'Saved'} {path}.{guess}"
+
+    def delete(self, path: str) -> str:
+        path = file_path(path)
+        with self._store.exclusive():
+            self._store.delete(path := self._find_existing(path))
+        return f"Deleted {path}."
+
+    def _find_existing(self, path: str) -> str:
+        if (known := _find_path(path, self._store.paths())) is None:
+            raise self._missing_error(path)
+        return known
+
+    def _check_writable(self, path: str) -> str:
+        """The file's own spelling if it exists; else `path`, if there is room for it."""
+        paths, settings = self._store.paths(), self._settings
+        if known := _find_path(path, paths):
+            return known
+        if path.count("/") >= settings.max_depth:
+            raise ToolError(
+                f"'{path}' is deeper than the limit of {settings.max_depth} names "
+                "(capabilities.memory.max_depth). Use fewer folders."
+            )
+        if len(paths) >= settings.max_entries:
+            raise ToolError(
+                f"Memory is at its limit of {settings.max_entries} files "
+                "(capabilities.memory.max_entries). Add to one, or delete one."
+            )
+        # The two files that go into prompts are reserved even when they do not exist.
+        for other in (*paths, INDEX, WORKING):
+            outer, inner = sorted((fold_case(path), fold_case(other)), key=len)
+            if inner.startswith(f"{outer}/"):
+                raise ToolError(f"'{path}' clashes with '{other}': a file cannot be a folder too.")
+        return path
+
+    def _missing_error(self, path: str) -> ToolError:
+        hint = did_you_mean(path, self._store.paths()) or " See what there is with memory_list."
+        return ToolError(f"The memory file '{path}' does not exist.{hint}")
+
+
+def _find_path(path: str, paths: list[str]) -> str | None:
+    alike = (known for known in sorted(paths) if fold_case(known) == fold_case(path))
+    return path if path in paths else next(alike, None)

@@ -3,19 +3,23 @@
 import re
 import socket
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import httpx
 
 from workbench.builtins.notices import report_guess
-from workbench.builtins.web.pages import page_text
+from workbench.builtins.web.html import declared_encoding, to_markdown
 from workbench.builtins.web.transfer import HEADERS, read_body, run_with_timeout
-from workbench.errors import ToolError
+from workbench.errors import ToolError, missing_extra
 from workbench.runs.context import CallContext
 from workbench.workspace.loading.text import Decoded, FileError, decode_bytes
-from workbench.workspace.settings.capabilities import WebSettings
+from workbench.workspace.settings.sections import WebSettings
+
+_BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")
 
 _UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -23,6 +27,43 @@ _NAT64 = ip_network("64:ff9b::/96")
 _NOT_PUBLIC = tuple(
     map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20", "168.63.129.16/32"))
 )
+
+_PORTS = {"http": 80, "https": 443}
+_ACCEPT = "text/html, application/json, text/*;q=0.9, */*;q=0.1"
+_EXCERPT = 300
+
+
+def page_text(
+    body: bytes, response: httpx.Response, url: str, note: Callable[[str], None]
+) -> Decoded:
+    """The main text of an HTML page; any other text as it is."""
+    kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    not_text = ToolError(f"{url} is not text but {kind or 'binary data'}, so it cannot be read.")
+    if _BINARY.match(kind):
+        raise not_text
+    try:
+        encoding = declared_encoding(body, response.charset_encoding)
+        page = decode_bytes(body, url, encoding, errors="replace")
+    except FileError:
+        raise not_text from None
+    # UTF-7 can spell half a surrogate pair, which no result may hold.
+    text = page.text.encode(errors="replace").decode()
+    if "html" in kind or (not kind and re.match(r"(?i)\s*<(!doctype )?html", text)):
+        text = _main_text(text, url, note) or "\n\n".join(to_markdown(text)).strip()
+        if not text:
+            raise ToolError(f"{url} has no text. It may need JavaScript, which is not run.")
+    return replace(page, text=text)
+
+
+def _main_text(html: str, url: str, note: Callable[[str], None]) -> str | None:
+    # Importing trafilatura warns of a proxy library that only its own downloader would use.
+    warnings.filterwarnings("ignore", "SOCKS support in urllib3")
+    try:
+        import trafilatura
+    except ImportError:
+        note(missing_extra("Separating a page's main text from its menus", "web"))
+        return None
+    return trafilatura.extract(html, url=url, output_format="markdown", include_links=True)
 
 
 def is_public(address: str) -> bool:
@@ -54,11 +95,6 @@ def _unwrap(address: str) -> IPv4Address | IPv6Address:
     if ip in _NAT64:
         return IPv4Address(ip.packed[-4:])
     return ip.ipv4_mapped or ip.sixtofour or ip
-
-
-_PORTS = {"http": 80, "https": 443}
-_ACCEPT = "text/html, application/json, text/*;q=0.9, */*;q=0.1"
-_EXCERPT = 300
 
 
 def fetch(url: str, ctx: CallContext, settings: WebSettings, notify: Callable[[str], None]) -> str:

@@ -14,7 +14,7 @@ from workbench.builtins.web.providers.tavily import TAVILY
 from workbench.builtins.web.transfer import HEADERS, run_with_timeout
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
-from workbench.workspace.settings.capabilities import WebSettings
+from workbench.workspace.settings.sections import WebSettings
 
 PROVIDERS = {"brave": BRAVE, "tavily": TAVILY, "searxng": SEARXNG, "duckduckgo": DUCKDUCKGO}
 MAX_RESULTS = 20

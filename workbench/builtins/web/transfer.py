@@ -11,7 +11,7 @@ import httpx
 
 from workbench.errors import ToolError
 from workbench.runs.scope import Scope
-from workbench.workspace.settings.capabilities import WebSettings
+from workbench.workspace.settings.sections import WebSettings
 
 T = TypeVar("T")
 

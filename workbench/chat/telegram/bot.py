@@ -15,7 +15,7 @@ from workbench.proposals.proposal import Proposal
 from workbench.runs.records import Run
 from workbench.runs.runner import RunCallbacks
 from workbench.workspace.database import Database
-from workbench.workspace.settings.background import TelegramSettings
+from workbench.workspace.settings.sections import TelegramSettings
 from workbench.workspace.templates import Templates
 
 # A proposal is announced once it is seen twice, since policy promotes some right after staging.

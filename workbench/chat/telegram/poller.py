@@ -15,7 +15,7 @@ from telegram.error import BadRequest, Forbidden, InvalidToken, RetryAfter
 from workbench.chat.telegram.store import IncomingMessage, MessageStore, OutgoingMessage
 from workbench.errors import InputError, LeaseTakenError
 from workbench.workspace.database import Database
-from workbench.workspace.settings.background import TelegramSettings
+from workbench.workspace.settings.sections import TelegramSettings
 
 _LONG_POLL = timedelta(seconds=25)
 _TICK_SECONDS = 0.1

@@ -13,10 +13,14 @@ from planner.protocols import Json
 from workbench.catalog.spec import ToolSpec
 from workbench.errors import ToolError, WorkbenchError
 from workbench.gates.analysis.callees import DescribedTools, declared_secrets, read_plan
-from workbench.gates.analysis.execution import program_of, scratch
-from workbench.gates.analysis.sources import files_in, read_any_text
-from workbench.gates.analysis.syntax import syntax_errors
-from workbench.gates.analysis.workfiles import WorkFiles, fingerprints, rebase_paths
+from workbench.gates.analysis.execution import (
+    WorkFiles,
+    fingerprints,
+    program_of,
+    rebase_paths,
+    scratch,
+)
+from workbench.gates.analysis.sources import files_in, read_any_text, syntax_errors
 from workbench.gates.context import GateContext, ToolVersion
 from workbench.runs.secrets import redact, restore
 from workbench.sandbox.program import Program, ToolRaised

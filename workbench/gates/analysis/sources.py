@@ -1,18 +1,49 @@
-"""Reads a tool's files, and parses its Python and its imports without running them."""
+"""Reads a tool's files, and compiles and parses its Python without running it."""
 
 import ast
+import codecs
 import re
 import sys
+import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.gates.context import GateContext
+from workbench.gates.report import Finding
 from workbench.workspace.loading.python import parse_module
 from workbench.workspace.loading.text import FileError, decode_bytes
 
 _TEST_FILE = r"(^|/)(test_[^/]*|[^/]*_test)\.py$"
 
 UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+
+DISTRIBUTIONS = {
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "Crypto": "pycryptodome",
+    "cv2": "opencv-python-headless",
+    "dateutil": "python-dateutil",
+    "dns": "dnspython",
+    "docx": "python-docx",
+    "dotenv": "python-dotenv",
+    "fitz": "pymupdf",
+    "git": "gitpython",
+    "jwt": "pyjwt",
+    "magic": "python-magic",
+    "markdown_it": "markdown-it-py",
+    "PIL": "pillow",
+    "pptx": "python-pptx",
+    "serial": "pyserial",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "slugify": "python-slugify",
+    "yaml": "pyyaml",
+}
+"""Well-known packages that are imported under another name than they are installed by."""
+
+_TEST_RUNNER = {"pytest", "_pytest"}
+_IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 
 
 @dataclass(frozen=True)
@@ -120,34 +151,6 @@ def files_with_tests(folder: Path) -> list[str]:
     return [file for file in files_in(folder) if re.search(_TEST_FILE, file)]
 
 
-DISTRIBUTIONS = {
-    "attr": "attrs",
-    "bs4": "beautifulsoup4",
-    "Crypto": "pycryptodome",
-    "cv2": "opencv-python-headless",
-    "dateutil": "python-dateutil",
-    "dns": "dnspython",
-    "docx": "python-docx",
-    "dotenv": "python-dotenv",
-    "fitz": "pymupdf",
-    "git": "gitpython",
-    "jwt": "pyjwt",
-    "magic": "python-magic",
-    "markdown_it": "markdown-it-py",
-    "PIL": "pillow",
-    "pptx": "python-pptx",
-    "serial": "pyserial",
-    "skimage": "scikit-image",
-    "sklearn": "scikit-learn",
-    "slugify": "python-slugify",
-    "yaml": "pyyaml",
-}
-"""Well-known packages that are imported under another name than they are installed by."""
-
-_TEST_RUNNER = {"pytest", "_pytest"}
-_IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
-
-
 @dataclass(frozen=True)
 class Import:
     module: str
@@ -194,3 +197,43 @@ def _optional_statements(tree: ast.Module) -> Iterator[ast.stmt]:
 def _handles_import_error(handler: ast.ExceptHandler) -> bool:
     caught = {getattr(each, "id", "") for each in ast.walk(handler.type)} if handler.type else set()
     return bool(caught & _IMPORT_ERRORS) and not isinstance(handler.body[-1], ast.Raise)
+
+
+def syntax_errors(context: GateContext) -> list[Finding]:
+    findings = []
+    for file in python_files(context.new.folder):
+        try:
+            parse(context.new.folder, file)
+        except UNPARSABLE as error:
+            findings.append(_finding(file, error))
+        else:
+            findings += _other_encoding(context.new.folder, file)
+    return findings
+
+
+def compiles(context: GateContext) -> bool:
+    return not context.once(syntax_errors)
+
+
+def _other_encoding(folder: Path, file: str) -> Iterator[Finding]:
+    with (folder / file).open("rb") as stream:
+        encoding, lines = tokenize.detect_encoding(stream.readline)
+    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig", "ascii"):
+        yield Finding(
+            message=f"Python would read this file as {encoding}, so not as a reviewer sees it.",
+            file=file,
+            line=len(lines),
+            fix="Remove the coding comment and save the file as UTF-8.",
+        )
+
+
+def _finding(file: str, error: Exception) -> Finding:
+    if not isinstance(error, SyntaxError):
+        problem = f"Python cannot read this file: {error or 'it is nested too deeply'}."
+        return Finding(message=problem, file=file, line=1, fix="Save it as plain, simple Python.")
+    text = (error.text or "").strip()[:120]
+    fix = f"Correct this line: {text}" if text else "Correct the syntax here."
+    if text.startswith("```"):
+        fix = "Remove the Markdown fence: the file must hold only Python."
+    problem = f"{type(error).__name__}: {error.msg.rstrip('.')}."
+    return Finding(message=problem, file=file, line=error.lineno or 1, fix=fix)

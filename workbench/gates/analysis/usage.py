@@ -12,6 +12,36 @@ from workbench.gates.analysis.sources import SourceFile
 Kind = Literal["read", "write", "network", "env", "tools", "model", "program"]
 Certainty = Literal["certain", "likely", "possible"]
 
+_VERBS = "get post put patch delete head options request"
+_PROGRAMS = ("subprocess.", "asyncio.create_subprocess", "os.system", "os.popen", "os.exec")
+
+_READ_METHODS = {"read_text", "read_bytes", "iterdir", "rglob"}
+_WRITE_METHODS = {"write_text", "write_bytes", "mkdir", "rmdir"}
+_PATH_ONLY_METHODS: dict[str, tuple[Kind, Certainty]] = {
+    "glob": ("read", "certain"),
+    "walk": ("read", "certain"),
+    **dict.fromkeys(("touch", "unlink", "rename", "symlink_to"), ("write", "certain")),
+    **dict.fromkeys(("exists", "stat", "is_file", "is_dir"), ("read", "likely")),
+}
+"""Names that other types use too, so they count only on something built from a Path."""
+_LIBRARY_READS = (
+    "pandas.read_",
+    "polars.read_",
+    "polars.scan_",
+    "PIL.Image.open",
+    "numpy.load",
+    "openpyxl.load_workbook",
+    "pypdf.PdfReader",
+)
+_LIBRARY_WRITES = {"to_csv", "to_excel", "to_parquet", "write_csv", "savefig"}
+
+_NOT_WORK_FILES = ("__file__", "importlib.resources.", "tempfile.", "io.BytesIO", "io.StringIO")
+"""A tool may always read its own folder, and use memory and its private temporary folder."""
+_PATHS = {"pathlib.Path", "pathlib.PosixPath"}
+_ENVIRON = {"os.environ", "os.environb"}
+
+_Found = Iterator[tuple[Kind, str | None, Certainty]]
+
 
 @dataclass(frozen=True)
 class PermissionUse:
@@ -33,7 +63,6 @@ def _names(**members: str) -> frozenset[str]:
     )
 
 
-_VERBS = "get post put patch delete head options request"
 _NETWORK = _names(
     socket="socket create_connection create_server getaddrinfo gethostbyname gethostbyaddr",
     asyncio="open_connection start_server",
@@ -65,35 +94,9 @@ _COPIES = _names(
 )
 _LOOKS = _names(os="stat lstat access", os__path="exists isfile isdir getsize getmtime")
 _READS_OR_WRITES = _names(sqlite3="connect", shelve="open", dbm="open", os="open")
-_PROGRAMS = ("subprocess.", "asyncio.create_subprocess", "os.system", "os.popen", "os.exec")
 
-_READ_METHODS = {"read_text", "read_bytes", "iterdir", "rglob"}
-_WRITE_METHODS = {"write_text", "write_bytes", "mkdir", "rmdir"}
-_PATH_ONLY_METHODS: dict[str, tuple[Kind, Certainty]] = {
-    "glob": ("read", "certain"),
-    "walk": ("read", "certain"),
-    **dict.fromkeys(("touch", "unlink", "rename", "symlink_to"), ("write", "certain")),
-    **dict.fromkeys(("exists", "stat", "is_file", "is_dir"), ("read", "likely")),
-}
-"""Names that other types use too, so they count only on something built from a Path."""
-_LIBRARY_READS = (
-    "pandas.read_",
-    "polars.read_",
-    "polars.scan_",
-    "PIL.Image.open",
-    "numpy.load",
-    "openpyxl.load_workbook",
-    "pypdf.PdfReader",
-)
-_LIBRARY_WRITES = {"to_csv", "to_excel", "to_parquet", "write_csv", "savefig"}
 
-_NOT_WORK_FILES = ("__file__", "importlib.resources.", "tempfile.", "io.BytesIO", "io.StringIO")
-"""A tool may always read its own folder, and use memory and its private temporary folder."""
-_PATHS = {"pathlib.Path", "pathlib.PosixPath"}
-_ENVIRON = {"os.environ", "os.environb"}
 _GETENV = _names(os="getenv getenvb", os__environ="get pop")
-
-_Found = Iterator[tuple[Kind, str | None, Certainty]]
 
 
 def find_uses(sources: list[SourceFile]) -> list[PermissionUse]:

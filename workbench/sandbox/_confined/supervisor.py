@@ -1,17 +1,21 @@
-"""The trusted parent process of one worker. It enforces the worker's limits and cleans up.
+"""The fork server, and the trusted supervisor that it forks for each worker.
 
-It has a control socket to the main process, and kills the worker and all its children when that
-closes. It sends `forked` when the worker starts a child, `left` when asked whether any is still
-running, and finally `status` and `problem`.
+A supervisor enforces the worker's limits. It has a control socket to the main process, and kills
+the worker and all its children when that closes. It sends `forked` when the worker starts a child,
+`left` when asked whether any is still running, and finally `status` and `problem`.
 """
 
 import contextlib
+import gc
+import importlib
 import os
 import select
 import shutil
 import signal
 import socket
+import sys
 import time
+import traceback
 from pathlib import Path
 
 from . import kernel, seccomp_notify, wire, worker
@@ -116,3 +120,30 @@ def _remove(scratch: Path) -> None:
                 if not inner.is_symlink():
                     inner.chmod(0o700)
     shutil.rmtree(scratch, ignore_errors=True)
+
+
+def serve(control_fd: int, *pytest_path: str) -> None:
+    """Forks until the main process goes. Given the folders that hold pytest, it preloads that."""
+    if pytest_path:
+        sys.path.extend(pytest_path)
+        importlib.import_module(".pytest_runner", __package__).preload()
+        del sys.path[-len(pytest_path) :]
+    kernel.numbers()
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    control = socket.socket(fileno=control_fd)
+    while descriptors := socket.recv_fds(control, 1, 4)[1]:
+        if not os.fork():
+            control.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            try:
+                for descriptor in descriptors:
+                    os.set_inheritable(descriptor, False)
+                supervise(*descriptors)
+            except Exception:
+                traceback.print_exc()
+            finally:
+                os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        control.sendall(b".")

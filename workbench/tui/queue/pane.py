@@ -18,17 +18,35 @@ from workbench.errors import InputError
 from workbench.results import Proposal, QueueItem, Trial, WorkspaceState
 from workbench.tui import decisions
 from workbench.tui.dialogs import ChoiceDialog, PromptDialog
-from workbench.tui.queue.evidence import gate_named, replay_page, tests_page
-from workbench.tui.queue.files import files_page, findings_of, in_reading_order, skill_page
-from workbench.tui.queue.overview import advice, overview_page
+from workbench.tui.pane import Pane
+from workbench.tui.queue.pages import (
+    advice,
+    files_page,
+    findings_of,
+    gate_named,
+    in_reading_order,
+    overview_page,
+    replay_page,
+    skill_page,
+    tests_page,
+)
 from workbench.tui.queue.trial import TrialDialog
 from workbench.tui.text import styles
 from workbench.tui.text.lines import BLANK, Line, prose
 from workbench.tui.text.styles import FAINT, KEY, WARN, badge, concat, plain
-from workbench.tui.widgets.pane import Pane
-from workbench.tui.widgets.views import Cells
+from workbench.tui.widgets import Cells
 
 _TAKES_LINE = {"vi", "vim", "nvim", "nano", "emacs", "micro", "kak"}
+
+_STAGED = {"passed", "warning", "failed", "waiting", "stale", "ungated"}
+_MAY_BE_MISSING = ("Skill.md", "tool.py", "test_tool.py")
+_OFFERED_IN = {
+    "promote": {"passed", "warning"},
+    "accept": {"unreviewed"},
+    "roll_back": {"unreviewed"},
+    "waive": {"failed"},
+    "gate": {"stale", "ungated"},
+}
 
 
 def edit(app: App[None], file: Path, line: int | None) -> None:
@@ -55,17 +73,6 @@ def _editor() -> list[str]:
     if command := command or [name for name in ("nano", "vi") if shutil.which(name)][:1]:
         return command
     raise InputError("No editor was found. Set $EDITOR, or edit the files elsewhere and press g.")
-
-
-_STAGED = {"passed", "warning", "failed", "waiting", "stale", "ungated"}
-_MAY_BE_MISSING = ("Skill.md", "tool.py", "test_tool.py")
-_OFFERED_IN = {
-    "promote": {"passed", "warning"},
-    "accept": {"unreviewed"},
-    "roll_back": {"unreviewed"},
-    "waive": {"failed"},
-    "gate": {"stale", "ungated"},
-}
 
 
 class QueuePane(Pane[QueueItem]):

@@ -11,11 +11,10 @@ from textual.widgets import Input
 from workbench.api import Workbench
 from workbench.results import Json, Proposal, Trial
 from workbench.tui.dialogs import Dialog
-from workbench.tui.jobs import describe_error, in_thread
-from workbench.tui.text.lines import BLANK, Line, fact, heading, prose
-from workbench.tui.text.spec import parameter_lines
+from workbench.tui.state import describe_error, in_thread
+from workbench.tui.text.lines import BLANK, Line, fact, heading, parameter_lines, prose
 from workbench.tui.text.styles import BAD, FAINT, badge, concat, duration, plain, pretty
-from workbench.tui.widgets.views import Page
+from workbench.tui.widgets import Page
 
 _SHOWN_FILES = 20
 _BLANKS = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}

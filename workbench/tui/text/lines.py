@@ -1,15 +1,18 @@
-"""The lines of a page, and how they fold to a width. Folding never drops a character."""
+"""The lines of a page, including a tool's parameters. Folding a line never drops a character."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from textual.content import Content
 
-from workbench.tui.text.styles import FAINT, concat, plain
+from workbench.results import Json
+from workbench.tui.text.styles import ACCENT, ALARM, FAINT, GOOD, concat, join, plain
 
 LABEL_WIDTH = 11
 _LONGEST_PROSE = 20_000
+Row = tuple[Content, str]
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,6 @@ class Line:
 
 
 BLANK = Line()
-Row = tuple[Content, str]
 
 
 def prose(text: Content | str, style: str = "", indent: int = 0) -> Line:
@@ -80,3 +82,31 @@ def _pieces(text: Content, width: int, code: bool) -> list[Content]:
         else:
             pieces += part.fold(width) if code or len(part) > _LONGEST_PROSE else part.wrap(width)
     return pieces
+
+
+def parameter_lines(schema: Mapping[str, Json]) -> list[Line]:
+    required = schema.get("required", ())
+    parameters = [
+        _parameter(name, each if isinstance(each, dict) else {}, name in required)
+        for name, each in schema.get("properties", {}).items()
+    ]
+    return facts("Takes", parameters or [plain("no named arguments", FAINT)])
+
+
+def _parameter(name: str, schema: Mapping[str, Json], required: bool) -> Content:
+    kind = schema.get("type", "any")
+    kind = " or ".join(map(str, kind)) if isinstance(kind, list) else kind
+    default = f" = {json.dumps(schema['default'])}" if "default" in schema else ", optional"
+    return concat(
+        (name, ACCENT),
+        f": {kind}{'' if required else default}",
+        (f"  {schema.get('description', '')}", FAINT),
+    )
+
+
+def grants(granted: list[str], widened: Collection[str] = ()) -> Content:
+    """Each permission that a tool has, with the new ones highlighted."""
+    if not granted:
+        return plain("nothing: no files, network, variables, tools or model", GOOD)
+    chips = [plain(f" ▲ {it} ", ALARM) if it in widened else plain(it) for it in granted]
+    return join(chips, "  " if widened else " · ")

@@ -15,6 +15,7 @@ from workbench.workspace.loading.text import MAX_DEPTH, FileError, line_at, unfe
 if TYPE_CHECKING:
     from yaml import Node
 
+
 MAX_VALUES = 50_000
 MAX_CHARACTERS = 4 * 2**20
 

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from workbench.workspace.settings.section import Section
+from workbench.workspace.settings.sections import Section
 
 ModelCapability = Literal["text", "tool_calling", "reasoning", "image_input"]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

@@ -16,18 +16,19 @@ from workbench.workspace.loading.text import FileError, read_text
 from workbench.workspace.loading.validation import fold_key, validate_document
 from workbench.workspace.loading.yaml import YamlDocument, load_document
 from workbench.workspace.paths import Workspace
-from workbench.workspace.settings.background import BackgroundSettings
-from workbench.workspace.settings.capabilities import (
+from workbench.workspace.settings.models import ModelSettings
+from workbench.workspace.settings.sections import (
+    BackgroundSettings,
+    Capability,
     FilesSettings,
     KnowledgeSettings,
+    McpSettings,
     MemorySettings,
     PlanningSettings,
+    Section,
     TodoSettings,
     WebSettings,
 )
-from workbench.workspace.settings.mcp import McpSettings
-from workbench.workspace.settings.models import ModelSettings
-from workbench.workspace.settings.section import Capability, Section
 
 VERSION = 1
 MAX_BYTES = 2**20

@@ -10,7 +10,7 @@ import httpx
 from planner.protocols import Json
 from workbench.builtins.web.transfer import read_body
 from workbench.errors import ToolError
-from workbench.workspace.settings.capabilities import WebSettings
+from workbench.workspace.settings.sections import WebSettings
 
 
 @dataclass(frozen=True)

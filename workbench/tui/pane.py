@@ -13,12 +13,10 @@ from textual.content import Content
 from textual.widgets import Input
 
 from workbench.results import WorkspaceState
-from workbench.tui.jobs import describe_error, in_thread
-from workbench.tui.state import AppState
+from workbench.tui.state import AppState, describe_error, in_thread
 from workbench.tui.text import styles
 from workbench.tui.text.lines import Line, prose
-from workbench.tui.widgets.bars import TabBar
-from workbench.tui.widgets.views import Cells, Page, Rows
+from workbench.tui.widgets import Cells, Page, Rows, TabBar
 
 T = TypeVar("T")
 _MAX_KEY_DELAY_SECONDS = 2.0

@@ -8,12 +8,10 @@ from planner.errors import Stopped
 from workbench.drafting import improving, revising
 from workbench.drafting.drafter import Drafter
 from workbench.errors import InputError, ModelError, ToolError
-from workbench.models.options import ModelOptions
+from workbench.models.target import ModelOptions
 from workbench.proposals.proposal import Proposal
-from workbench.runs.active import ActiveRun, Shutdown
-from workbench.runs.events import Event
-from workbench.runs.records import RunRequest
-from workbench.runs.scope import Scope
+from workbench.runs.records import Event, RunRequest
+from workbench.runs.scope import ActiveRun, Scope, Shutdown
 from workbench.wiring import Parts
 
 

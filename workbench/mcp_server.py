@@ -24,7 +24,12 @@ from workbench.errors import WorkbenchError
 if TYPE_CHECKING:
     from workbench.results import Event, Json, Progress, Tool
 
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+CALLS_AT_ONCE = 64
+
+Request = ServerRequestContext[Any]
 
 
 def _tool_list(tools: Iterable["Tool"]) -> types.ListToolsResult:
@@ -76,11 +81,6 @@ def _annotations(tool: "Tool") -> types.ToolAnnotations | None:
         read_only_hint=may.files != "write" and not may.network,
         open_world_hint=may.network or may.model or tool.type == "prompt",
     )
-
-
-CALLS_AT_ONCE = 64
-
-Request = ServerRequestContext[Any]
 
 
 def serve(workbench: Workbench) -> None:

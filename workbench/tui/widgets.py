@@ -1,6 +1,8 @@
-"""The scrolling views: a page of wrapped lines, and a list in columns."""
+"""The widgets: a page of wrapped lines, a list in columns, the tab bar and the status line."""
 
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -13,10 +15,21 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.style import Style
+from textual.widget import Widget
 
-from workbench.tui.jobs import in_thread
+from workbench.display import one_line
+from workbench.tui.state import AppState, in_thread
 from workbench.tui.text.lines import Line, Row, fold
-from workbench.tui.text.styles import FAINT, plain
+from workbench.tui.text.styles import ACCENT, BAD, FAINT, concat, join, plain
+
+_MAX_INLINE_FOLD = 30_000
+
+Cells = Sequence[tuple[str, str]]
+"""Each column's text and style."""
+_MAX_COLUMN_WIDTH = 24
+_MIN_FLEXIBLE_WIDTH = 16
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class VirtualView(ScrollView, can_focus=True):
@@ -28,9 +41,6 @@ class VirtualView(ScrollView, can_focus=True):
         width = self.scrollable_content_region.width
         pieces = row.truncate(width, pad=True).render(base, "", lambda style: parse(style))
         return Strip([Segment(text, style.rich_style) for text, style in pieces], width)
-
-
-_MAX_INLINE_FOLD = 30_000
 
 
 class Page(VirtualView, inherit_bindings=False):
@@ -81,12 +91,6 @@ class Page(VirtualView, inherit_bindings=False):
             self._rows = rows
             self.virtual_size = Size(0, len(rows))
             self.refresh()
-
-
-Cells = Sequence[tuple[str, str]]
-"""Each column's text and style."""
-_MAX_COLUMN_WIDTH = 24
-_MIN_FLEXIBLE_WIDTH = 16
 
 
 class Rows(VirtualView, inherit_bindings=False):
@@ -191,3 +195,59 @@ class Rows(VirtualView, inherit_bindings=False):
             self.scroll_to_region(row, spacing=header, animate=False, immediate=True, force=True)
         self.refresh()
         self.post_message(self.Moved())
+
+
+class TabBar(Widget):
+    ALLOW_SELECT = False
+
+    @dataclass
+    class Chosen(Message):
+        index: int
+
+    _labels: Sequence[Content] = ()
+    _active = 0
+
+    def show(self, labels: Sequence[Content], active: int) -> None:
+        self._labels, self._active = [concat(" ", label, " ") for label in labels], active
+        self.refresh()
+
+    def render(self) -> Content:
+        return Content(" ").join(
+            label.stylize_before("bold on $primary 30%" if index == self._active else FAINT)
+            for index, label in enumerate(self._labels)
+        )
+
+    def on_click(self, event: events.Click) -> None:
+        end = self.gutter.left
+        for index, label in enumerate(self._labels):
+            end += label.cell_length + 1
+            if event.x < end:
+                self.post_message(self.Chosen(index))
+                return
+
+
+class StatusBar(Widget):
+    """Shows a polling error, else the running jobs, else a fixed hint."""
+
+    def __init__(self, app_state: AppState, hint: Content) -> None:
+        super().__init__()
+        self._app_state, self._jobs, self._hint = app_state, app_state.jobs, hint
+        self.display = bool(hint)
+
+    def on_mount(self) -> None:
+        self.set_interval(0.1, self.follow)
+
+    def follow(self) -> None:
+        self.display = bool(self._jobs.running or self._app_state.problem or self._hint)
+        if self.display:
+            self.refresh()
+
+    def render(self) -> Content:
+        if problem := self._app_state.problem:
+            return concat((f"Out of date: {one_line(problem, 300)}", BAD))
+        jobs = [
+            concat(one_line(job.label), (f"  {one_line(job.progress)}", FAINT))
+            for job in self._jobs.running.values()
+        ]
+        frame = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
+        return concat((f"{frame} ", ACCENT), join(jobs)) if jobs else self._hint

@@ -1,1 +1,0 @@
-"""The MCP server: a front end that offers the workspace's tools to other agents."""

@@ -4,6 +4,7 @@ import zipfile
 
 import pytest
 
+from tests.drafting.replies import reply
 from tests.support import write_tool
 from workbench.gates.analysis.sources import third_party_imports
 
@@ -63,6 +64,17 @@ def test_a_held_package_keeps_the_tests_waiting_until_a_person_agrees(gate, wb, 
     agreed = gate(CODE, tests=TESTS, dependencies=["gear-parts"])
     assert agreed.report.passed
     assert not agreed.report.warned
+
+
+def test_a_draft_that_fails_its_tests_once_approved_is_repaired(wb, model, wheel):
+    skill = "---\nname: gears\ndescription: Teeth.\ndependencies: [gear-parts]\n---\n"
+    model.script(reply(CODE.replace("TEETH", "COGS"), TESTS, skill), reply(CODE))
+    wb.call("create-tool", {"name": "gears", "description": "Teeth.", "requirements": "Count."})
+
+    repaired = wb.approve("gears")
+
+    assert "COGS" in model.prompt(1)
+    assert (repaired.state, repaired.origin.kind) == ("passed", "create-tool")
 
 
 def test_a_package_that_cannot_be_installed_fails(gate, wheel):

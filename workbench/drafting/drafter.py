@@ -172,7 +172,8 @@ class Drafter:
                 problems = [str(error), *(best.problems if best else ())]
                 continue
             same = next((each for each in drafts if _alike(each.files, files)), None)
-            draft = same or self._judged(task, files, reply.model)
+            # A result that was only questioned may stand when the model sends it again.
+            draft = same if same and not same.failure else self._judged(task, files, reply.model)
             drafts.append(draft)
             if not draft.problems:
                 return draft

@@ -235,7 +235,9 @@ class Transcript:
             filled=[result for result in recent if result.filled],
             rounds_left=turn.rounds_left,
             goal=self._goal,
-            looked=model.small and "create-tool" in self._tools and any(map(is_look, recent)),
+            advise=model.small and "create-tool" in self._tools,
+            looked=any(map(is_look, recent)),
+            searched=any(canonical(result.step) == "request-tools" for result in recent),
         )
         images = images_in(recent) if model.sees_images and not room.masked else []
         parts: list[Part] = [*answers, *([Text(notices)] if notices else []), *map(Image, images)]
@@ -254,7 +256,8 @@ def _without_first_turn(history: Sequence[Message]) -> list[Message]:
 
 
 def _simplified(tool: ToolInfo) -> ToolInfo:
-    return replace(tool, parameters=tool.simple_parameters or tool.parameters)
+    simple = tool.simple_parameters
+    return replace(tool, parameters=simple, notes="") if simple else tool
 
 
 def _request_size(request: Request) -> int:

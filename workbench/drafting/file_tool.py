@@ -18,7 +18,7 @@ from workbench.display import one_line
 from workbench.drafting.columns import number_pattern
 from workbench.drafting.drafter import Drafter, DraftTask, Files
 from workbench.drafting.job import Job, is_empty, untrusted
-from workbench.drafting.parameters import lift_literals
+from workbench.drafting.parameters import generalise, lift_literals
 from workbench.drafting.recording import record_test
 from workbench.drafting.replies import CODE, SKILL, TESTS, ReplyError, read_files
 from workbench.drafting.samples import Sample
@@ -88,8 +88,9 @@ def draft_file_tool(
             drafter.ctx.progress(str(error))
             continue
         code, lifted = lift_literals(code, job.goal)
-        files = drafter.with_true_skill(task, {CODE: code, SKILL: under_header(None, header, "")})
         call = {**{each.parameter: each.path for each in inputs}, **lifted}
+        general = {**header, "description": generalise(header["description"], call)}
+        files = drafter.with_true_skill(task, {CODE: code, SKILL: under_header(None, general, "")})
         run = drafter.dry_run(task, files, call)
         if not run.meaningful:
             problem = f"It needs {run.withheld}, which a draft does not get."

@@ -3,7 +3,7 @@
 import ast
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from planner.protocols import Json
 from workbench.drafting.replies import parsed
@@ -24,14 +24,13 @@ def lift_literals(code: str, goal: str) -> tuple[str, dict[str, Json]]:
     edits = []
     for literal, other in _compared(entry):
         value = literal.value
-        word = rf"(?<![\w.-]){re.escape(str(value))}(?![\w-]|\.\w)"
         if (
             type(value) not in (str, int, float)
             or value in (0, 1)
             or not re.search(r"\w", str(value))
         ):
             continue
-        if not re.search(word, goal, re.IGNORECASE) or literal.lineno != literal.end_lineno:
+        if not _as_word(value).search(goal) or literal.lineno != literal.end_lineno:
             continue
         if value not in names:
             name = _name_for(other)
@@ -48,6 +47,17 @@ def lift_literals(code: str, goal: str) -> tuple[str, dict[str, Json]]:
     for line, start, end, text in sorted(set(edits), reverse=True):
         lines[line - 1] = lines[line - 1][:start] + text.encode() + lines[line - 1][end:]
     return b"\n".join(lines).decode(), {name: value for value, name in names.items()}
+
+
+def generalise(description: str, call: Mapping[str, Json]) -> str:
+    """With the name of each parameter in place of this call's value for it."""
+    for name, value in call.items():
+        description = _as_word(value).sub(f"`{name}`", description)
+    return description
+
+
+def _as_word(value: Json) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w.`-]){re.escape(str(value))}(?![\w`-]|\.\w)", re.IGNORECASE)
 
 
 def _compared(function: ast.FunctionDef) -> Iterator[tuple[ast.Constant, ast.expr]]:

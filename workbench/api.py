@@ -21,7 +21,7 @@ from workbench.runs.records import Asker, Progress, Run, RunRequest, Status
 from workbench.runs.runner import RunCallbacks
 from workbench.runs.scope import namespace
 from workbench.wiring import Parts
-from workbench.workspace.loading.image import read_image
+from workbench.workspace.formats.image import read_image
 from workbench.workspace.paths import Workspace
 
 if TYPE_CHECKING:
@@ -221,16 +221,9 @@ class Workbench:
         from workbench.operations import revisions
 
         model = model or self.defaults.model
-        made = revisions.revise(
-            self.parts.require_open(),
-            name,
-            note,
-            model=model,
-            digest=digest,
-            progress=progress,
-            stop=stop,
+        return revisions.revise(
+            self.parts.require_open(), name, note, digest, model, progress, stop
         )
-        return self.parts.staging.as_revised(made)
 
     def improve(
         self,
@@ -244,9 +237,7 @@ class Workbench:
         from workbench.operations import revisions
 
         request = replace(self.defaults, model=model or self.defaults.model)
-        made = revisions.improve(self.parts.require_open(), name, note, request, progress)
-        diagnosis = made.diagnosis
-        return self.parts.staging.as_revised(made.proposal, diagnosis.remedy, diagnosis.reason)
+        return revisions.improve(self.parts.require_open(), name, note, request, progress)
 
     def promote(self, name: str, *, digest: str | None = None, waive: str | None = None) -> str:
         """Commits the proposal and gives the commit. With `digest`, only that very content."""
@@ -270,11 +261,11 @@ class Workbench:
         self, name: str, *, to: str | None = None, reason: str = "", digest: str | None = None
     ) -> str:
         """Restores an earlier version. With `digest`, only while that one is live."""
-        with self.parts.require_open().staging.locked_at(name, digest):
+        with self.parts.require_open().staging.lock_version(name, digest):
             return self.parts.ledger.rollback(name, to, reason=reason)
 
     def retire(self, name: str, *, reason: str = "", digest: str | None = None) -> str:
-        with self.parts.require_open().staging.locked_at(name, digest):
+        with self.parts.require_open().staging.lock_version(name, digest):
             return self.parts.ledger.retire(name, reason=reason)
 
     def verify(self, *, signed: bool = False) -> "Verification":

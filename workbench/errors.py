@@ -6,7 +6,7 @@ from planner.errors import StepError
 
 
 class WorkbenchError(Exception):
-    """The base of every error that is meant for a user's eyes."""
+    """The base of every error whose message is shown to a user."""
 
     exit_status = 1
 

@@ -6,7 +6,6 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -32,19 +31,11 @@ CALLS_AT_ONCE = 64
 Request = ServerRequestContext[Any]
 
 
-def _tool_list(tools: Iterable["Tool"]) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=[_describe(tool) for tool in tools])
-
-
 def _success(value: "Json") -> types.CallToolResult:
     if _SURROGATE.search(text := as_text(value)):
         value = json.loads(_valid_unicode(json.dumps(value, ensure_ascii=False)))
     structured = value if isinstance(value, dict) else {"result": value}
     return types.CallToolResult(content=[_text(text)], structured_content=structured)
-
-
-def _failure(message: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[_text(message)], is_error=True)
 
 
 def _text(text: str) -> types.TextContent:
@@ -143,7 +134,7 @@ class _McpServer:
 
     async def _list(self, *_: object) -> types.ListToolsResult:
         tools = await asyncio.to_thread(self._tools.tools)
-        return _tool_list(tools)
+        return types.ListToolsResult(tools=[_describe(tool) for tool in tools])
 
     async def _call(
         self, request: Request, params: types.CallToolRequestParams
@@ -166,7 +157,7 @@ class _McpServer:
         try:
             return _success(self._tools.call(params.name, params.arguments or {}, progress, stop))
         except WorkbenchError as error:
-            return _failure(str(error))
+            return types.CallToolResult(content=[_text(str(error))], is_error=True)
 
 
 def _reporter(request: Request, loop: asyncio.AbstractEventLoop) -> "Progress":

@@ -18,7 +18,7 @@ from workbench.proposals.proposal import Origin, Proposal
 from workbench.runs.journal import new_run_id
 from workbench.runs.records import Progress, Run, RunRequest
 from workbench.wiring import Parts
-from workbench.workspace.loading.json import read_json
+from workbench.workspace.formats.json import read_json
 from workbench.workspace.paths import TEMPLATES, Workspace
 from workbench.workspace.templates import Templates
 

@@ -36,7 +36,7 @@ from workbench.runs.toolbox import RunToolbox
 from workbench.sandbox.agreements import Agreements
 from workbench.sandbox.environments import Environments
 from workbench.workspace.database import Database, Migration
-from workbench.workspace.loading.text import read_text
+from workbench.workspace.formats.text import read_text
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.schema import Settings, load_settings
 from workbench.workspace.templates import Templates
@@ -48,11 +48,11 @@ if TYPE_CHECKING:
     from workbench.background.server import BackgroundServer
     from workbench.background.tasks import Tasks
     from workbench.background.tools import TaskReader, TaskStarter, TaskTools
-    from workbench.background.toolset import Clone
+    from workbench.background.toolset import GitClone
     from workbench.background.worker import Worker
     from workbench.builtins.knowledge.base import KnowledgeBase
     from workbench.builtins.memory.stores import MemoryStores
-    from workbench.builtins.planning import PlanTools
+    from workbench.builtins.plans import PlanTools
     from workbench.catalog.search import ToolSearch
     from workbench.chat.conversation import Conversation
     from workbench.chat.telegram.bot import TelegramBot
@@ -60,13 +60,13 @@ if TYPE_CHECKING:
     from workbench.gates.context import GateServices
     from workbench.gates.runner import GateRunner
     from workbench.ledger.ledger import Ledger
-    from workbench.models.embedding import Embedder
+    from workbench.models.embedder import Embedder
     from workbench.models.gateway import Gateway
-    from workbench.proposals.check import Checker
+    from workbench.proposals.check import FolderChecker
     from workbench.proposals.intake import Intake
     from workbench.proposals.review import ProposalReview
     from workbench.proposals.staging import Staging
-    from workbench.proposals.trial import Trials
+    from workbench.proposals.trial import TrialRunner
     from workbench.sandbox.sandbox import Sandbox
 
 
@@ -94,7 +94,7 @@ class Parts:
         self.workspace, self.notify = workspace, notify
         self._locks: dict[str, threading.Lock] = {}
         self._closers = ExitStack()
-        self._warn_once = functools.cache(notify)
+        self._warn_once = functools.cache(lambda text: self.notify(text))
         self.runner = Runner(
             workspace,
             limits=lambda: self.settings.limits,
@@ -177,7 +177,7 @@ class Parts:
 
     @part
     def embedder(self) -> "Embedder | None":
-        from workbench.models.embedding import load_embedder
+        from workbench.models.embedder import load_embedder
 
         return load_embedder(self.settings, self.variables)
 
@@ -202,7 +202,7 @@ class Parts:
     @part
     def remote_tools(self) -> RemoteTools:
         root, variables = self.workspace.root, self.variables()
-        return RemoteTools(root, self.settings, variables, self.catalog.reserved)
+        return RemoteTools(root, self.settings, variables, self.catalog.is_reserved)
 
     @part
     def ledger(self) -> "Ledger":
@@ -229,7 +229,7 @@ class Parts:
 
         cache = self.workspace.state_folder("cache")
         return ToolSearch(
-            self.catalog, self.settings, cache, lambda: self.embedder, self.calls.served
+            self.catalog, self.settings, cache, lambda: self.embedder, self.calls.goals_by_tool
         )
 
     @part
@@ -267,10 +267,10 @@ class Parts:
         )
 
     @part
-    def checker(self) -> "Checker":
-        from workbench.proposals.check import Checker
+    def checker(self) -> "FolderChecker":
+        from workbench.proposals.check import FolderChecker
 
-        return Checker(self.workspace, self.catalog, self.intake, self.gate_runner)
+        return FolderChecker(self.workspace, self.catalog, self.intake, self.gate_runner)
 
     @part
     def review(self) -> "ProposalReview":
@@ -281,10 +281,10 @@ class Parts:
         )
 
     @part
-    def trials(self) -> "Trials":
-        from workbench.proposals.trial import Trials
+    def trials(self) -> "TrialRunner":
+        from workbench.proposals.trial import TrialRunner
 
-        return Trials(self._gate_services, self.intake, self.ledger, self.templates)
+        return TrialRunner(self._gate_services, self.intake, self.ledger, self.templates)
 
     # Runs
 
@@ -378,10 +378,10 @@ class Parts:
         return WorkerRegistry(self._open_database("workers", MIGRATIONS))
 
     @part
-    def clone(self) -> "Clone":
-        from workbench.background.toolset import Clone
+    def clone(self) -> "GitClone":
+        from workbench.background.toolset import GitClone
 
-        return Clone(
+        return GitClone(
             *(self.workspace.root, self.runner.clone, self.catalog, self.ledger, self.notify),
             fast_forward=self.settings.worker.fast_forward,
         )
@@ -438,7 +438,7 @@ class Parts:
 
     @part
     def plan_tools(self) -> "PlanTools":
-        from workbench.builtins.planning import MIGRATIONS, PlanStore, PlanTools
+        from workbench.builtins.plans import MIGRATIONS, PlanStore, PlanTools
 
         store = PlanStore(self._open_database("plans", MIGRATIONS))
         return PlanTools(store, self.settings.capabilities.planning, self.templates)

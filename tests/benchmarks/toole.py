@@ -32,7 +32,7 @@ def install(wb, folder, descriptions):
     names = {}
     for original, description in descriptions.items():
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", original).strip("-_")
-        while wb.parts.catalog.reserved(name) or wb.parts.catalog.get(name):
+        while wb.parts.catalog.is_reserved(name) or wb.parts.catalog.get(name):
             name += "-tool"
         write_tool(folder, name, description=description)
         names[original] = name

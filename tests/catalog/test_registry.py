@@ -179,7 +179,7 @@ def test_a_promotion_that_begins_during_a_reading_serves_the_old_version(workspa
         def __init__(self):
             self.answers = [{}]
 
-        def changing(self):
+        def pending_changes(self):
             return self.answers.pop() if self.answers else {"tally": old, "fresh": None}
 
     def catalog():

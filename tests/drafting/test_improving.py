@@ -5,7 +5,6 @@ import pytest
 from tests.drafting.replies import EMPTY_TEST, MEAN, MEAN_FIXED, MEAN_TESTS, blame, reply
 from tests.support import git, write_tool
 from workbench import ToolError
-from workbench.operations.revisions import revise
 
 ASKED = {"error_summary": "The average crashed.", "context": "In the monthly report."}
 FIX = reply(MEAN_FIXED, test_regression_1=EMPTY_TEST)
@@ -162,14 +161,14 @@ def test_a_revision_that_changes_nothing_leaves_the_proposal(cli, wb, model, pro
 def test_a_proposal_rejected_during_its_revision_stays_rejected(wb, model, proposed):
     model.script(lambda _: wb.reject("mean", "No.") and FIX)
     with pytest.raises(ToolError, match="decided meanwhile"):
-        revise(wb.parts, "mean", "Handle empty lists.")
+        wb.revise("mean", "Handle empty lists.")
     assert wb.staged() == []
 
 
 def test_a_revision_reports_progress_and_can_be_stopped(wb, model, proposed):
     stop = threading.Event()
     with pytest.raises(ToolError, match="Nothing was staged"):
-        revise(wb.parts, "mean", "Handle empty lists.", progress=lambda _: stop.set(), stop=stop)
+        wb.revise("mean", "Handle empty lists.", progress=lambda _: stop.set(), stop=stop)
     assert wb.staged()[0].digest == proposed.digest
 
 

@@ -137,7 +137,7 @@ def test_real_skills_raise_no_false_alarm(wb, workspace, shared):
             spec = read_spec(folder, folder.name)
         except SkillError:
             continue
-        if not wb.parts.catalog.reserved(spec.name):
+        if not wb.parts.catalog.is_reserved(spec.name):
             names.append(shutil.copytree(folder, workspace / "src" / "tools" / folder.name).name)
     assert len(names) > 10
     for name in names:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.models.wire import Answer
 from workbench.errors import ModelError
-from workbench.models.embedding import load_embedder
+from workbench.models.embedder import load_embedder
 from workbench.workspace.settings.models import ModelSettings
 
 np = pytest.importorskip("numpy")

@@ -34,7 +34,7 @@ def state(root):
     """All that a user can see after the next start, and every version that can be had back."""
     with Workbench(root, watch=False) as wb:
         # A git that outlived its promoter still holds the lock.
-        with wb.parts.ledger.locked():
+        with wb.parts.ledger.lock():
             pass
         return {
             "unverified": {each.tool: each.status for each in wb.verify().problems},
@@ -102,7 +102,7 @@ def test_an_open_catalog_gets_past_a_dead_promoter(wb, workspace, moment, lands)
     assert wb.parts.catalog.get("style").digest == old
     hook(workspace, moment, "kill -9 0")
     assert outcome(victim.start(victim.act, workspace, "promote", ["style"])) == -signal.SIGKILL
-    wait_until(lambda: not wb.parts.ledger.changing())
+    wait_until(lambda: not wb.parts.ledger.pending_changes())
     assert wb.parts.catalog.get("style").digest == (new if lands else old)
     assert len(wb.staged()) == (0 if lands else 1)
 

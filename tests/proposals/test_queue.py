@@ -164,10 +164,10 @@ def test_policy_promotes_a_clean_new_instruction_until_a_person_accepts_it(wb, s
     wb.parts.intake.stage(draft(wb), origin=DRAFTED)
     assert wb.parts.intake.promote_by_policy("style") == wb.log()[0].commit
     assert (statuses(wb), wb.parts.catalog.get("style").reviewed) == ({"style": "policy"}, False)
-    assert [entry.tool for entry in staging.unaccepted()] == ["style"]
+    assert [entry.tool for entry in staging.policy_promotions()] == ["style"]
     commit = wb.parts.review.adopt("style")
     assert wb.parts.catalog.get("style").reviewed
-    assert (staging.unaccepted(), wb.log()[0].model) == ([], DRAFTED.model)
+    assert (staging.policy_promotions(), wb.log()[0].model) == ([], DRAFTED.model)
     assert wb.parts.review.adopt("style") == commit
 
 
@@ -175,7 +175,11 @@ def test_rolling_back_what_policy_promoted_removes_it(wb, staging):
     wb.parts.intake.stage(draft(wb), origin=DRAFTED)
     wb.parts.intake.promote_by_policy("style")
     wb.rollback("style")
-    assert (wb.parts.catalog.get("style"), staging.unaccepted(), statuses(wb)) == (None, [], {})
+    assert (wb.parts.catalog.get("style"), staging.policy_promotions(), statuses(wb)) == (
+        None,
+        [],
+        {},
+    )
 
 
 def test_a_rollback_does_not_turn_policys_approval_into_a_persons(wb, staging):
@@ -184,7 +188,7 @@ def test_a_rollback_does_not_turn_policys_approval_into_a_persons(wb, staging):
     release(wb, body="Reviewed.")
     wb.rollback("style")
     assert (statuses(wb), wb.parts.catalog.get("style").reviewed) == ({"style": "policy"}, False)
-    assert [entry.tool for entry in staging.unaccepted()] == ["style"]
+    assert [entry.tool for entry in staging.policy_promotions()] == ["style"]
 
 
 def test_adopting_a_file_with_crlf_leaves_git_clean(wb, staging, workspace):

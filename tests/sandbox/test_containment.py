@@ -120,8 +120,8 @@ def test_a_tool_cannot_change_its_own_snapshot(call, program, misdeed):
 def test_a_workspace_within_a_readable_folder_stays_hidden(
     sandbox_with, program, tmp_path, monkeypatch
 ):
-    installed = allowed_paths._installed() | {str(tmp_path)}
-    monkeypatch.setattr(allowed_paths, "_installed", lambda: installed)
+    installed = allowed_paths._system_paths() | {str(tmp_path)}
+    monkeypatch.setattr(allowed_paths, "_system_paths", lambda: installed)
     workspace = Workspace.at(tmp_path / "apps" / "mine")
     hidden = [".env", "workbench.yaml", ".workbench/runs.db", "src/tools/a/tool.py", "work/a"]
     hidden += [".git/config", "../.git/config"]

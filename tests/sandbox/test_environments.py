@@ -147,13 +147,13 @@ def test_a_projects_uv_settings_are_ignored(environments, publish, tmp_path, mon
 def test_a_package_that_a_model_named_waits_for_a_person(environments, home, publish, tmp_path):
     publish("my_pkg", "1.0")
     Agreements(home).hold(["My_Pkg"])
-    assert Agreements(home).awaited(["my.pkg>=1", "typed"]) == ["my.pkg>=1"]
+    assert Agreements(home).pending_packages(["my.pkg>=1", "typed"]) == ["my.pkg>=1"]
     with pytest.raises(ToolError, match="Nobody has agreed to install my-pkg"):
         environments.prepare(tmp_path, ["my-pkg"])
     assert not (home.state / "environments").exists()
     Agreements(home).agree(["My_Pkg"])
     assert installed(environments.prepare(tmp_path, ["my-pkg"])) == ["my_pkg-1.0"]
-    assert Agreements(home).awaited(["my-pkg[extra]"]) == ["my-pkg[extra]"]
+    assert Agreements(home).pending_packages(["my-pkg[extra]"]) == ["my-pkg[extra]"]
 
 
 def test_a_later_hold_does_not_stop_a_tool_that_a_person_wrote(

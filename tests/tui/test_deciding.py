@@ -146,11 +146,11 @@ async def test_packages_that_a_model_named_wait_for_approval(wb, stage, monkeypa
         await ui.see("waiting", "a Approve")
         await ui.press("a")
         await ui.see("• tomli")
-        assert wb.parts.agreements.awaited(["tomli"]) == ["tomli"]
+        assert wb.parts.agreements.pending_packages(["tomli"]) == ["tomli"]
         await ui.press("y")
         await ui.settle()
         assert "a Approve" not in ui.screen
-    assert wb.parts.agreements.awaited(["tomli"]) == []
+    assert wb.parts.agreements.pending_packages(["tomli"]) == []
     assert wb.log() == []
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from workbench.errors import InputError
-from workbench.workspace.loading.json import load_json
+from workbench.workspace.formats.json import load_json
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),

@@ -4,7 +4,7 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from workbench.workspace.loading.python import parse_expression, parse_module
+from workbench.workspace.formats.python import parse_expression, parse_module
 
 
 def test_threads_that_switch_in_mid_parse_do_not_disturb_each_other():

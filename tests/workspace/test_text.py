@@ -1,7 +1,7 @@
 import pytest
 
 from workbench.errors import InputError
-from workbench.workspace.loading.text import decode, decode_bytes, read_text
+from workbench.workspace.formats.text import decode, decode_bytes, read_text
 
 TEXT = "name: café\nnote: “naïve” €5\n"
 

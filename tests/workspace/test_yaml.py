@@ -1,7 +1,7 @@
 import pytest
 
 from workbench.errors import InputError
-from workbench.workspace.loading.yaml import load_document
+from workbench.workspace.formats.yaml import load_document
 
 
 def load_yaml(text):

@@ -49,7 +49,7 @@ class BackgroundServer:
         with self._worker(stop) as worker:
             self._notify(f"Working on tasks, {self._settings.concurrency} at a time.")
             while not stop.wait(_TICK_SECONDS):
-                if until_idle and not worker.outstanding():
+                if until_idle and not worker.outstanding_tasks():
                     return
                 if until_idle and worker.error:
                     raise WorkbenchError(worker.error)

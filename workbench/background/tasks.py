@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 
 from workbench.background.queue import WorkerRegistry
-from workbench.background.toolset import Clone, Toolset
+from workbench.background.toolset import GitClone, Toolset
 from workbench.background.worker import Worker
 from workbench.display import pluralize
 from workbench.errors import WorkbenchError
@@ -23,7 +23,7 @@ class Tasks:
         self,
         runner: Runner,
         registry: WorkerRegistry,
-        clone: Clone,
+        clone: GitClone,
         start_worker: Callable[[Container[str] | None], Worker],
         notify: Callable[[str], None],
     ) -> None:
@@ -40,9 +40,9 @@ class Tasks:
         toolset = asdict(self._clone.toolset())
         request = replace(request, background=True, toolset=toolset)
         self._runner.create(request, task_id, parent)
-        self.adopt(task_id)
+        self.take_ownership(task_id)
 
-    def adopt(self, *tasks: str) -> None:
+    def take_ownership(self, *tasks: str) -> None:
         """Makes this process responsible for the tasks: it runs them if no worker does."""
         with self._lock:
             if tasks and not self._shared:
@@ -62,8 +62,8 @@ class Tasks:
         return self._worker.error if self._worker else None
 
     def prepare_resume(self, run: Run, started: Sequence[str]) -> None:
-        """Adopts the tasks that the run started, and warns if its tools have changed."""
-        self.adopt(*started)
+        """Takes on the tasks that the run started, and warns if its tools have changed."""
+        self.take_ownership(*started)
         if not run.request.toolset:
             return
         self._registry.clear_skip_reason(run.id)
@@ -91,12 +91,12 @@ class Tasks:
 
     def _wait_for(self, worker: Worker) -> None:
         with suppress(WorkbenchError):
-            if count := len(worker.outstanding()):
+            if count := len(worker.outstanding_tasks()):
                 self._notify(
                     f"Finishing {pluralize(count, 'background task')}. "
                     f"Ctrl+C leaves {'them' if count > 1 else 'it'} queued."
                 )
-            while worker.outstanding() and not worker.error:
+            while worker.outstanding_tasks() and not worker.error:
                 time.sleep(_POLL_SECONDS)
 
     def _report_unfinished(self, worker: Worker) -> None:

@@ -117,7 +117,7 @@ class TaskStarter:
         scope = ctx.scope
         if tools is not None:
             names = [each for tool in tools for each in SHORTHANDS.get(canonical(tool), [tool])]
-            scope = scope.narrowed([ctx.agent().toolbox.describe(name).name for name in names])
+            scope = scope.narrow([ctx.agent().toolbox.describe(name).name for name in names])
         goal = self.templates.render("tasks/goal.j2", task=task, context=context).strip()
         task_id = self._start(goal, model or self._inherited_model(ctx), None, scope)
         for name in ("get_task_result", "get_task_status", "cancel_task"):
@@ -157,7 +157,7 @@ class TaskStarter:
 
     def _inherited_model(self, ctx: CallContext) -> str | None:
         """Named explicitly, since a worker may have been started with another default."""
-        chosen = ctx.scope.choice.model
+        chosen = ctx.scope.model_options.model
         if not chosen and not self.settings.background_model:
             chosen = self.variables().get("WORKBENCH_MODEL")
         return ",".join(chosen) if isinstance(chosen, tuple) else chosen or None
@@ -183,7 +183,7 @@ class TaskTools:
             raise ToolError(f"'wait' is from 0 to {MAX_WAIT_SECONDS} seconds, not {wait:g}.")
         task = self.reader.find(task_id, ctx.scope.owner)
         if wait and task.status == "running" and task.id != ctx.scope.run.id:
-            self.tasks().adopt(task.id)
+            self.tasks().take_ownership(task.id)
             task = self._wait(task, wait, ctx)
             if task.status == "running" and (error := self.tasks().error):
                 raise ToolError(f"Task {task.id} is still queued. {error}")

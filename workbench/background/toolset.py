@@ -27,7 +27,7 @@ class Toolset:
     clone: str
 
 
-class Clone:
+class GitClone:
     """This workspace's git clone, among those that share a journal."""
 
     def __init__(
@@ -43,13 +43,13 @@ class Clone:
         """`name` is empty if the journal is not shared."""
         self._name, self._catalog, self._ledger = name, catalog, ledger
         self._notify, self._may_fast_forward = notify, fast_forward
-        self._repository = Repository.holding(root)
+        self._repository = Repository.find(root)
         self._updating = threading.Lock()
         self._refused: dict[str, tuple[float, str]] = {}
 
     def toolset(self) -> Toolset:
         head, clone = self._head(), self._name
-        return Toolset(head, self._tree(head), self._edited(), clone)
+        return Toolset(head, self._tree(head), self._edited_tools(), clone)
 
     def mismatch(self, wanted: Toolset, *, update: bool = False) -> str | None:
         """How this clone's tools differ from the task's. `update` tries a fast-forward first."""
@@ -70,7 +70,7 @@ class Clone:
                         f"'{name}' had changes that were not committed in {wanted.clone}, and "
                         "this clone does not have them."
                     )
-            if own := sorted(self._edited().keys() - wanted.edited.keys()):
+            if own := sorted(self._edited_tools().keys() - wanted.edited.keys()):
                 return f"this clone has changes to '{own[0]}' that are not committed."
         return None
 
@@ -105,7 +105,7 @@ class Clone:
         # Only what the upstream holds: the database alone must not decide which code runs.
         if not self._is_ancestor(commit, "@{upstream}"):
             return "its upstream does not have that commit. Push it."
-        with self._ledger.locked():
+        with self._ledger.lock():
             if not self._is_ancestor(self._head(), commit):
                 return "it has commits of its own. Merge or rebase it by hand."
             repository.run("merge", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit)
@@ -131,7 +131,7 @@ class Clone:
             return False
         return True
 
-    def _edited(self) -> dict[str, str | None]:
+    def _edited_tools(self) -> dict[str, str | None]:
         """The tools with uncommitted changes. They only matter to other clones."""
         if not self._name:
             return {}

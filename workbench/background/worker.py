@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, suppress
 
 from planner.references import as_text
 from workbench.background.queue import SHARED, QueueConfig, TaskQueue, WorkerRegistry
-from workbench.background.toolset import Clone, Toolset
+from workbench.background.toolset import GitClone, Toolset
 from workbench.display import one_line
 from workbench.errors import LeaseTakenError, WorkbenchError
 from workbench.runs.journal import RunStore
@@ -100,7 +100,7 @@ class Worker:
         runner: Runner,
         journal: RunStore,
         registry: WorkerRegistry,
-        clone: Clone,
+        clone: GitClone,
         settings: WorkerSettings,
         state_folder: str,
         database_url: str | None,
@@ -124,7 +124,7 @@ class Worker:
         self._thread = threading.Thread(target=self._poll_with_retries, daemon=True)
         self._thread.start()
 
-    def outstanding(self) -> set[str]:
+    def outstanding_tasks(self) -> set[str]:
         """The tasks that it is running, and those that are due and not skipped."""
         due = {task.id for task in self._due() if not self._skipped.get(task.id, (0, ""))[1]}
         return due | {key.partition(" ")[0] for key in self.threads.busy()}

@@ -13,7 +13,7 @@ from planner.references import as_text
 from workbench.builtins.structured import ask_for_json
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
-from workbench.workspace.loading.json import load_json
+from workbench.workspace.formats.json import load_json
 from workbench.workspace.settings.schema import Settings
 from workbench.workspace.templates import Templates
 
@@ -51,11 +51,11 @@ def delegate_task(
     if timeout and fields.get("timeout") is None:
         task = task.model_copy(update={"timeout": timeout})
     schema = _schema(task.json_schema)
-    choice = replace(ctx.scope.choice, temperature=task.temperature, timeout=task.timeout)
+    options = replace(ctx.scope.model_options, temperature=task.temperature, timeout=task.timeout)
     if task.model or task.provider:
-        choice = replace(choice, model=task.model, provider=task.provider, by_agent=True)
+        options = replace(options, model=task.model, provider=task.provider, by_agent=True)
     prompt = templates.render("agents/task.j2", task=task, schema=schema).strip()
-    with ctx.with_model(choice).timeout(task.timeout) as timed:
+    with ctx.with_model(options).timeout(task.timeout) as timed:
         ask = timed.run_sub_agent if task.use_tools else timed.complete
         if task.response_format == "json" or schema:
             return ask_for_json(ask, prompt, schema, timed, templates)

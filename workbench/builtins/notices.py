@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from planner.protocols import Json
 from workbench.runs.scope import Scope
-from workbench.workspace.loading.text import Decoded
+from workbench.workspace.formats.text import Decoded
 
 NOTICE = "notice"
 

@@ -14,7 +14,7 @@ from planner.references import as_text
 from planner.replies import find_json
 from workbench.errors import InputError, ToolError
 from workbench.runs.context import CallContext
-from workbench.workspace.loading.json import load_json
+from workbench.workspace.formats.json import load_json
 from workbench.workspace.templates import Templates
 
 

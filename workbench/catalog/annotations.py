@@ -5,7 +5,7 @@ import json
 
 from planner.protocols import Json
 from workbench.catalog.hints import object_schema
-from workbench.workspace.loading.python import parse_expression
+from workbench.workspace.formats.python import parse_expression
 
 MISSING = object()
 

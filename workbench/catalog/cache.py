@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -32,8 +32,8 @@ class CatalogEntry:
     label: tuple[str, str, str] | None = None
     """The name, type and description of a broken tool, as far as its header gives them."""
 
-    def current(self) -> bool:
-        return self.stamps.settled and self.stamps.unchanged()
+    def is_current(self) -> bool:
+        return self.stamps.settled and self.stamps.is_unchanged()
 
 
 def read_entry(
@@ -110,15 +110,6 @@ def _write_checked(path: Path, key: str, data: bytes) -> None:
             Path(name).unlink(missing_ok=True)
 
 
-def _load_entries(path: Path) -> dict[str, CatalogEntry]:
-    data = _read_checked(path, _code_version())
-    return {row[0]: _from_row(*row) for row in json.loads(data)} if data else {}
-
-
-def _save_entries(path: Path, entries: Iterable[CatalogEntry]) -> None:
-    _write_checked(path, _code_version(), json.dumps(list(map(_to_row, entries))).encode())
-
-
 def _head(key: str, data: bytes) -> bytes:
     return f"{VERSION} {key} {zlib.crc32(data)}".encode()
 
@@ -127,7 +118,7 @@ def _head(key: str, data: bytes) -> bytes:
 def _code_version() -> str:
     """Changes with the code that reads tools, since other code could read them differently."""
     package = Path(__file__).parent.parent
-    folders = (package / "catalog", package / "workspace/loading", package.parent / "planner")
+    folders = (package / "catalog", package / "workspace/formats", package.parent / "planner")
     files = [
         package / "workspace/permissions.py",
         *(file for each in folders for file in each.glob("*.py")),
@@ -183,7 +174,7 @@ class ToolFolderCache:
     def entry(self, folder: str, *, keep: bool = False) -> CatalogEntry | None:
         """The folder as it is now, or None if it holds no tool. `keep` ensures its snapshot."""
         entry = self._entries.get(folder)
-        if entry is None or not entry.current() or (keep and not self._has_snapshot(entry)):
+        if entry is None or not entry.is_current() or (keep and not self._has_snapshot(entry)):
             self.read_count += 1
             if not os.path.isdir(folder) and not os.path.islink(folder):  # noqa: PTH112, PTH114
                 self._unsaved |= self._entries.pop(folder, None) is not None
@@ -195,7 +186,7 @@ class ToolFolderCache:
 
     def spellings(self) -> dict[str, list[str]]:
         """The names in the tools folder, by their canonical name."""
-        if self._listed.settled and self._listed.unchanged():
+        if self._listed.settled and self._listed.is_unchanged():
             return self._spellings
         listed = FileStamps()
         try:
@@ -220,7 +211,8 @@ class ToolFolderCache:
     def load(self) -> None:
         """Loads the cache file, which pays off only for a full listing."""
         if not self._loaded:
-            self._entries = _load_entries(self._cache) | self._entries
+            rows = json.loads(_read_checked(self._cache, _code_version()) or "[]")
+            self._entries = {row[0]: _from_row(*row) for row in rows} | self._entries
             self._loaded, self._unsaved = True, False
 
     def save(self) -> None:
@@ -230,8 +222,8 @@ class ToolFolderCache:
                 self._workspace.state_folder("cache")
             except OSError:
                 return
-            entries = self._entries.values()
-            _save_entries(self._cache, (each for each in entries if each.stamps.unchanged()))
+            rows = [_to_row(each) for each in self._entries.values() if each.stamps.is_unchanged()]
+            _write_checked(self._cache, _code_version(), json.dumps(rows).encode())
 
     def _has_snapshot(self, entry: CatalogEntry) -> bool:
         return entry.digest is None or self._snapshots.has(entry.digest)

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, field_validator
 
-from workbench.workspace.loading.validation import YamlModel, fold_key, validate_document
-from workbench.workspace.loading.yaml import YamlDocument
+from workbench.workspace.formats.validation import YamlModel, fold_key, validate_document
+from workbench.workspace.formats.yaml import YamlDocument
 from workbench.workspace.permissions import Permissions
 
 MAX_DESCRIPTION = 4096

@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from workbench.catalog.fields import KEYS
-from workbench.workspace.loading.json import load_json
-from workbench.workspace.loading.text import FileError, unfence
-from workbench.workspace.loading.validation import fold_key
-from workbench.workspace.loading.yaml import (
+from workbench.workspace.formats.json import load_json
+from workbench.workspace.formats.text import FileError, unfence
+from workbench.workspace.formats.validation import fold_key
+from workbench.workspace.formats.yaml import (
     YamlDocument,
     load_document,
     normalize_indentation,

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from planner.protocols import Json
-from workbench.workspace.loading.json import load_json
-from workbench.workspace.loading.validation import fold_key
+from workbench.workspace.formats.json import load_json
+from workbench.workspace.formats.validation import fold_key
 
 _TYPES = {
     "string": ("string", "str", "text"),

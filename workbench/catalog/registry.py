@@ -83,7 +83,7 @@ class Catalog:
             tools.append(_mark_broken(tool, clash) if canonical(tool.name) in taken else tool)
         return sorted(tools, key=lambda tool: canonical(tool.name))
 
-    def reserved(self, name: str) -> bool:
+    def is_reserved(self, name: str) -> bool:
         """Whether a built-in or a control step has the name."""
         return canonical(name) in self.builtins or canonical(name) in CONTROL_STEPS
 
@@ -170,7 +170,7 @@ class Catalog:
         return [tool for tools in found.values() for tool in tools]
 
     def _scan(self, keys: Iterable[str] | None, keep: bool) -> dict[str, list[Tool]]:
-        changing = self._approvals.changing()
+        changing = self._approvals.pending_changes()
         if everything := keys is None:
             self._folders.load()
             keys = {*self._folders.spellings(), *changing, *self._announced}
@@ -178,9 +178,9 @@ class Catalog:
         found = {key: self._entries(key, changing, keep, everything) for key in keys or ()}
         if self._folders.read_count != read_count:
             # A promotion may have begun, or begun and been undone, while folders were read.
-            changing = self._approvals.changing()
+            changing = self._approvals.pending_changes()
             for key, entries in found.items():
-                if key in changing or not all(each.stamps.unchanged() for each in entries):
+                if key in changing or not all(each.stamps.is_unchanged() for each in entries):
                     found[key] = self._entries(key, changing, keep, everything)
         if changing or self._mid_promotion:
             self._mid_promotion = (self._mid_promotion - found.keys()) | changing.keys()

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 from planner.names import canonical
 from workbench.catalog.lexical import BM25Index, split_name, terms
 from workbench.catalog.registry import Catalog
-from workbench.catalog.spec import TextEmbedder, Tool
+from workbench.catalog.spec import Tool
 from workbench.errors import InputError, ModelError
+from workbench.models.embedder import Embedder
 from workbench.workspace.settings.schema import GROUPS, BudgetSettings
 
 if TYPE_CHECKING:
@@ -55,18 +56,18 @@ _UNRELATED = 0.1
 class Match:
     tool: Tool
     score: float
-    words: float
-    """Its BM25 score, which is zero if it shares no word with the query."""
-    meaning: float | None
-    """Its cosine with the query, where there are embeddings."""
-    past: Sequence[str]
-    """The goals that it has served."""
+    bm25: float
+    """Zero if it shares no word with the query."""
+    cosine: float | None
+    """With the query. None where there are no embeddings."""
+    goals: Sequence[str]
+    """The goals that it has helped to finish."""
 
 
 class Ranker:
     """Not thread-safe. Its indexes follow the tools that it is given, one change at a time."""
 
-    def __init__(self, cache: Path, embedder: Callable[[], TextEmbedder | None]) -> None:
+    def __init__(self, cache: Path, embedder: Callable[[], Embedder | None]) -> None:
         self._cache = cache
         self._embedder = embedder
         self._bm25 = BM25Index()
@@ -76,14 +77,18 @@ class Ranker:
         self._retry_at = 0.0
 
     def rank(
-        self, query: str, tools: Sequence[Tool], served: Mapping[str, Sequence[str]], implied: str
+        self,
+        query: str,
+        tools: Sequence[Tool],
+        goals_by_tool: Mapping[str, Sequence[str]],
+        implied: str,
     ) -> list[Match]:
         """Every tool, the best first, and by name among equals.
 
         `implied` is added to the BM25 query, but not to the text that is embedded.
         """
         by_key = {canonical(tool.name): tool for tool in tools}
-        self._index(by_key, {canonical(name): goals for name, goals in served.items()})
+        self._index(by_key, {canonical(name): goals for name, goals in goals_by_tool.items()})
         words = self._bm25.scores(f"{query} {implied}")
         cosines = self._similarities(query[:_MAX_TEXT]) if by_key and query.strip() else {}
         by_words = _z_scores([words.get(key, 0) for key in by_key])
@@ -98,12 +103,12 @@ class Ranker:
             matches.append(Match(tool, score, words.get(key, 0), cosines.get(key), past))
         return sorted(matches, key=lambda match: (-match.score, match.tool.name))
 
-    def _index(self, tools: Mapping[str, Tool], served: Mapping[str, Sequence[str]]) -> None:
+    def _index(self, tools: Mapping[str, Tool], goals_by_tool: Mapping[str, Sequence[str]]) -> None:
         for key in self._indexed.keys() - tools.keys():
             self._bm25.remove(key)
             del self._indexed[key], self._texts[key]
         for key, tool in tools.items():
-            goals = tuple(served.get(key, ())[-_PAST_GOALS:])
+            goals = tuple(goals_by_tool.get(key, ())[-_PAST_GOALS:])
             state = tool.name, tool.digest, tool.description, goals
             if self._indexed.get(key) != state:
                 self._indexed[key] = state
@@ -162,14 +167,14 @@ class RelevanceScorer:
     def __init__(self, goal: str, implied: str, matches: Sequence[Match]) -> None:
         self._own_terms = set(terms(goal))
         self._terms = self._own_terms.union(terms(implied))
-        closest = max((match.meaning or 0 for match in matches), default=0)
+        closest = max((match.cosine or 0 for match in matches), default=0)
         self._builtin_close = max(_BUILTIN_CLOSE, _BUILTIN_SHARE * closest)
 
     def relevance(self, match: Match) -> Relevance:
         tool = match.tool
-        if match.words and self._mentions(tool.name):
+        if match.bm25 and self._mentions(tool.name):
             return Relevance.NAMED
-        if match.words and tool.spec and any(map(self._mentions, tool.spec.keywords)):
+        if match.bm25 and tool.spec and any(map(self._mentions, tool.spec.keywords)):
             return Relevance.KEYWORD
         return Relevance.RELATED if self._is_related(match) else Relevance.NONE
 
@@ -178,18 +183,18 @@ class RelevanceScorer:
 
     def _is_related(self, match: Match) -> bool:
         tool, builtin = match.tool, match.tool.source == "builtin"
-        if match.meaning is not None:
-            if match.meaning >= (self._builtin_close if builtin else _CLOSE):
+        if match.cosine is not None:
+            if match.cosine >= (self._builtin_close if builtin else _CLOSE):
                 return True
-            if match.meaning < (_CLOSE if builtin else _NEAR):
+            if match.cosine < (_CLOSE if builtin else _NEAR):
                 return False
-        if not match.words:
+        if not match.bm25:
             return False
         # Every file tool speaks of a file, so for them a file's name is not a shared word.
         held = self._own_terms if builtin else self._terms
         if len(held.intersection(terms(f"{tool.name} {tool.description}"))) >= 2:
             return True
-        shared = (len(self._own_terms.intersection(terms(goal))) for goal in match.past)
+        shared = (len(self._own_terms.intersection(terms(goal))) for goal in match.goals)
         return any(count >= max(2, len(self._own_terms) / 2) for count in shared)
 
 
@@ -199,12 +204,12 @@ class ToolSearch:
         catalog: Catalog,
         settings: BudgetSettings,
         cache: Path,
-        embedder: Callable[[], TextEmbedder | None],
-        served: Callable[[], Mapping[str, Sequence[str]]],
+        embedder: Callable[[], Embedder | None],
+        goals_by_tool: Callable[[], Mapping[str, Sequence[str]]],
     ) -> None:
         self._catalog = catalog
         self._budget = settings
-        self._served = served
+        self._goals_by_tool = goals_by_tool
         self._ranking = Ranker(cache, embedder)
         self._lock = threading.Lock()
         self._builtins = catalog.builtins
@@ -218,8 +223,8 @@ class ToolSearch:
         return [
             match.tool
             for match in self._rank(query, self._live())
-            if match.words
-            or (match.meaning or 0) >= _UNRELATED
+            if match.bm25
+            or (match.cosine or 0) >= _UNRELATED
             or canonical(match.tool.name) == canonical(query)
         ][:k]
 
@@ -295,6 +300,6 @@ class ToolSearch:
         return [tool for tool in self._catalog.tools() if tool.state == "live"]
 
     def _rank(self, query: str, tools: Sequence[Tool], implied: str = "") -> list[Match]:
-        served = self._served()
+        goals_by_tool = self._goals_by_tool()
         with self._lock:
-            return self._ranking.rank(query, tools, served, implied)
+            return self._ranking.rank(query, tools, goals_by_tool, implied)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.catalog.spec import TextEmbedder
+from workbench.models.embedder import Embedder
 
 _BATCH = 64
 _MAX_VECTORS = 200_000
@@ -20,7 +20,7 @@ _MAX_PAST_WEIGHT = 2.5
 
 
 class VectorIndex:
-    def __init__(self, embedder: TextEmbedder, cache: Path) -> None:
+    def __init__(self, embedder: Embedder, cache: Path) -> None:
         self.embedder = embedder
         self._store = cache / "tool-vectors-1.sqlite"
         self._vectors: dict[str, tuple[Sequence[str], Any]] = {}

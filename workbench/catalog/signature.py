@@ -9,7 +9,7 @@ from planner.protocols import Json
 from workbench.catalog.annotations import Annotations
 from workbench.catalog.hints import Hint, object_schema
 from workbench.catalog.spec import SkillError
-from workbench.workspace.loading.python import parse_module
+from workbench.workspace.formats.python import parse_module
 
 FILE = "tool.py"
 MAX_BYTES = 2 * 2**20

@@ -17,10 +17,10 @@ from workbench.catalog.signature import read_signature
 from workbench.catalog.snapshots import read_folder
 from workbench.catalog.spec import Fault, SkillError, ToolSpec, ToolType
 from workbench.errors import InputError
-from workbench.workspace.loading.json import load_json
-from workbench.workspace.loading.text import FileError, check_size, decode_bytes, line_at
-from workbench.workspace.loading.validation import fold_key
-from workbench.workspace.loading.yaml import YamlDocument, blame_tab
+from workbench.workspace.formats.json import load_json
+from workbench.workspace.formats.text import FileError, check_size, decode_bytes, line_at
+from workbench.workspace.formats.validation import fold_key
+from workbench.workspace.formats.yaml import YamlDocument, blame_tab
 
 _RESTORE = (
     "Restore it as `---`, one `key: value` on each line, and `---`. "
@@ -131,7 +131,7 @@ def write_skill(fields: Mapping[str, Json], body: str) -> str:
     """The text of a Skill.md that reads back as these fields and this body."""
     import yaml
 
-    from workbench.workspace.loading.yaml import plain_value
+    from workbench.workspace.formats.yaml import plain_value
 
     class Dumper(yaml.SafeDumper):
         def ignore_aliases(self, data: object) -> bool:

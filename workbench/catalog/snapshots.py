@@ -34,8 +34,6 @@ _IGNORED = re.compile(
 )
 _UNPRINTABLE = bytes({*range(32), 127} - set(b"\b\t\n\r\x0c\x1b"))
 
-__all__ = ["Snapshots", "digest_if_any", "digest_of", "left_out"]
-
 
 @dataclass(slots=True)
 class FileStamps:
@@ -54,7 +52,7 @@ class FileStamps:
         self.taken.append((path, changed, status.st_mtime_ns, status.st_size, status.st_ino))
         return status
 
-    def unchanged(self) -> bool:
+    def is_unchanged(self) -> bool:
         """Proof that the content is the same only while `settled` is true."""
         try:
             for path, changed, modified, size, inode in self.taken:
@@ -281,8 +279,6 @@ class Snapshots:
             (path / stray).unlink(missing_ok=True)
         self._checked[digest] = path
         return files
-
-    left_out = staticmethod(left_out)
 
     def _write(self, path: Path, files: Mapping[str, bytes]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,12 @@
 """What is known of a tool without running it, and how package code lists a built-in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from planner.protocols import Json
-from workbench.workspace.loading.text import FileError
+from workbench.workspace.formats.text import FileError
 from workbench.workspace.paths import BUILTIN_TOOLS, Workspace
 from workbench.workspace.permissions import Permissions
 
@@ -94,20 +94,11 @@ class Approvals(Protocol):
     def approvals(self) -> Mapping[str, Approval]:
         """Cheap to call again while HEAD has not moved."""
 
-    def changing(self) -> Mapping[str, str | None]:
+    def pending_changes(self) -> Mapping[str, str | None]:
         """Tools whose folder a promotion is rewriting, each with the digest to serve meanwhile."""
 
     def signals(self) -> list[Path]:
         """Folders whose files change when either answer above does."""
-
-
-class TextEmbedder(Protocol):
-    @property
-    def id(self) -> str:
-        """Names the model, so that vectors of two models never mix."""
-
-    def embed(self, texts: Sequence[str]) -> Any:
-        """One float32 row of unit length for each text. May raise ModelError."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,14 @@ from pathlib import Path
 from planner.previews import escape_tags, preview
 from planner.protocols import Json, Prompts
 from planner.references import as_text
-from workbench.chat.history import History, TextPart, ToolCallPart, ToolResultPart, Turn, turn_of
+from workbench.chat.history import (
+    ChatHistory,
+    StoredTurn,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+    turn_of,
+)
 from workbench.errors import InputError, LeaseTakenError
 from workbench.runs.journal import NO_DECISION, Decision, RunStore
 from workbench.runs.profiles import Profiles
@@ -34,7 +41,7 @@ _THINK = [
 ]
 
 
-def _as_messages(latest: Iterable[Turn], prompts: Prompts) -> list[list[str]]:
+def _as_messages(latest: Iterable[StoredTurn], prompts: Prompts) -> list[list[str]]:
     """[role, text] pairs, oldest first, of as many whole turns as fit."""
     shown: list[list[str]] = []
     room = MAX_CHARACTERS
@@ -47,7 +54,7 @@ def _as_messages(latest: Iterable[Turn], prompts: Prompts) -> list[list[str]]:
     return shown
 
 
-def _messages(turn: Turn, prompts: Prompts) -> list[list[str]]:
+def _messages(turn: StoredTurn, prompts: Prompts) -> list[list[str]]:
     """The calls are shown too: from answers alone, a model learns to answer without calling."""
     if not (asked := _text_of(turn, "user")):
         return []
@@ -72,7 +79,7 @@ def _messages(turn: Turn, prompts: Prompts) -> list[list[str]]:
     return [*messages, ["assistant", _plan([{"type": "say", "value": answer}])]]
 
 
-def _text_of(turn: Turn, role: str) -> str:
+def _text_of(turn: StoredTurn, role: str) -> str:
     parts = (part for message in turn.messages if message.role == role for part in message.parts)
     texts = (part.text for part in parts if isinstance(part, TextPart) and part.type == "text")
     return _cut("\n".join(texts).strip(), _MAX_TEXT)
@@ -117,7 +124,7 @@ class Conversation:
         self._defaults, self._runner, self._journal = defaults, runner, journal
         self._templates = templates
         self._notify = notify
-        self._history = History(folder, notify)
+        self._history = ChatHistory(folder, notify)
         self._history.upgrade_all()
         self._unresumable: set[str] = set()
 
@@ -155,7 +162,7 @@ class Conversation:
 
     def approve(self, callbacks: RunCallbacks = NO_CALLBACKS) -> Run | None:
         """Approves the newest turn that waits for approval, if there is one."""
-        for run in reversed(self.unfinished()):
+        for run in reversed(self.unfinished_turns()):
             if run.waiting and run.waiting.reason == "approval":
                 return self.resume(run.id, Decision(approve=True), callbacks)
         return None
@@ -192,7 +199,7 @@ class Conversation:
                 changed.append(run)
         return changed
 
-    def unfinished(self) -> list[Run]:
+    def unfinished_turns(self) -> list[Run]:
         """The turns that are parked or under way, oldest first."""
         return [run for run in self._open_runs() if not run.finished]
 

@@ -15,7 +15,7 @@ from planner.previews import preview
 from planner.protocols import Json
 from planner.references import as_text
 from workbench.runs.records import Run, StepRecord
-from workbench.workspace.disk import atomic_write, listing, move, read_stored
+from workbench.workspace.disk import atomic_write, list_names, move, read_stored
 
 SCHEMA_VERSION = 2
 MAX_RESULT = 20_000
@@ -57,7 +57,7 @@ class TurnMessage(_Stored):
     parts: list[Part]
 
 
-class Turn(_Stored):
+class StoredTurn(_Stored):
     schema_version: int = SCHEMA_VERSION
     id: str
     created_at: AwareDatetime
@@ -79,11 +79,11 @@ def version_of(data: Json) -> int:
     return version
 
 
-def upgrade_turn(data: dict[str, Json]) -> Turn:
+def upgrade_turn(data: dict[str, Json]) -> StoredTurn:
     """A turn of any version up to ours. Raises ValueError."""
     for upgrade in _UPGRADES[version_of(data) - 1 :]:
         data = upgrade(data)
-    return Turn.model_validate({**data, "schema_version": SCHEMA_VERSION})
+    return StoredTurn.model_validate({**data, "schema_version": SCHEMA_VERSION})
 
 
 def _contents_to_parts(data: dict[str, Json]) -> dict[str, Json]:
@@ -104,14 +104,14 @@ _UPGRADES = (_contents_to_parts,)
 """The first takes version 1 to version 2."""
 
 
-def turn_of(run: Run, records: Sequence[StepRecord]) -> Turn:
+def turn_of(run: Run, records: Sequence[StepRecord]) -> StoredTurn:
     parts: list[tuple[Role, Part]] = [("user", TextPart(text=run.goal))]
     for step in _top_level(records):
         parts += _parts(step)
     answer = TextPart(text=as_text(run.answer))
     if run.status == "done" and parts[-1] != ("assistant", answer):
         parts.append(("assistant", answer))
-    return Turn(
+    return StoredTurn(
         id=run.id,
         created_at=datetime.fromtimestamp(run.created, UTC),
         status="waiting" if run.status == "running" else run.status,
@@ -156,7 +156,7 @@ class _Reset(BaseModel):
     at: AwareDatetime
 
 
-class History:
+class ChatHistory:
     """Each file is written atomically under a unique name, so writers need no lock."""
 
     def __init__(self, folder: Path, notify: Callable[[str], None]) -> None:
@@ -169,12 +169,12 @@ class History:
         for path in self._files():
             self._read(path)
 
-    def add(self, turn: Turn) -> None:
+    def add(self, turn: StoredTurn) -> None:
         """Adding a turn again replaces it."""
         at = turn.created_at.astimezone(UTC)
         self._write(self._turns / f"{at:%Y/%m/%d/%H%M%S-%f}-{turn.id}.json", turn)
 
-    def latest(self) -> Iterator[Turn]:
+    def latest(self) -> Iterator[StoredTurn]:
         """The turns since the last reset, newest first."""
         reset_at = self.last_reset()
         for path in self._files():
@@ -196,7 +196,7 @@ class History:
         (self._folder / "open" / run_id).touch()
 
     def open_runs(self) -> list[str]:
-        return listing(self._folder / "open")
+        return list_names(self._folder / "open")
 
     def close(self, run_id: str) -> bool:
         """True for the one caller that closed it."""
@@ -210,7 +210,7 @@ class History:
         for day in sorted(self._turns.glob("*/*/*"), reverse=True):
             yield from sorted(day.glob("*.json"), reverse=True)
 
-    def _read(self, path: Path) -> Turn | None:
+    def _read(self, path: Path) -> StoredTurn | None:
         try:
             data = json.loads(path.read_bytes())
             if (version := version_of(data)) > SCHEMA_VERSION:

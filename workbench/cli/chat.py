@@ -75,7 +75,7 @@ class _ChatSession:
                 import readline  # noqa: F401 - importing it gives input() editing and recall
             note("Type a message, /help for the commands, or /quit.")
         self._catch_up()
-        for run in self._conversation.unfinished():
+        for run in self._conversation.unfinished_turns():
             if run.id not in self.turns:
                 self._explain(run)
         while True:
@@ -136,7 +136,7 @@ class _ChatSession:
             case "/approve":
                 self._turn(self._approve)
             case "/cancel":
-                for run in (waiting := conversation.unfinished()):
+                for run in (waiting := conversation.unfinished_turns()):
                     self._report(conversation.cancel(run.id))
                 if not waiting:
                     note("No turn is waiting.")
@@ -164,7 +164,7 @@ class _ChatSession:
     def _catch_up(self) -> None:
         try:
             self._follow(self._conversation.catch_up, late=True)
-            unfinished = self._conversation.unfinished()
+            unfinished = self._conversation.unfinished_turns()
         except WorkbenchError as error:
             # This is polled: report each error once, and keep the line being read.
             if str(error) not in self.errors:

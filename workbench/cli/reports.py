@@ -90,7 +90,7 @@ def _details(gate: "GateResult", folder: Path | None) -> list[str]:
         place = {"file": relative_path(folder / finding.file)} if folder and finding.file else {}
         details.append(str(finding.model_copy(update=place)))
     changed = [call for call in gate.calls if call.verdict != "unchanged"]
-    details += map(_replayed, changed[:_SHOWN_CALLS])
+    details += map(_describe_replay, changed[:_SHOWN_CALLS])
     if more := changed[_SHOWN_CALLS:]:
         details.append(f"... and {len(more)} more; --json has them all.")
     if gate.status == "failed" and not gate.findings:
@@ -98,7 +98,7 @@ def _details(gate: "GateResult", folder: Path | None) -> list[str]:
     return details
 
 
-def _replayed(call: "ReplayedCall") -> str:
+def _describe_replay(call: "ReplayedCall") -> str:
     old, new = (
         one_line(as_text(value) if error is None else f"error: {error}")
         for value, error in ((call.old, call.old_error), (call.new, call.new_error))

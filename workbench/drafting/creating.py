@@ -49,13 +49,13 @@ def create(
     check_parameter_names(call or {}, "call")
     cases = read_examples(examples)
     if kind == "python":
-        drafter.gateway.names(drafter.choice)
+        drafter.gateway.names(drafter.model_options)
     with _claiming:
         _check_limits(drafter)
         scope.run.note("create-tool", scope.path, {"path": scope.path, "name": name})
 
     origin = Origin("create-tool", reason=goal, requirements=requirements)
-    similar = similar_tools(name, description, _neighbours(drafter), drafter.catalog.reserved)
+    similar = similar_tools(name, description, _neighbours(drafter), drafter.catalog.is_reserved)
     if kind == "instruction":
         task, files = DraftTask(name, origin, {}), {SKILL: write_skill(header, requirements)}
         return _finish(drafter, drafter.stage(task, files, "", supersede=False), similar, None)
@@ -104,7 +104,7 @@ def _check_limits(drafter: Drafter) -> None:
 
 def _check_input(drafter: Drafter, name: str, description: str) -> None:
     catalog = drafter.catalog
-    if catalog.reserved(check_name(name)):
+    if catalog.is_reserved(check_name(name)):
         raise InputError(f"'{name}' is the name of a built-in tool. Choose another name.")
     if taken := (live := catalog.get(name)) or drafter.staging.get(name):
         raise InputError(

@@ -49,7 +49,7 @@ def diagnose(
     }
     schema = {"type": "object", "properties": properties, "required": list(properties)}
     request = Request([Message.user(prompt)], {**schema, "additionalProperties": False})
-    reply = drafter.ctx.reply(request, drafter.choice)
+    reply = drafter.ctx.reply(request, drafter.model_options)
     answer = {} if reply.truncated else _answer(reply.text)
     blamed = canonical(str(answer.get("tool") or suspects[0].name))
     tool = named or next((each for each in suspects if canonical(each.name) == blamed), None)

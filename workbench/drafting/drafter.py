@@ -31,7 +31,7 @@ from workbench.runs.context import CallContext
 from workbench.runs.journal import RunStore
 from workbench.sandbox.requirements import LOCK_FILE
 from workbench.workspace.disk import write_folder
-from workbench.workspace.loading.text import FileError, decode
+from workbench.workspace.formats.text import FileError, decode
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.schema import Settings
 from workbench.workspace.templates import Templates
@@ -133,13 +133,13 @@ class Drafter:
     calls: CallLog
 
     @property
-    def choice(self) -> ModelOptions:
+    def model_options(self) -> ModelOptions:
         own = self.settings.drafting_model
-        return ModelOptions(purpose="drafting") if own else self.ctx.scope.choice
+        return ModelOptions(purpose="drafting") if own else self.ctx.scope.model_options
 
     @property
     def small(self) -> bool:
-        return self.gateway.info(self.choice).small
+        return self.gateway.info(self.model_options).small
 
     def render(self, template: str, **variables: object) -> str:
         text = self.templates.render(f"forge/{template}.j2", fenced=fenced, **variables)
@@ -214,7 +214,7 @@ class Drafter:
         if self.small:
             temperature = _RESAMPLING_TEMPERATURE if attempt else 0.0
             request = Request(messages, temperature=temperature, max_tokens=_SMALL_TOKENS)
-        return self.ctx.reply(request, self.choice)
+        return self.ctx.reply(request, self.model_options)
 
     def _conversation(
         self, task: DraftTask, opening: Sequence[Message], base: Draft | None, problems: list[str]

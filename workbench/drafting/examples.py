@@ -16,7 +16,7 @@ from planner.protocols import Json
 from workbench.drafting.replies import CODE, parsed
 from workbench.errors import InputError
 from workbench.gates.analysis.sources import SourceFile, tool_functions
-from workbench.workspace.loading.python import parse_expression
+from workbench.workspace.formats.python import parse_expression
 
 MOST = 30
 _LONGEST = 2000

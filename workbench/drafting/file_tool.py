@@ -117,7 +117,7 @@ def _complete(drafter: Drafter, asked: str, starter: str, temperature: float) ->
     begun = f"```python\n{entry}{body}"
     messages = [Message.user(asked), Message.assistant(begun)]
     request = Request(messages, temperature=temperature, max_tokens=_REPLY_TOKENS, stop=_STOPS)
-    reply = drafter.ctx.reply(request, drafter.choice)
+    reply = drafter.ctx.reply(request, drafter.model_options)
     if reply.truncated:
         raise ReplyError("The draft was cut off.")
     # Some servers repeat the start, and some take it for an earlier turn and begin anew.

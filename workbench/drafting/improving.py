@@ -154,7 +154,7 @@ class _Guidance(DraftTask):
 
     def _is_free(self, name: str) -> bool:
         catalog, staged = self._drafter.catalog, self._drafter.staging.get(name)
-        if catalog.reserved(name) or catalog.get(name):
+        if catalog.is_reserved(name) or catalog.get(name):
             return False
         return not staged or staged.origin.kind == "self_improve"
 
@@ -179,7 +179,7 @@ def _editable(drafter: Drafter, name: str) -> Tool:
         return tool
     if tool and tool.source == "workspace":
         raise InputError(f"The folder of '{tool.name}' cannot be read: {tool.problem}")
-    if tool or catalog.reserved(name):
+    if tool or catalog.is_reserved(name):
         raise InputError(
             f"'{name}' is not a tool of this workspace, and cannot be changed. "
             "Leave the name out, and the planner can be given an instruction on using it."

@@ -50,6 +50,6 @@ def _make_up(drafter: Drafter, sample: Sample, others: Mapping[str, bytes], atte
     request = Request(
         messages, temperature=0.7 * bool(attempt), max_tokens=_REPLY_TOKENS, stop=["\n```\n\n"]
     )
-    reply = drafter.ctx.reply(request, drafter.choice)
+    reply = drafter.ctx.reply(request, drafter.model_options)
     text = first_block(reply.text if reply.truncated else f"{reply.text}\n")
     return text.encode(sample.encoding or "utf-8", errors="replace")

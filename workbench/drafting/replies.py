@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from workbench.gates.analysis.sources import UNPARSABLE, is_test
-from workbench.workspace.loading.python import parse_module
+from workbench.workspace.formats.python import parse_module
 
 CODE, TESTS, SKILL = "tool.py", "test_tool.py", "Skill.md"
 EXAMPLES = "test_examples.py"

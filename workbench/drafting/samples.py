@@ -13,7 +13,7 @@ from pathlib import Path
 from planner.previews import escape_tags
 from planner.protocols import Json
 from workbench.drafting.structure import Structure, structure_of
-from workbench.workspace.loading.text import FileError, decode_bytes
+from workbench.workspace.formats.text import FileError, decode_bytes
 
 MAX_FILES = 4
 MAX_BYTES = 2 * 2**20

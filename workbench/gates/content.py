@@ -14,7 +14,7 @@ from workbench.gates.analysis.sources import files_in, is_test, read_any_text
 from workbench.gates.context import GateContext
 from workbench.gates.report import Finding, Verdict, judge
 from workbench.runs.secrets import redact
-from workbench.workspace.loading.text import line_at
+from workbench.workspace.formats.text import line_at
 
 _KNOWN_FORMATS = {
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
@@ -71,7 +71,7 @@ def check(context: GateContext) -> Verdict:
         text = read_any_text(context.new.folder / file)
         found = [*_credentials(file, text), *_declared_values(file, text, searched)]
         if "\0" not in text or file.endswith((".md", ".py", ".txt")):
-            found += _hidden(file, text)
+            found += _hidden_characters(file, text)
         if file.lower().endswith(".md"):
             found += _links(file, text)
         if context.new.is_code and file.endswith(_NATIVE):
@@ -105,7 +105,7 @@ def _declared_values(file: str, text: str, secrets: dict[str, str]) -> Iterator[
             )
 
 
-def _hidden(file: str, text: str) -> Iterator[Finding]:
+def _hidden_characters(file: str, text: str) -> Iterator[Finding]:
     for match in _HIDDEN.finditer(text):
         before, after = text[match.start() - 1 : match.start()], text[match.end() : match.end() + 1]
         if not _is_part_of_script(before, match[0], after):

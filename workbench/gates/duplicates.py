@@ -35,7 +35,9 @@ def check(context: GateContext) -> Verdict:
     catalog = context.services.catalog
     live = {canonical(it.name): it.spec for it in catalog.tools() if it.spec}
     staged = {canonical(it.name): it for it in context.once(staged_specs)}
-    similar = similar_tools(spec.name, spec.description, (staged | live).values(), catalog.reserved)
+    similar = similar_tools(
+        spec.name, spec.description, (staged | live).values(), catalog.is_reserved
+    )
     line = line_of(context.new.folder / spec.skill_file, "description")
     return judge(
         Finding(

@@ -35,14 +35,14 @@ def infer_permissions(folder: Path) -> Permissions:
     uses = [use for use in every if not _allows(Permissions(), use)]
     kinds = {use.kind for use in uses}
 
-    def named(kind: str) -> tuple[str, ...]:
+    def names_of(kind: str) -> tuple[str, ...]:
         return tuple(sorted({use.name for use in uses if use.kind == kind and use.name}))
 
     return Permissions(
         files="write" if "write" in kinds else "read" if "read" in kinds else "none",
         network="network" in kinds,
-        env=named("env"),
-        tools=named("tools"),
+        env=names_of("env"),
+        tools=names_of("tools"),
         model="model" in kinds,
     )
 
@@ -57,9 +57,11 @@ def check(context: GateContext) -> Verdict:
         return UNCOMPILED
     sources = tool_sources(read_sources(folder))
     uses, declared = find_uses(sources), spec.permissions
-    findings = [_undeclared(use, spec.skill_file) for use in uses if not _allows(declared, use)]
+    findings = [
+        _undeclared_finding(use, spec.skill_file) for use in uses if not _allows(declared, use)
+    ]
     has_opaque_code = bool(external_imports(sources)) or any(use.kind == "program" for use in uses)
-    for key, value, fix in _unused(declared, uses, has_opaque_code):
+    for key, value, fix in _unused_grants(declared, uses, has_opaque_code):
         findings.append(
             Finding(
                 message=f"`{key}: {value}` is declared, but the code does not use it.",
@@ -86,7 +88,7 @@ def _allows(declared: Permissions, use: PermissionUse) -> bool:
     return declared.network if use.kind == "network" else declared.model
 
 
-def _undeclared(use: PermissionUse, skill_file: str) -> Finding:
+def _undeclared_finding(use: PermissionUse, skill_file: str) -> Finding:
     action, grant = _NEEDS[use.kind]
     grant = grant.format(name=use.name or "NAME")
     return Finding(
@@ -98,7 +100,7 @@ def _undeclared(use: PermissionUse, skill_file: str) -> Finding:
     )
 
 
-def _unused(
+def _unused_grants(
     declared: Permissions, uses: list[PermissionUse], has_opaque_code: bool
 ) -> Iterator[tuple[str, str, str]]:
     """A package or a child program is opaque: it may use a permission without our seeing it."""

@@ -3,7 +3,13 @@
 import ast
 
 from workbench.display import pluralize
-from workbench.gates.analysis.execution import own_tests, passing, run_tests, runnable, variant
+from workbench.gates.analysis.execution import (
+    own_tests,
+    passing_tests,
+    run_tests,
+    runnable,
+    variant,
+)
 from workbench.gates.analysis.sources import files_with_tests, parse, tool_functions
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, Finding, Verdict, judge
@@ -30,8 +36,8 @@ def check(context: GateContext) -> Verdict:
 
 
 def _compare(real: TestRun, without_body: TestRun, file: str) -> Verdict:
-    passed = passing(real)
-    if detected := passed - passing(without_body):
+    passed = passing_tests(real)
+    if detected := passed - passing_tests(without_body):
         return judge([], f"an empty tool fails {len(detected)} of {pluralize(len(passed), 'test')}")
     if real.problem or any(case.outcome in ("failed", "error") for case in real.cases):
         return Verdict("skipped", "the tests must pass first")

@@ -14,7 +14,7 @@ from workbench.gates.analysis.callees import callees
 from workbench.gates.analysis.execution import (
     WorkFiles,
     failure_finding,
-    passing,
+    passing_tests,
     run_tests,
     runnable,
     scratch,
@@ -59,7 +59,7 @@ def check(context: GateContext) -> Verdict:
         if not (writes := any(spec.permissions.files == "write" for spec in specs)):
             work.copy_to(shared)
         offline, deadline = (
-            OfflineCalls(context, work, None if writes else shared),
+            OfflineCalls(context, work, None if writes else shared, "Replay"),
             time.monotonic() + SECONDS,
         )
         for record in chosen:
@@ -102,7 +102,7 @@ def _run_old_tests(context: GateContext, old: ToolVersion, work: WorkFiles) -> O
 
 def _compare_tests(context: GateContext, old: ToolVersion, work: WorkFiles) -> OldTests:
     after = _run_on_new_code(context, old, work)
-    kept = passing(after)
+    kept = passing_tests(after)
     if kept and not after.problem and all(case.outcome == "passed" for case in after.cases):
         return OldTests(len(kept))
     try:
@@ -115,13 +115,13 @@ def _compare_tests(context: GateContext, old: ToolVersion, work: WorkFiles) -> O
     cases = {case.id: case for case in after.cases if case.outcome != "passed"}
     broken = []
     for case in before.cases:
-        if case.id in passing(before) - kept:
+        if case.id in passing_tests(before) - kept:
             reason = after.problem or next(
                 (it.message for it in cases.values()), "it does not run."
             )
             now = cases.get(case.id) or replace(case, message=reason)
             broken.append(failure_finding(now, case.file, FIX, "The live version's "))
-    unusable = {case.id for case in before.cases} - passing(before) - kept
+    unusable = {case.id for case in before.cases} - passing_tests(before) - kept
     return OldTests(len(kept), tuple(broken), len(unusable), after.output)
 
 

@@ -1,6 +1,13 @@
 """Gate: ruff finds no defect. Style is not judged."""
 
-from workbench.gates.analysis.linter import RISKY, UNSAFE, WARN_ONLY, RuffDiagnostic, lint, listing
+from workbench.gates.analysis.linter import (
+    RISKY,
+    UNSAFE,
+    WARN_ONLY,
+    RuffDiagnostic,
+    format_diagnostics,
+    lint,
+)
 from workbench.gates.analysis.sources import compiles, is_test
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, UNCOMPILED, Finding, Verdict, judge
@@ -27,7 +34,7 @@ def check(context: GateContext) -> Verdict:
     if not compiles(context):
         return UNCOMPILED
     found = [each for each in context.once(lint) if each.code not in UNSAFE | RISKY]
-    return judge(map(_finding, found), output=listing(found))
+    return judge(map(_finding, found), output=format_diagnostics(found))
 
 
 def _finding(found: RuffDiagnostic) -> Finding:

@@ -1,6 +1,6 @@
 """Gate: ruff's security rules find nothing."""
 
-from workbench.gates.analysis.linter import RISKY, UNSAFE, lint, listing
+from workbench.gates.analysis.linter import RISKY, UNSAFE, format_diagnostics, lint
 from workbench.gates.analysis.sources import compiles
 from workbench.gates.context import GateContext
 from workbench.gates.report import NO_CODE, UNCOMPILED, Verdict, judge
@@ -17,4 +17,4 @@ def check(context: GateContext) -> Verdict:
         each.finding(fixes[each.code], "error" if each.code in UNSAFE else "warning")
         for each in found
     ]
-    return judge(findings, output=listing(found))
+    return judge(findings, output=format_diagnostics(found))

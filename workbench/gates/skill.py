@@ -15,7 +15,7 @@ from workbench.gates.analysis.callees import DescribedTools, find_spec, read_pla
 from workbench.gates.analysis.sources import line_of, read_any_text
 from workbench.gates.context import GateContext
 from workbench.gates.report import Finding, Verdict, judge
-from workbench.workspace.loading.text import line_at
+from workbench.workspace.formats.text import line_at
 
 
 def check(context: GateContext) -> Verdict:
@@ -46,7 +46,7 @@ def _at(folder: Path, spec: ToolSpec, key: str, problem: str, fix: str) -> Findi
 
 def _header(context: GateContext, spec: ToolSpec) -> Iterator[Finding]:
     folder = context.new.folder
-    if context.services.catalog.reserved(spec.name):
+    if context.services.catalog.is_reserved(spec.name):
         problem = f"{spec.name} is the name of a built-in tool."
         yield _at(folder, spec, "name", problem, "Choose another name.")
     if spec.type in ("instruction", "prompt") and not spec.body.strip():

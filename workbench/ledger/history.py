@@ -15,7 +15,7 @@ from planner.names import canonical
 from workbench.catalog.spec import Approval
 from workbench.errors import InputError
 from workbench.ledger.entry import ACTIONS, Entry, parse_entry, trailer_text
-from workbench.ledger.repository import GitError, Repository, Trees
+from workbench.ledger.repository import CommitTrees, GitError, Repository
 from workbench.workspace.disk import atomic_write
 from workbench.workspace.paths import Workspace
 
@@ -84,7 +84,7 @@ def entries_of(repository: Repository, commits: Sequence[Commit]) -> list[Entry]
     return [entry for entry in entries if entry.workspace == workspace]
 
 
-def check_against_trees(trees: Trees, entries: Sequence[Entry]) -> list[Entry]:
+def check_against_trees(trees: CommitTrees, entries: Sequence[Entry]) -> list[Entry]:
     """The entries, with a flaw on each whose commit does not hold the digest that it names."""
     checked = []
     found = trees.at([(entry.commit, entry.tool) for entry in entries])
@@ -100,7 +100,7 @@ def check_against_trees(trees: Trees, entries: Sequence[Entry]) -> list[Entry]:
 class HistoryCache:
     """Keeps the history in memory and on disk, keyed by the commit that it was read up to."""
 
-    def __init__(self, workspace: Workspace, repository: Repository, trees: Trees) -> None:
+    def __init__(self, workspace: Workspace, repository: Repository, trees: CommitTrees) -> None:
         self._workspace = workspace
         self._repository = repository
         self._trees = trees

@@ -8,7 +8,7 @@ from typing import Literal
 
 from planner.names import canonical
 from planner.protocols import Json
-from workbench.workspace.disk import listing
+from workbench.workspace.disk import list_names
 from workbench.workspace.paths import Workspace
 
 KeptReason = Literal["superseded", "rejected", "overwritten", "promoted"]
@@ -39,13 +39,13 @@ def new_kept_path(workspace: Workspace, name: str, why: KeptReason) -> Path:
 def kept_versions(workspace: Workspace, name: str | None = None) -> list[KeptVersion]:
     """Newest first."""
     versions = []
-    for stamped in sorted(listing(kept_root(workspace)), reverse=True):
+    for stamped in sorted(list_names(kept_root(workspace)), reverse=True):
         if match := re.fullmatch(r"(\d{8}T\d{6}\.\d{6})-(\w+)", stamped):
             date = datetime.strptime(match[1], _STAMP).replace(tzinfo=UTC)
             place = kept_root(workspace) / stamped
             versions += [
                 KeptVersion(each, match[2], date, place / each)
-                for each in listing(place)
+                for each in list_names(place)
                 if not each.startswith(".") and canonical(name or each) == canonical(each)
             ]
     return versions

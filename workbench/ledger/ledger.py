@@ -16,7 +16,7 @@ from workbench.ledger.commits import LedgerLock, identity
 from workbench.ledger.entry import Entry, compose, trailer_text
 from workbench.ledger.history import HistoryCache, LedgerHistory, search
 from workbench.ledger.kept import KeptVersion, kept_versions, new_kept_path
-from workbench.ledger.repository import GitError, Repository, Trees
+from workbench.ledger.repository import CommitTrees, GitError, Repository
 from workbench.ledger.rollback import previous_version, rollback_entry, version_at
 from workbench.ledger.transaction import INTENT, DisplacedFolder, Intent, Transaction
 from workbench.ledger.verify import Verification, builtin_folders, verify
@@ -50,7 +50,7 @@ class Ledger:
             self._unreadable_until = time.monotonic() + _RETRY_SECONDS
             return {}
 
-    def changing(self) -> Mapping[str, str | None]:
+    def pending_changes(self) -> Mapping[str, str | None]:
         """The tool whose folder a decision is replacing, with the digest that is still live."""
         self.recover()
         intent = self._intent()
@@ -69,27 +69,27 @@ class Ledger:
 
     def recover(self) -> None:
         """Finish or undo a decision whose process died. One still in progress is left alone."""
-        if not disk.listing(self._pending) or time.monotonic() < self._retry_at:
+        if not disk.list_names(self._pending) or time.monotonic() < self._retry_at:
             return
         try:
             with self._lock.attempt() as taken:
                 if not taken:
                     return
                 self._transaction().recover()
-                if not disk.listing(self._pending):
+                if not disk.list_names(self._pending):
                     return
         except (WorkbenchError, OSError) as error:
             _log.warning("An interrupted decision could not be finished or undone: %s", error)
         self._retry_at = time.monotonic() + _RETRY_SECONDS
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Block other decisions. Re-entrant within a thread."""
         if self._lock.file:
             yield
             return
         with self._lock.hold():
-            if disk.listing(self._pending):
+            if disk.list_names(self._pending):
                 self._transaction().recover()
             yield
 
@@ -175,7 +175,7 @@ class Ledger:
 
     def rollback(self, name: str, to: str | None = None, *, reason: str = "") -> str:
         """Restore the version before this one, or the one at a commit or with a digest."""
-        with self.locked():
+        with self.lock():
             tool, transaction = self._find_tool(name), self._transaction()
             entries = self._history().of(tool)
             live = digest_if_any(disk.find_tool_folder(self._workspace.tools, tool))
@@ -190,7 +190,7 @@ class Ledger:
 
     def retire(self, name: str, *, reason: str = "") -> str:
         """Take a tool out of the catalog. `rollback` brings it back."""
-        with self.locked():
+        with self.lock():
             tool = self._find_tool(name)
             folder, current = (
                 disk.find_tool_folder(self._workspace.tools, tool),
@@ -214,12 +214,14 @@ class Ledger:
         The reviewer is whoever git would name, unless the entry has one. `details` go to the
         message's template.
         """
-        with self.locked():
+        with self.lock():
             transaction = self._transaction()
             who = identity(transaction.repository)
             entry = self._complete_entry(replace(entry, reviewer=entry.reviewer or who.person))
             live = None
-            if entry.changes_tool and disk.present(folder := self._workspace.tools / entry.tool):
+            if entry.changes_tool and disk.path_exists(
+                folder := self._workspace.tools / entry.tool
+            ):
                 digest = digest_if_any(folder, self._snapshots)
                 place = new_kept_path(self._workspace, entry.tool, "overwritten")
                 live = DisplacedFolder(
@@ -260,11 +262,11 @@ class Ledger:
         names = [*self._transaction().trees.tools(self._history().head), *self._history().current]
         if name in names:
             return name
-        hint = did_you_mean(name, [*names, *disk.listing(self._workspace.tools)])
+        hint = did_you_mean(name, [*names, *disk.list_names(self._workspace.tools)])
         raise InputError(f"This workspace has no tool '{name}'.{hint} See: workbench tools")
 
     def _intent(self) -> Intent | None:
-        if INTENT not in disk.listing(self._pending):
+        if INTENT not in disk.list_names(self._pending):
             return None
         return disk.read_stored(self._pending / INTENT, Intent)
 
@@ -277,8 +279,8 @@ class Ledger:
         return opened[1].at(intent.head if intent else head)
 
     def _open(self) -> tuple[Transaction, HistoryCache] | None:
-        if self._opened is None and (repository := Repository.holding(self._workspace.root)):
-            trees = Trees(repository, self._snapshots)
+        if self._opened is None and (repository := Repository.find(self._workspace.root)):
+            trees = CommitTrees(repository, self._snapshots)
             self._opened = (
                 Transaction(self._workspace, repository, self._snapshots, trees, self._lock),
                 HistoryCache(self._workspace, repository, trees),

@@ -29,7 +29,7 @@ class Repository:
     """The workspace's path within the repository: empty, or ending in a slash."""
 
     @classmethod
-    def holding(cls, root: Path) -> "Repository | None":
+    def find(cls, root: Path) -> "Repository | None":
         for top in (root, *root.parents):
             git_dir = top / ".git"
             if git_dir.is_file():
@@ -132,7 +132,7 @@ def _first_line(path: Path | str) -> str:
         os.close(descriptor)
 
 
-class Trees:
+class CommitTrees:
     """Reads tools from commits as stored, untouched by filters or line-end settings."""
 
     def __init__(self, repository: Repository, snapshots: Snapshots) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from workbench.errors import InputError
 from workbench.ledger.commits import LedgerLock, PendingCommit, identity, require_idle, update_index
 from workbench.ledger.repository import GitError, Repository, run_git
-from workbench.workspace.disk import present
+from workbench.workspace.disk import path_exists
 from workbench.workspace.paths import SETTINGS_FILE, Workspace
 from workbench.workspace.templates import Templates
 
@@ -44,7 +44,7 @@ def init_workspace(
 
 
 def _repository(root: Path, own: bool) -> Repository:
-    found = Repository.holding(root)
+    found = Repository.find(root)
     if found and (found.top == root or not (own or _ignores(found))):
         return found
     run_git(root, "init", "--quiet", env={"GIT_DIR": str(root / ".git")})
@@ -68,14 +68,14 @@ def _write_files(
     for name, template in _FILES.items():
         path, wanted = workspace.root / name, templates.render(template).encode()
         tracked = f"{repository.prefix}{name}"
-        committed = _committed(repository, tracked)
-        if not present(path):
+        committed = _committed_content(repository, tracked)
+        if not path_exists(path):
             path.write_bytes(wanted)
         elif name == ".gitignore" and (missing := _missing_rules(path.read_bytes(), wanted)):
             before = path.read_bytes()
             with path.open("ab") as file:
                 file.write(b"\n" * (before[-1:] not in b"\n") + missing)
-            if before == committed and not _staged(repository, tracked):
+            if before == committed and not _is_staged(repository, tracked):
                 ours[tracked] = path.read_bytes()
         if committed is None and path.read_bytes() == wanted:
             ours[tracked] = wanted
@@ -88,14 +88,14 @@ def _missing_rules(existing: bytes, wanted: bytes) -> bytes:
     return b"".join(rule + b"\n" for rule in rules if rule.strip(b"/*") not in had)
 
 
-def _committed(repository: Repository, path: str) -> bytes | None:
+def _committed_content(repository: Repository, path: str) -> bytes | None:
     try:
         return repository.run("cat-file", "blob", f"HEAD:{path}") if repository.head() else None
     except GitError:
         return None
 
 
-def _staged(repository: Repository, path: str) -> bool:
+def _is_staged(repository: Repository, path: str) -> bool:
     return bool(repository.run("--literal-pathspecs", "diff-index", "--cached", "HEAD", "--", path))
 
 

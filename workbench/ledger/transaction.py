@@ -25,7 +25,7 @@ from workbench.ledger.commits import (
 from workbench.ledger.entry import Entry
 from workbench.ledger.history import Commit, read_commits
 from workbench.ledger.kept import new_kept_path
-from workbench.ledger.repository import GitError, Repository, Trees
+from workbench.ledger.repository import CommitTrees, GitError, Repository
 from workbench.workspace import disk
 from workbench.workspace.paths import Workspace
 
@@ -69,7 +69,7 @@ class Transaction:
     workspace: Workspace
     repository: Repository
     snapshots: Snapshots
-    trees: Trees
+    trees: CommitTrees
     lock: LedgerLock
 
     def commit(
@@ -199,14 +199,14 @@ class Transaction:
         folder = self.workspace.tools / entry.tool
         if intent.rewrites and entry.digest and digest_if_any(folder) != entry.digest:
             self._keep_edit(folder)
-            self._install(entry.tool, self.trees.files(f"{commit}:{self._tracked(entry)}"))
+            self._install(entry.tool, self.trees.files(f"{commit}:{self._git_path(entry)}"))
         self._record(INTENT).replace(self._record(LANDED))
         self._clean_up(intent)
 
     def _undo(self, intent: Intent) -> None:
         folder = self.workspace.tools / intent.entry.tool
         aside = self._path(intent.live.keep_at) if intent.live else None
-        if intent.rewrites and (aside is None or disk.present(aside)):
+        if intent.rewrites and (aside is None or disk.path_exists(aside)):
             if digest_if_any(folder) == intent.entry.digest:
                 disk.discard(folder, self._scratch())
             self._keep_edit(folder)
@@ -220,9 +220,9 @@ class Transaction:
     def _clean_up(self, intent: Intent) -> None:
         if intent.proposal:
             self._archive_proposal(intent.proposal)
-        for departure in (intent.live, intent.proposal):
-            if departure and departure.committed:
-                self._drop_copy(self._path(departure.keep_at), departure.digest)
+        for displaced in (intent.live, intent.proposal):
+            if displaced and displaced.committed:
+                self._drop_copy(self._path(displaced.keep_at), displaced.digest)
         self._record(LANDED).touch()
         try:
             update_index(self.repository, intent.paths)
@@ -235,8 +235,8 @@ class Transaction:
     def _archive_proposal(self, proposal: DisplacedFolder) -> None:
         """Take the decided proposal out of staging. One edited since is a new proposal."""
         folder, place = self._path(proposal.folder), self._path(proposal.keep_at)
-        if disk.present(folder):
-            if disk.present(place) or digest_if_any(folder) != proposal.digest:
+        if disk.path_exists(folder):
+            if disk.path_exists(place) or digest_if_any(folder) != proposal.digest:
                 return
             disk.move(folder, place)
         if proposal.record and (record := self._path(proposal.record)).exists():
@@ -250,7 +250,7 @@ class Transaction:
             disk.discard(kept.parent, self._scratch())
 
     def _keep_edit(self, folder: Path) -> None:
-        if disk.present(folder):
+        if disk.path_exists(folder):
             place = new_kept_path(self.workspace, folder.name, "overwritten")
             disk.move(folder, place)
             _log.warning("%s was changed during a decision. That version is in %s", folder, place)
@@ -277,7 +277,7 @@ class Transaction:
                     if lock.stat().st_mtime == seen:
                         lock.unlink()
 
-    def _tracked(self, entry: Entry) -> str:
+    def _git_path(self, entry: Entry) -> str:
         return f"{self.repository.tools}/{entry.tool}"
 
     def _path(self, relative: str) -> Path:

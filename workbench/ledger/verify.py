@@ -59,7 +59,7 @@ def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool
     verifier = _Verifier(transaction, head, current, signed)
     folders = [
         name
-        for name in disk.listing(tools)
+        for name in disk.list_names(tools)
         if not (name.startswith(".") or is_ignored(name))
         and ((tools / name).is_dir() or (tools / name).is_symlink())
     ]
@@ -80,7 +80,7 @@ def verify(transaction: Transaction, wanted: Callable[[str], bool], signed: bool
 
 def builtin_folders(workspace: Workspace) -> set[str]:
     """A clone of Workbench is a workspace too, and its built-in tools need no approval."""
-    names = disk.listing(BUILTIN_TOOLS) if holds_builtins(workspace) else ()
+    names = disk.list_names(BUILTIN_TOOLS) if holds_builtins(workspace) else ()
     return {canonical(name) for name in names}
 
 

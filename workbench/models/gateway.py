@@ -23,7 +23,7 @@ from workbench.models.errors import (
 )
 from workbench.models.local.embedded import DEFAULT_CONTEXT, Embedded
 from workbench.models.ollama import Ollama, OllamaModel
-from workbench.models.routing import Diagnostic, Router, diagnose
+from workbench.models.router import Diagnostic, Router, diagnose
 from workbench.models.target import LOCAL, OLLAMA, ModelOptions, Target
 from workbench.models.wire import can_follow
 from workbench.workspace.settings.models import ModelSettings
@@ -107,7 +107,7 @@ class Gateway:
 
         completion = _Completion(request, options, on_text, on_wait, deadline, check_cancelled)
         images = isinstance(request, Request) and any(each.images for each in request.messages)
-        targets = self._ordered(options, images)
+        targets = self._order_targets(options, images)
         errors: list[ModelError] = []
         for target in targets:
             check_cancelled()
@@ -127,7 +127,7 @@ class Gateway:
 
     def info(self, options: ModelOptions = _MAIN) -> ModelInfo:
         """About the first model that would be tried. May download an embedded one."""
-        target = self._ordered(options, images=False)[0]
+        target = self._order_targets(options, images=False)[0]
         return self._info(target, self._refused.get(target.name, frozenset()))
 
     def names(self, options: ModelOptions = _MAIN) -> list[str]:
@@ -152,7 +152,7 @@ class Gateway:
         self._closed.set()
         self._embedded.close()
 
-    def _ordered(self, options: ModelOptions, images: bool) -> list[Target]:
+    def _order_targets(self, options: ModelOptions, images: bool) -> list[Target]:
         now = time.monotonic()
         targets = self._router.targets(options, images=images)
         return sorted(targets, key=lambda target: self._cooldown_until.get(target.name, now) > now)

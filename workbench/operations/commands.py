@@ -12,7 +12,7 @@ from workbench.errors import InputError
 from workbench.runs.records import Run, RunRequest
 from workbench.runs.scope import owner_of
 from workbench.wiring import Parts
-from workbench.workspace.loading.json import load_json, read_json
+from workbench.workspace.formats.json import load_json, read_json
 
 if TYPE_CHECKING:
     from workbench.builtins.knowledge.ingest import IngestResult, OnFile, OnIndexed
@@ -56,7 +56,7 @@ class Commands:
 
     def policy_promotions(self) -> "list[Entry]":
         """Policy's promotions that no person has reviewed."""
-        return self._parts.staging.unaccepted()
+        return self._parts.staging.policy_promotions()
 
     def kept_versions(self, name: str | None = None) -> "list[KeptVersion]":
         """The superseded, rejected and overwritten versions."""
@@ -71,7 +71,7 @@ class Commands:
         return self._parts.ledger.approval_of(name, digest)
 
     def is_builtin(self, name: str) -> bool:
-        return self._parts.catalog.reserved(name)
+        return self._parts.catalog.is_reserved(name)
 
     def why_unconfined(self) -> str | None:
         """Why this machine cannot confine code, or None if it can."""

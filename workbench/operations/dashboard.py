@@ -82,7 +82,7 @@ class Dashboard:
             for proposal in parts.staging.proposals()
         ]
         queue.sort(key=lambda item: not item.waiting)
-        for entry in parts.staging.unaccepted():
+        for entry in parts.staging.policy_promotions():
             with suppress(InputError, FileNotFoundError):  # It was rolled back a moment ago.
                 queue.append(QueueItem(parts.staging.live(entry.tool), promoted=entry))
         ready = (run.id for each in waiting.values() if runner.is_ready(each[0]) for run in each)
@@ -132,8 +132,8 @@ class Dashboard:
         return self._parts.review.needs_approval(tool)
 
     def is_live_by_policy(self, name: str, digest: str | None) -> bool:
-        standing = self._parts.ledger.current_decision(name)
-        return standing is not None and not standing.by_person and standing.digest == digest
+        decision = self._parts.ledger.current_decision(name)
+        return decision is not None and not decision.by_person and decision.digest == digest
 
     def prepare_promotion(self, proposal: Proposal, waive: str | None) -> PreparedDecision:
         return self._parts.review.prepare_promotion(proposal.name, proposal.digest, waive)

@@ -1,7 +1,7 @@
 """Improves and revises tools for a person, outside any run."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from planner.errors import Stopped
@@ -9,7 +9,7 @@ from workbench.drafting import improving, revising
 from workbench.drafting.drafter import Drafter
 from workbench.errors import InputError, ModelError, ToolError
 from workbench.models.target import ModelOptions
-from workbench.proposals.proposal import Proposal
+from workbench.proposals.proposal import OnProgress, Proposal, RevisedProposal
 from workbench.runs.records import Event, RunRequest
 from workbench.runs.scope import ActiveRun, Scope, Shutdown
 from workbench.wiring import Parts
@@ -20,26 +20,26 @@ def improve(
     name: str | None,
     note: str,
     request: RunRequest,
-    progress: Callable[[str], None] | None = None,
-) -> improving.Improvement:
+    progress: OnProgress | None = None,
+) -> RevisedProposal:
     """`request` gives the model, and the user and topic whose runs are read."""
     with _drafter(parts, request, progress, None) as drafter:
-        return improving.improve(drafter, note, name=name)
+        made = improving.improve(drafter, note, name=name)
+    return parts.staging.as_revised(made.proposal, made.diagnosis.remedy, made.diagnosis.reason)
 
 
 def revise(
     parts: Parts,
     name: str,
     note: str,
-    *,
-    model: str | None = None,
-    digest: str | None = None,
-    progress: Callable[[str], None] | None = None,
-    stop: threading.Event | None = None,
-) -> Proposal:
+    digest: str | None,
+    model: str | None,
+    progress: OnProgress | None,
+    stop: threading.Event | None,
+) -> RevisedProposal:
     """The new proposal, which may fail its gates. After an error the old one is still staged."""
     with _drafter(parts, RunRequest(model=model), progress, stop) as drafter:
-        return revising.revise(drafter, name, note, digest)
+        return parts.staging.as_revised(revising.revise(drafter, name, note, digest))
 
 
 def approve(
@@ -47,7 +47,7 @@ def approve(
     name: str,
     digest: str | None,
     model: str | None,
-    progress: Callable[[str], None] | None,
+    progress: OnProgress | None,
 ) -> Proposal:
     """Agrees to a tool's packages. A model's draft that then fails its tests is repaired."""
     before = parts.staging.get(name)
@@ -73,7 +73,7 @@ def approve(
 def _drafter(
     parts: Parts,
     request: RunRequest,
-    progress: Callable[[str], None] | None,
+    progress: OnProgress | None,
     stop: threading.Event | None,
 ) -> Iterator[Drafter]:
     def report(event: Event) -> None:
@@ -81,8 +81,8 @@ def _drafter(
             progress(event.text)
 
     run = ActiveRun(parts.settings.limits, progress=report, stop=stop)
-    choice = ModelOptions(model=request.model)
-    scope = Scope(run, parts.workspace.files, request.user, request.topic, choice=choice)
+    options = ModelOptions(model=request.model)
+    scope = Scope(run, parts.workspace.files, request.user, request.topic, model_options=options)
     try:
         yield parts.drafter(parts.context(scope))
     except (Stopped, Shutdown) as stopped:

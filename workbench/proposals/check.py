@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.2
 
 def is_skill(folder: Path) -> bool:
     try:
-        return any(name.lower() == "skill.md" for name in disk.listing(folder))
+        return any(name.lower() == "skill.md" for name in disk.list_names(folder))
     except OSError:
         return False
 
@@ -39,7 +39,7 @@ def skills_in(folder: Path, depth: int = _MAX_DEPTH) -> Iterator[Path]:
     if is_skill(folder):
         yield folder
     elif depth and (depth == _MAX_DEPTH or not folder.is_symlink()) and os.access(folder, os.R_OK):
-        for name in sorted(disk.listing(folder)):
+        for name in sorted(disk.list_names(folder)):
             if not is_ignored(name) and name not in _NEVER_SEARCHED and (folder / name).is_dir():
                 yield from skills_in(folder / name, depth - 1)
 
@@ -81,7 +81,7 @@ class CheckTargets:
         # The last part is not resolved, as a tool folder that is a link has to be reported.
         linked = path.is_symlink()
         path = path.parent.resolve() / path.name if linked else Path(os.path.realpath(path))
-        if not disk.present(path):
+        if not disk.path_exists(path):
             return [self._by_name(given)]
         if enclosing := self._enclosing_tool(path):
             return [enclosing]
@@ -98,9 +98,9 @@ class CheckTargets:
         for parent in self._parents:
             if folder := disk.find_tool_folder(parent, name):
                 return folder
-        if self._catalog.reserved(name):
+        if self._catalog.is_reserved(name):
             raise InputError(f"'{name}' is built in, so there is nothing of yours to check.")
-        known = [each for parent in self._parents for each in disk.listing(parent)]
+        known = [each for parent in self._parents for each in disk.list_names(parent)]
         raise InputError(f"There is no file, folder or tool '{name}'.{did_you_mean(name, known)}")
 
     def _enclosing_tool(self, path: Path) -> Path | None:
@@ -119,17 +119,19 @@ class CheckTargets:
         return None
 
     def _tools_in(self, parent: Path) -> list[Path]:
-        return list(filter(_may_be_tool, (parent / name for name in sorted(disk.listing(parent)))))
+        return list(
+            filter(_may_be_tool, (parent / name for name in sorted(disk.list_names(parent))))
+        )
 
     def _is_builtin(self, folder: Path) -> bool:
         own = self._clone and folder.parent == self._workspace.tools
-        return own and self._catalog.reserved(folder.name)
+        return own and self._catalog.is_reserved(folder.name)
 
 
 def _may_be_tool(folder: Path) -> bool:
     if folder.name.startswith(".") or is_ignored(folder.name):
         return False
-    return folder.is_symlink() or not all(map(is_ignored, disk.listing(folder)))
+    return folder.is_symlink() or not all(map(is_ignored, disk.list_names(folder)))
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
-class Checker:
+class FolderChecker:
     workspace: Workspace
     catalog: Catalog
     intake: Intake
@@ -202,7 +204,7 @@ def _watch(targets: CheckTargets) -> Iterator[list[Path]]:
         ready = []
         for folder in folders:
             before = entries.get(folder)
-            now = before if before and before.current() else read_entry(folder, before)
+            now = before if before and before.is_current() else read_entry(folder, before)
             entries[folder] = now
             if before and _content(before) == _content(now) != checked.get(folder):
                 checked[folder] = _content(now)

@@ -14,7 +14,7 @@ from workbench.proposals.check import is_skill
 from workbench.proposals.skill_format import skill_name, to_skill
 from workbench.runs.engine import StagedTools
 from workbench.workspace import disk
-from workbench.workspace.loading.json import read_json
+from workbench.workspace.formats.json import read_json
 from workbench.workspace.paths import Workspace
 from workbench.workspace.templates import Templates
 
@@ -53,7 +53,7 @@ def export_tool(
     called = set(tool.spec.permissions.tools)
     if tool.type == "plan":
         called |= parse_plan(read_json(snapshot / "plan.json")).tool_names()
-    needs = sorted(each for each in called if not catalog.reserved(each))
+    needs = sorted(each for each in called if not catalog.is_reserved(each))
     return ExportResult(tool, folder, sorted(files), needs)
 
 
@@ -75,9 +75,9 @@ def _require_exportable(catalog: Catalog, staging: StagedTools, name: str) -> To
 def _files_to_replace(folder: Path, files: dict[str, bytes], replace: bool) -> list[str]:
     """The files of an earlier export. Raises unless they may go. Its `.git` is never touched."""
     for each in (folder, *folder.parents):
-        if disk.present(each) and not each.is_dir():
+        if disk.path_exists(each) and not each.is_dir():
             raise InputError(f"{each} is not a folder. Give the folder to export into.")
-    if all(map(is_ignored, disk.listing(folder))):
+    if all(map(is_ignored, disk.list_names(folder))):
         return []
     if not is_skill(folder):
         raise InputError(f"{folder} holds files that are not a skill. Export to another folder.")

@@ -46,8 +46,8 @@ class Pins:
 
     def hold(self, files: Mapping[str, bytes], base: str | None) -> None:
         """Makes a draft's packages wait for a person, apart from those the live version uses."""
-        in_use = _declared(self.snapshots.files(base)) if base else []
-        self.agreements.hold(each for each in _declared(files) if each not in in_use)
+        in_use = _declared_packages(self.snapshots.files(base)) if base else []
+        self.agreements.hold(each for each in _declared_packages(files) if each not in in_use)
 
     def pin(self, digest: str, name: str) -> str:
         """The digest of the same files plus a lock file, once their packages are agreed to."""
@@ -58,7 +58,7 @@ class Pins:
         if wanted and _satisfies(files.get(LOCK_FILE, b""), wanted):
             return digest
         lock = None
-        if wanted and not self.agreements.awaited(wanted):
+        if wanted and not self.agreements.pending_packages(wanted):
             # Without a lock the gates try to resolve too, and report why they cannot.
             with suppress(WorkbenchError):
                 lock = self.environments.resolve(wanted).encode()
@@ -72,7 +72,7 @@ class Pins:
         return self.snapshots.put(others if lock is None else {**others, LOCK_FILE: lock})
 
 
-def _declared(files: Mapping[str, bytes]) -> list[str]:
+def _declared_packages(files: Mapping[str, bytes]) -> list[str]:
     """The header's requirements, even when the code beside it is broken."""
     try:
         named = header_of(files)[0].get("dependencies")
@@ -153,7 +153,7 @@ class Intake:
             fill = partial(disk.write_folder, files=self._snapshots.files(digest))
         now = datetime.now(UTC)
         record = ProposalRecord(origin=origin, created=now, digest=digest, base=base, report=report)
-        with self._store.locked():
+        with self._store.lock():
             if same := self._require_free_name(name, origin, replace, digest):
                 carried = {"origin": same.origin, "created": same.created, "edited": same.edited}
                 self._store.save(name, record if replace else record.model_copy(update=carried))
@@ -192,7 +192,7 @@ class Intake:
             return proposal
         name = proposal.name
         report = self.run_gates(name, proposal.digest, proposal.base, proposal.folder, progress)
-        with self._store.locked():
+        with self._store.lock():
             if (now := self.staging.require(name)).digest == proposal.digest:
                 self._store.save(name, _record_of(now, proposal.base, report))
             return self.staging.require(name)
@@ -201,7 +201,7 @@ class Intake:
         """Promotes the proposal if it needs no person; otherwise leaves it and returns None."""
         if not self._auto_promote:
             return None
-        with self._store.locked():
+        with self._store.lock():
             proposal = self.staging.get(name)
             if (
                 proposal is None
@@ -221,7 +221,7 @@ class Intake:
         digest = self._prepare(proposal.digest, proposal.name, proposal.origin, proposal.base)
         if digest == proposal.digest:
             return proposal
-        with self._store.locked():
+        with self._store.lock():
             if self.write_lock_file(proposal.folder, proposal.digest, digest):
                 pinned = dataclasses.replace(proposal, digest=digest)
                 self._store.save(proposal.name, _record_of(pinned, proposal.base, None))
@@ -272,7 +272,7 @@ class Intake:
 
     def require_usable(self, name: str) -> str:
         name = check_name(name)
-        if self._catalog.reserved(name):
+        if self._catalog.is_reserved(name):
             raise InputError(f"'{name}' is a built-in tool or a control step. Choose another name.")
         return name
 
@@ -283,7 +283,7 @@ class Intake:
         places = (self._workspace.tools, self._workspace.staging)
         if any(place.resolve().is_relative_to(folder) for place in places):
             raise InputError(f"{folder} is not a tool. Give the folder that holds a Skill.md.")
-        if not disk.listing(folder):
+        if not disk.list_names(folder):
             raise InputError(f"{folder} is empty. Start a tool with: workbench new NAME")
         return folder
 

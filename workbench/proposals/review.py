@@ -63,11 +63,11 @@ class ProposalReview:
             return False
         trusted = tool.reviewed or self._agreements.may_run_unconfined(tool.digest)
         may_run = trusted or self._confined()
-        return not may_run or bool(self._agreements.awaited(tool.spec.dependencies))
+        return not may_run or bool(self._agreements.pending_packages(tool.spec.dependencies))
 
     def promote(self, name: str, *, digest: str | None = None, waive: str | None = None) -> str:
         """Commits the proposal and makes it live. With `digest`, only if it is still that one."""
-        with self._store.locked():
+        with self._store.lock():
             proposal = self._staging.require(name)
             require_digest(proposal, digest)
             entry = require_promotable("promote", proposal, waive)
@@ -88,7 +88,7 @@ class ProposalReview:
     def reject(self, name: str, reason: str, *, digest: str | None = None) -> str:
         if not trailer_text(reason):
             raise InputError("A rejection needs a reason, which the waiting runs are told.")
-        with self._store.locked():
+        with self._store.lock():
             proposal = self._staging.require(name)
             require_digest(proposal, digest)
             return self._store.commit(proposal, ledger_entry("reject", proposal, reason=reason))
@@ -115,9 +115,9 @@ class ProposalReview:
         gated = tool = self._staging.live(name)
         name = self._intake.require_usable(tool.name)
         require_digest(tool, digest)
-        if settled := self._ledger.existing_approval(name):
+        if commit_id := self._ledger.existing_approval(name):
             return PreparedDecision(
-                f"{name} was approved in commit {settled[:12]}.", lambda: settled
+                f"{name} was approved in commit {commit_id[:12]}.", lambda: commit_id
             )
         if tool.digest:
             pinned = self._intake.pins.pin(tool.digest, name)
@@ -126,7 +126,7 @@ class ProposalReview:
         entry, details = require_promotable("adopt", gated, waive), commit_details(gated)
 
         def commit() -> str:
-            with self._store.locked():
+            with self._store.lock():
                 require_digest(now := self._staging.live(name), tool.digest)
                 if now.base != tool.base:
                     if adopted := self._ledger.existing_approval(name):

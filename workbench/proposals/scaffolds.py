@@ -45,7 +45,7 @@ def scaffold(
     if kind not in FILES:
         hint = did_you_mean(kind, FILES)
         raise InputError(f"There is no type '{kind}'. Use one of {', '.join(FILES)}.{hint}")
-    if catalog.reserved(name):
+    if catalog.is_reserved(name):
         raise InputError(f"'{name}' is a built-in tool. Choose another name.")
     places = [parent] if parent else [workspace.tools, workspace.staging]
     for taken in filter(None, (disk.find_tool_folder(place, name) for place in places)):

@@ -20,7 +20,7 @@ from workbench.ledger.repository import GitError
 from workbench.proposals.proposal import BY_HAND, Origin, Proposal, RevisedProposal, matches_digest
 from workbench.proposals.store import ProposalStore
 from workbench.workspace import disk
-from workbench.workspace.loading.text import decode_bytes
+from workbench.workspace.formats.text import decode_bytes
 from workbench.workspace.paths import Workspace
 
 
@@ -98,7 +98,7 @@ class Staging:
     def proposals(self) -> list[Proposal]:
         """Oldest first."""
         folders = self.store.folders()
-        names = disk.listing(self.workspace.tools) if folders else ()
+        names = disk.list_names(self.workspace.tools) if folders else ()
         live = {canonical(name): name for name in sorted(names, reverse=True)}
         found = (self._describe(folder, live) for folder in folders)
         return sorted(filter(None, found), key=lambda proposal: proposal.created)
@@ -166,7 +166,7 @@ class Staging:
         """A live tool as `adopt` sees it: ungated, with its last approved version as the base."""
         self._ledger.recover()
         if (folder := disk.find_tool_folder(self.workspace.tools, name)) is None:
-            hint = did_you_mean(name, disk.listing(self.workspace.tools))
+            hint = did_you_mean(name, disk.list_names(self.workspace.tools))
             if self.store.folder(name):
                 hint = f" It is staged: promote it with `workbench promote {name}`."
             raise InputError(f"There is no tool '{name}' in {self.workspace.tools}.{hint}")
@@ -183,7 +183,7 @@ class Staging:
             spec=content.spec,
         )
 
-    def unaccepted(self) -> list[Entry]:
+    def policy_promotions(self) -> list[Entry]:
         """The live tools that policy promoted and no person has reviewed, newest first."""
         entries = self._ledger.policy_promotions()
         return [entry for entry in entries if (self.workspace.tools / entry.tool).is_dir()]
@@ -196,12 +196,12 @@ class Staging:
         else:
             folder = self.workspace.tools / spellings[key] if key in spellings else None
         digest = self._cache.read(folder, parse=False).digest if folder else None
-        return self._ledger.changing().get(key, digest or None)
+        return self._ledger.pending_changes().get(key, digest or None)
 
     @contextmanager
-    def locked_at(self, name: str, digest: str | None) -> Iterator[None]:
+    def lock_version(self, name: str, digest: str | None) -> Iterator[None]:
         """Holds the ledger's lock, if `digest` is the live version. "" expects none, None any."""
-        with self._ledger.locked():
+        with self._ledger.lock():
             if digest is not None:
                 live = self.live_digest(name) or ""
                 if not (matches_digest(live, digest) if digest else not live):
@@ -266,7 +266,7 @@ class ProposalCache:
         """Without `parse`, only the digest is found."""
         if known := self._known.get((folder, parse)):
             stamps, content = known
-            if stamps.settled and stamps.unchanged() and self._snapshots.has(content.digest):
+            if stamps.settled and stamps.is_unchanged() and self._snapshots.has(content.digest):
                 return content
         stamps = FileStamps()
         try:

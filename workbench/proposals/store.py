@@ -47,7 +47,9 @@ class ProposalStore:
     def folders(self) -> list[Path]:
         self._recover()
         staging = self._workspace.staging
-        names = [name for name in disk.listing(staging) if name[0] != "." and not is_ignored(name)]
+        names = [
+            name for name in disk.list_names(staging) if name[0] != "." and not is_ignored(name)
+        ]
         return [staging / name for name in sorted(names) if _could_be_tool(staging / name)]
 
     def folder(self, name: str) -> Path | None:
@@ -77,9 +79,9 @@ class ProposalStore:
         return disk.read_stored(folder.parent / KEPT_RECORD, ProposalRecord)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        with self._ledger.locked():
-            for name in disk.listing(self._arriving):
+    def lock(self) -> Iterator[None]:
+        with self._ledger.lock():
+            for name in disk.list_names(self._arriving):
                 self._install(self._arriving / name)
             yield
 
@@ -107,14 +109,14 @@ class ProposalStore:
         """Records a promotion or rejection, which takes the proposal out of staging."""
         root, name, promoted = self._workspace.root, proposal.folder.name, entry.changes_tool
         kept = new_kept_path(self._workspace, name, "promoted" if promoted else "rejected")
-        departure = DisplacedFolder(
+        displaced = DisplacedFolder(
             folder=str(proposal.folder.relative_to(root)),
             digest=proposal.digest or None,
             keep_at=str(kept.relative_to(root)),
             committed=promoted,
             record=str(self._record_file(name).relative_to(root)),
         )
-        return self._ledger.record(entry, departure, **commit_details(proposal) if promoted else {})
+        return self._ledger.record(entry, displaced, **commit_details(proposal) if promoted else {})
 
     def _install(self, bundle: Path) -> None:
         """Each step can be repeated, so this also finishes what a killed process began."""
@@ -127,14 +129,14 @@ class ProposalStore:
                     shutil.copy(record, place.parent / KEPT_RECORD)
                 disk.move(old, place)
             disk.move(bundle / KEPT_RECORD, record)
-        if disk.present(bundle / name):
+        if disk.path_exists(bundle / name):
             disk.move(bundle / name, self._workspace.staging / name)
         bundle.rmdir()
 
     def _recover(self) -> None:
         self._ledger.recover()
-        if disk.listing(self._arriving):
-            with self.locked():
+        if disk.list_names(self._arriving):
+            with self.lock():
                 pass
 
     def _record_file(self, name: str) -> Path:

@@ -17,7 +17,7 @@ from workbench.errors import InputError, ToolError
 from workbench.gates.analysis.execution import (
     WorkFiles,
     fingerprints,
-    passing,
+    passing_tests,
     run_tests,
     runnable,
     scratch,
@@ -31,6 +31,7 @@ from workbench.proposals.intake import Intake
 from workbench.proposals.proposal import OnProgress, Proposal, require_digest
 from workbench.sandbox.program import Program
 from workbench.workspace import disk
+from workbench.workspace.formats.json import leaves
 from workbench.workspace.templates import Templates
 
 MAX_TEST_INPUT_BYTES = 64 * 1024
@@ -54,7 +55,7 @@ class Trial:
         return self.proposal.spec is not None and self.proposal.spec.type == "python"
 
 
-class Trials:
+class TrialRunner:
     def __init__(
         self, services: GateServices, intake: Intake, ledger: Ledger, templates: Templates
     ) -> None:
@@ -88,11 +89,10 @@ class Trials:
             if program and spec.permissions.network and not spec.permissions.tools:
                 outcome = self._call_with_network(program, args, files)
             else:
-                outcome = OfflineCalls(context, work, files).outcome(context.new, args)
+                outcome = OfflineCalls(context, work, files, "A trial").outcome(context.new, args)
             seconds = time.perf_counter() - began
             changed = sorted({file for file, _ in before.items() ^ fingerprints(files).items()})
-        failure = outcome.error and outcome.error.replace("Replay does not", "A trial does not")
-        return Trial(proposal, args, outcome.value, failure, seconds, tuple(changed), inputs)
+        return Trial(proposal, args, outcome.value, outcome.error, seconds, tuple(changed), inputs)
 
     def keep(self, trial: Trial, progress: OnProgress | None = None) -> Proposal:
         """Adds a test that expects what the trial gave, and gates the proposal again."""
@@ -109,13 +109,13 @@ class Trials:
         # A test calls the function itself, without the sandbox's `ctx` and conversions.
         with variant(services, program, files | {name: test}) as with_test:
             run = run_tests(services, with_test)
-        if not any(case.startswith(name) for case in passing(run)):
+        if not any(case.startswith(name) for case in passing_tests(run)):
             cause = next((case.message for case in run.cases if case.file == name), run.problem)
             raise InputError(
                 f"The call does not give the same result as a test, so it was not kept: {cause}\n"
                 "Write that test by hand."
             )
-        with self._ledger.locked():
+        with self._ledger.lock():
             require_digest(now := self._intake.staging.require(proposal.name), proposal.digest)
             disk.atomic_write(now.folder / name, test, services.workspace.state_folder("ledger"))
         return self._intake.gate(proposal.name, progress)
@@ -157,15 +157,12 @@ class Trials:
         )
 
 
-def _named_files(root: Path, value: Json) -> Iterator[tuple[str, bytes]]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _named_files(root, item)
-    elif isinstance(value, str) and value:
-        named = Path(os.path.normpath(root / value))
+def _named_files(root: Path, args: Json) -> Iterator[tuple[str, bytes]]:
+    for text in (leaf for leaf in leaves(args) if isinstance(leaf, str) and leaf):
+        named = Path(os.path.normpath(root / text))
         there = os.path.exists(named)  # noqa: PTH110 - never raises
         if not (there and named.is_relative_to(root)):
-            return
+            continue
         for file in filter(Path.is_file, (named, *sorted(named.rglob("*")))):
             with file.open("rb") as stream:
                 yield file.relative_to(root).as_posix(), stream.read(MAX_TEST_INPUT_BYTES + 1)

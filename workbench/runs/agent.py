@@ -45,22 +45,23 @@ class Agent:
     def toolbox(self) -> RunToolbox:
         return self.toolbox_for(self.scope)
 
-    def as_profile(self, name: str | None, choice: ModelOptions | None = None) -> "Agent":
-        """This agent under a profile. What `choice` sets outranks the profile."""
+    def as_profile(self, name: str | None, options: ModelOptions | None = None) -> "Agent":
+        """This agent under a profile. What `options` sets outranks the profile."""
         scope = self.scope
         profile = None if name is None else self.profiles.find(name)
         if name and profile:
             own = (Passage(f"Profile {name}", profile.instructions),)
             scope = replace(
-                scope.narrowed(self.profiles.allowlist(name)),
+                scope.narrow(self.profiles.allowlist(name)),
                 profile=name,
                 instructions=own if profile.instructions else (),
-                choice=_over(
-                    scope.choice, ModelOptions(profile.model, temperature=profile.temperature)
+                model_options=_override(
+                    scope.model_options,
+                    ModelOptions(profile.model, temperature=profile.temperature),
                 ),
             )
-        if choice:
-            scope = replace(scope, choice=_over(scope.choice, choice))
+        if options:
+            scope = replace(scope, model_options=_override(scope.model_options, options))
         return replace(self, scope=scope, profile=profile)
 
     def work(
@@ -113,7 +114,7 @@ class Agent:
 
         scope = self.scope
         needs = frozenset({"tool_calling", *(["image_input"] if images else [])})
-        planning = replace(scope, choice=replace(scope.choice, needs=needs))
+        planning = replace(scope, model_options=replace(scope.model_options, needs=needs))
         self.gateway().preload()
         self.preload_sandbox()
         model = RunModel(planning, self.gateway())
@@ -139,7 +140,7 @@ class Agent:
         return Limits(self.limits.max_steps, rounds + 2, max_tool_rounds=rounds)
 
 
-def _over(base: ModelOptions, top: ModelOptions) -> ModelOptions:
+def _override(base: ModelOptions, top: ModelOptions) -> ModelOptions:
     """`base`, with whatever `top` sets."""
     if top.model or top.provider:
         base = replace(base, model=top.model, provider=top.provider, by_agent=top.by_agent)

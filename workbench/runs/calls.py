@@ -114,7 +114,7 @@ class CallLog:
         )
         return {tool: ToolUsage(*totals) for tool, *totals in rows}
 
-    def add_served(self, goal: str, tools: Iterable[str]) -> None:
+    def add_goal(self, goal: str, tools: Iterable[str]) -> None:
         goal = goal[:MAX_GOAL_CHARACTERS].encode(errors="replace").decode().replace("\0", "")
         with self._database.transaction():
             for tool in sorted(set(map(canonical, tools))):
@@ -129,7 +129,7 @@ class CallLog:
                     *(tool, tool, GOALS_PER_TOOL),
                 )
 
-    def served(self) -> dict[str, list[str]]:
+    def goals_by_tool(self) -> dict[str, list[str]]:
         """The latest goals that each tool helped to finish, by canonical name."""
         goals: dict[str, list[str]] = {}
         for tool, goal in self._database.execute("SELECT tool, goal FROM goals_served ORDER BY at"):

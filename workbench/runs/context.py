@@ -38,13 +38,13 @@ class CallContext:
         *,
         within: Iterable[str] | None = None,
     ) -> Json:
-        scope = self._below("call", [name, args]).narrowed(within)
+        scope = self._below("call", [name, args]).narrow(within)
         return self._engine.call(name, args or {}, scope)
 
-    def reply(self, request: Request, choice: ModelOptions | None = None) -> Reply:
+    def reply(self, request: Request, options: ModelOptions | None = None) -> Reply:
         """One model call, counted against the run. A recorded reply has no token counts."""
         scope = self._below("model")
-        agent = self._agent_for(replace(scope, choice=choice or scope.choice))
+        agent = self._agent_for(replace(scope, model_options=options or scope.model_options))
 
         def ask() -> Json:
             reply = agent.model.complete(request)
@@ -54,13 +54,13 @@ class CallContext:
         return Reply(**scope.run.once(scope.path, "reply", ask))
 
     def complete(
-        self, prompt: str | Request, system: str | None = None, choice: ModelOptions | None = None
+        self, prompt: str | Request, system: str | None = None, options: ModelOptions | None = None
     ) -> str:
         """The whole text of a reply. One that was cut off raises ModelError."""
         if isinstance(prompt, str):
             messages = [Message.system(system)] if system else []
             prompt = Request([*messages, Message.user(prompt)])
-        reply = self.reply(prompt, choice)
+        reply = self.reply(prompt, options)
         if reply.truncated:
             raise ModelError(
                 f"The reply of {reply.model} was cut off at its length limit, after "
@@ -71,13 +71,13 @@ class CallContext:
     def execute(self, plan: Json, variables: Mapping[str, Json] | None = None) -> Json:
         return self.agent().execute(plan, variables or {})
 
-    def keyed(self, key: Json) -> Self:
+    def with_key(self, key: Json) -> Self:
         """A context whose journal path includes a hash of `key`."""
         return self._at(self._below("about", key, depth=0))
 
-    def with_model(self, choice: ModelOptions) -> Self:
+    def with_model(self, options: ModelOptions) -> Self:
         """A context whose model calls, and sub-agents, use another model."""
-        return self._at(replace(self._below("with", depth=0), choice=choice))
+        return self._at(replace(self._below("with", depth=0), model_options=options))
 
     def agent(self) -> Agent:
         """An agent at a new path below this call."""

@@ -12,8 +12,8 @@ from workbench.catalog.spec import Tool, ToolSpec
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
 from workbench.sandbox.program import Program
-from workbench.workspace.loading.json import read_json
-from workbench.workspace.loading.text import read_text
+from workbench.workspace.formats.json import read_json
+from workbench.workspace.formats.text import read_text
 
 if TYPE_CHECKING:
     from workbench.catalog.registry import Catalog
@@ -64,12 +64,12 @@ class Dispatcher:
             program,
             args,
             files=ctx.scope.files,
-            broker=_Broker(spec, ctx, self.catalog),
+            broker=_ContextBroker(spec, ctx, self.catalog),
             cancelled=ctx.scope.should_stop,
         )
 
     def _environment(self, spec: ToolSpec, folder: Path) -> Path | None:
-        if awaited := self.agreements().awaited(spec.dependencies):
+        if awaited := self.agreements().pending_packages(spec.dependencies):
             raise ToolError(
                 f"'{spec.name}' needs packages that nobody has agreed to install: "
                 f"{', '.join(awaited)}. Agree with: workbench approve {spec.name}"
@@ -102,7 +102,7 @@ class Dispatcher:
         return ctx.execute(plan, {**defaults, **args})
 
 
-class _Broker:
+class _ContextBroker:
     """Answers a worker's `ctx`, within the permissions that its tool declares."""
 
     def __init__(self, spec: ToolSpec, ctx: CallContext, catalog: "Catalog") -> None:
@@ -112,7 +112,7 @@ class _Broker:
         tool = self._catalog.get(name)
         declared = [self._canonical_name(each) for each in self._spec.permissions.tools]
         if self._canonical_name(name) not in declared:
-            raise self._missing(f"tools: [{name}]")
+            raise self._permission_error(f"tools: [{name}]")
         # A built-in may run plans or agents; those are held to this tool's own list.
         within = declared if tool and tool.source == "builtin" else None
         try:
@@ -125,15 +125,15 @@ class _Broker:
 
     def complete(self, prompt: str, system: str | None = None) -> str:
         if not self._spec.permissions.model:
-            raise self._missing("model: true")
+            raise self._permission_error("model: true")
         # A retried tool may ask other things, and must not get the replies to its earlier prompts.
-        return self._ctx.keyed([prompt, system]).complete(prompt, system=system)
+        return self._ctx.with_key([prompt, system]).complete(prompt, system=system)
 
     def _canonical_name(self, name: str) -> str:
         tool = self._catalog.get(name)
         return canonical(tool.name if tool else name)
 
-    def _missing(self, permission: str) -> ToolError:
+    def _permission_error(self, permission: str) -> ToolError:
         return ToolError(
             f"'{self._spec.name}' lacks the permission '{permission}'. "
             f"Declare it under permissions in {self._spec.skill_file}."

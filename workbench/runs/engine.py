@@ -17,19 +17,13 @@ from workbench.runs.records import StepRecord
 from workbench.runs.scope import MAX_DEPTH, Scope
 from workbench.runs.secrets import has_marker
 from workbench.workspace.database import DatabaseError
-from workbench.workspace.loading.json import why_not_json
+from workbench.workspace.formats.json import why_not_json
 
 if TYPE_CHECKING:
     from workbench.catalog.registry import Catalog
     from workbench.catalog.snapshots import Snapshots
+    from workbench.ledger.entry import Entry
     from workbench.runs.calls import CallLog
-
-
-class Rejection(Protocol):
-    @property
-    def tool(self) -> str: ...
-    @property
-    def reason(self) -> str: ...
 
 
 class StagedTools(Protocol):
@@ -37,7 +31,7 @@ class StagedTools(Protocol):
 
     def staged_spec(self, name: str) -> ToolSpec | None: ...
     def rejection(self, name: str) -> str | None: ...
-    def rejections(self) -> Sequence[Rejection]: ...
+    def rejections(self) -> "Sequence[Entry]": ...
 
 
 class ToolLookup:
@@ -72,8 +66,8 @@ class ToolLookup:
         if tool:
             raise ToolError(f"The tool '{tool.name}' is {tool.state}: {tool.problem}")
         if (reason := self._proposals().rejection(name)) is not None:
-            raise ToolError(_rejected(name, reason))
-        if catalog.reserved(name) and canonical(name) not in CONTROL_STEPS:
+            raise ToolError(_rejection_message(name, reason))
+        if catalog.is_reserved(name) and canonical(name) not in CONTROL_STEPS:
             raise ToolError(f"The built-in tool '{name}' is switched off in workbench.yaml.")
         listed = catalog.tools()
         for each in listed:
@@ -91,13 +85,15 @@ class ToolLookup:
         tool = self._catalog.get(name)
         return tool is not None and tool.state == "live"
 
-    def staged(self, names: Iterable[str], scope: Scope) -> list[ToolSpec]:
+    def staged_specs(self, names: Iterable[str], scope: Scope) -> list[ToolSpec]:
         """Those of the names that have no live tool and wait for review."""
         new = (name for name in names if self.allows(name, scope) and not self._catalog.get(name))
         return [spec for name in new if (spec := self._proposals().staged_spec(name))]
 
     def rejections(self) -> list[str]:
-        return [_rejected(each.tool, each.reason) for each in self._proposals().rejections()]
+        return [
+            _rejection_message(each.tool, each.reason) for each in self._proposals().rejections()
+        ]
 
     def allows(self, name: str, scope: Scope) -> bool:
         name = canonical(name)
@@ -115,27 +111,24 @@ class ToolLookup:
         return ToolError(f"'{name}' is not allowed here. The allowlist holds: {allowed}.")
 
 
-def _rejected(name: str, reason: str) -> str:
+def _rejection_message(name: str, reason: str) -> str:
     return f"The reviewer rejected '{canonical(name)}': {reason[:1000]}"
-
-
-class Dispatch(Protocol):
-    """Runs a tool. The tool may call others, which is why the engine is handed this."""
-
-    def __call__(self, tool: Tool, args: Mapping[str, Json], scope: Scope, /) -> Json: ...
 
 
 class Engine:
     def __init__(
         self,
         lookup: ToolLookup,
-        dispatch: Dispatch,
+        dispatch: Callable[[Tool, Mapping[str, Json], Scope], Json],
         snapshots: "Snapshots",
         calls: "CallLog",
         variables: Callable[[], Mapping[str, str]],
         resumable: Set[str],
     ) -> None:
-        """`resumable` names the built-ins that may be entered again after a restart."""
+        """`dispatch` runs a tool, which may call back into the engine.
+
+        `resumable` names the built-ins that may be entered again after a restart.
+        """
         self._lookup, self._dispatch, self._snapshots = lookup, dispatch, snapshots
         self._calls, self._variables, self._resumable = calls, variables, resumable
         self._secrets_lock = threading.Lock()

@@ -21,7 +21,7 @@ class RunModel:
     gateway: "Gateway"
 
     def info(self) -> ModelInfo:
-        return self.gateway.info(self.scope.choice)
+        return self.gateway.info(self.scope.model_options)
 
     def complete(self, build: Request | Callable[[ModelInfo], Request]) -> Reply:
         scope, run = self.scope, self.scope.run
@@ -34,7 +34,7 @@ class RunModel:
             try:
                 reply = self.gateway.complete(
                     build,
-                    scope.choice,
+                    scope.model_options,
                     on_text=partial(run.report, "text", step) if run.followed else None,
                     on_wait=partial(run.report, "waiting", step) if run.followed else None,
                     deadline=min(run.deadline, scope.deadline or run.deadline),

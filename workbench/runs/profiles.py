@@ -11,6 +11,7 @@ from planner.names import canonical, did_you_mean
 from planner.protocols import Json, Prompts
 from workbench.errors import InputError
 from workbench.runs.engine import ToolLookup
+from workbench.workspace.formats.json import map_leaves
 from workbench.workspace.settings.schema import Hook, Profile, Settings
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ class Profiles:
     def _canonical_name(self, tool: str, profile: str) -> str:
         if found := self._catalog.get(tool):
             return canonical(found.name)
-        if self._catalog.reserved(tool) or self._lookup.staged_spec(tool):
+        if self._catalog.is_reserved(tool) or self._lookup.staged_spec(tool):
             return canonical(tool)
         known = [*(each.name for each in self._catalog.tools()), *SHORTHANDS]
         [nearest] = difflib.get_close_matches(tool, known, n=1, cutoff=0)
@@ -94,19 +95,15 @@ class Profiles:
 
 def hook_call(hook: Hook, values: Mapping[str, str]) -> tuple[str, dict[str, Json]]:
     """The tool and arguments of a hook, with its placeholders filled in."""
-    args = _fill(hook.args, values)
+
+    def fill(leaf: Json) -> Json:
+        if not isinstance(leaf, str):
+            return leaf
+        return re.sub(r"\{\{\s*(\w+)\s*\}\}", lambda match: values.get(match[1], match[0]), leaf)
+
+    args = map_leaves(hook.args, fill)
     if canonical(hook.tool) != "memory":
         return SHORTHANDS.get(canonical(hook.tool), [hook.tool])[0], args
     if (action := args.pop("action", None)) not in MEMORY_ACTIONS:
         raise InputError(f"A memory hook needs an action, one of: {', '.join(MEMORY_ACTIONS)}.")
     return f"memory_{action}", {"path" if key == "file" else key: args[key] for key in args}
-
-
-def _fill(value: Json, values: Mapping[str, str]) -> Json:
-    if isinstance(value, str):
-        return re.sub(r"\{\{\s*(\w+)\s*\}\}", lambda match: values.get(match[1], match[0]), value)
-    if isinstance(value, dict):
-        return {key: _fill(each, values) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_fill(each, values) for each in value]
-    return value

@@ -26,7 +26,7 @@ from workbench.runs.records import Asker, Event, Progress, Run, RunRequest, Stat
 from workbench.runs.scope import ActiveRun, Scope, Shutdown, owner_of, work_folder
 from workbench.runs.secrets import redact
 from workbench.workspace.database import DatabaseError
-from workbench.workspace.loading.json import why_not_json
+from workbench.workspace.formats.json import why_not_json
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.schema import LimitSettings
 
@@ -296,7 +296,7 @@ class Runner:
         )
         if request.goal:
             used = (step.type for step in run.records() if step.kind == "call" and step.ok)
-            self._calls().add_served(request.goal, used)
+            self._calls().add_goal(request.goal, used)
         return replace(journal.get(run_id), answer=answer)
 
     def _agent(self, run: ActiveRun, request: RunRequest) -> Agent:
@@ -309,9 +309,9 @@ class Runner:
             request.user,
             request.topic,
             path="",
-            choice=ModelOptions(purpose="background" if request.background else "main"),
+            model_options=ModelOptions(purpose="background" if request.background else "main"),
             sub_agent=request.sub_agent,
         )
-        agent = self._agent_for(scope.narrowed(request.allowed))
+        agent = self._agent_for(scope.narrow(request.allowed))
         chosen = ModelOptions(model=request.model) if request.model else None
         return agent.as_profile(request.profile, chosen)

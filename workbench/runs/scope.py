@@ -170,7 +170,7 @@ class Scope:
     """How many calls enclose this one."""
     allowed: frozenset[str] | None = None
     """The canonical names that may be called. None allows all."""
-    choice: ModelOptions = field(default_factory=ModelOptions)
+    model_options: ModelOptions = field(default_factory=ModelOptions)
     profile: str | None = None
     instructions: tuple[Passage, ...] = ()
     notes: tuple[Passage, ...] = ()
@@ -182,7 +182,7 @@ class Scope:
     def owner(self) -> str:
         return owner_of(self.user, self.topic)
 
-    def narrowed(self, names: Iterable[str] | None) -> "Scope":
+    def narrow(self, names: Iterable[str] | None) -> "Scope":
         """A scope that allows only those of `names` that this one allows."""
         if names is None:
             return self

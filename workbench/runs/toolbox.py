@@ -60,7 +60,7 @@ class RunToolbox:
         offered = self.tool_search().offer(goal, allowed=allowed, requested=requested, live=live)
         pinned = {tool.name: Passage(tool.name, body) for tool in live if (body := _pinned(tool))}
         identity, notes = self.memory(scope)
-        staged = self.lookup.staged(scope.run.notes("offer"), scope)
+        staged = self.lookup.staged_specs(scope.run.notes("offer"), scope)
         tools = [*map(self._info, offered), *map(self._info, staged)]
         return Briefing(
             tools=[tool for tool in tools if tool.name not in pinned],

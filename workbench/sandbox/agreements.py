@@ -32,7 +32,7 @@ class Agreements:
         for requirement in requirements:
             self._record("agreed", _identify(requirement)[1])
 
-    def awaited(self, requirements: Iterable[str]) -> list[str]:
+    def pending_packages(self, requirements: Iterable[str]) -> list[str]:
         """Those that may not be installed until a person agrees."""
         return [
             requirement

@@ -36,11 +36,11 @@ def pytest_path() -> list[str]:
 def readable(workspace: Workspace, files: Path, network: bool, extra: Iterable[str]) -> list[str]:
     """The system, Python and `extra`, less anything of the workspace that lies within them."""
     named = [*extra, *([*_NETWORK.split(), *_ca_variables().values()] if network else [])]
-    roots = {*_installed(), *(os.path.realpath(path) for path in named)}
-    secret = {str(path) for path in (*workspace.protected(), workspace.files, files)}
+    roots = {*_system_paths(), *(os.path.realpath(path) for path in named)}
+    secret = {str(path) for path in (*workspace.protected_paths(), workspace.files, files)}
     outside = [root for root in roots if not any(_within(root, path) for path in secret)]
     hidden = secret | {str(workspace.root)}
-    return [path for root in outside for path in _excluding(root, hidden)]
+    return [path for root in outside for path in _without_hidden(root, hidden)]
 
 
 def variables(scratch: str, network: bool, environment: str | None) -> Mapping[str, str]:
@@ -60,20 +60,20 @@ def _ca_variables() -> dict[str, str]:
 
 
 @functools.cache
-def _installed() -> frozenset[str]:
+def _system_paths() -> frozenset[str]:
     python = [f"{prefix}/{part}" for prefix in (sys.prefix, sys.base_prefix) for part in _IN_PYTHON]
     paths = (*_SYSTEM.split(), *python, sysconfig.get_path("stdlib"), sys.executable)
     return frozenset(os.path.realpath(path) for path in paths if Path(path).exists())
 
 
-def _excluding(root: str, hidden: set[str]) -> Iterator[str]:
+def _without_hidden(root: str, hidden: set[str]) -> Iterator[str]:
     """Landlock can only allow, so a folder with a hidden path is allowed entry by entry."""
     if not any(_within(path, root) for path in hidden):
         yield root
     elif os.access(root, os.R_OK) and Path(root).is_dir():
         for child in Path(root).iterdir():
             if not child.is_symlink() and str(child) not in hidden:
-                yield from _excluding(str(child), hidden)
+                yield from _without_hidden(str(child), hidden)
 
 
 def _within(path: str, folder: str) -> bool:

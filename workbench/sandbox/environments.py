@@ -79,7 +79,7 @@ class Environments:
         return self._prepared[key]
 
     def _refuse_awaited(self, requirements: Sequence[str]) -> None:
-        if awaited := self._agreements.awaited(requirements):
+        if awaited := self._agreements.pending_packages(requirements):
             raise ToolError(
                 f"Nobody has agreed to install {', '.join(awaited)}, which a model or an import "
                 "named. Check each package, then run: workbench approve NAME"

@@ -57,7 +57,7 @@ class Sandbox:
         """The tool's value, from a warm worker if there is one. Raises ToolError."""
         if refusal := self._refusal(program):
             raise ToolError(refusal)
-        declared = self._declared(program.permissions)
+        declared = self._declared_variables(program.permissions)
         # A worker's rights are fixed when it starts, so it serves only calls with the same ones.
         key = (program, _identify(files), *declared.items())
         time_limit = Timeout(program.timeout, cancelled)
@@ -156,7 +156,7 @@ class Sandbox:
             f"run with all your rights: workbench approve {program.name} (or {setting})."
         )
 
-    def _declared(self, permissions: Permissions) -> dict[str, str]:
+    def _declared_variables(self, permissions: Permissions) -> dict[str, str]:
         known = self.variables() if permissions.env else {}
         return {name: known[name] for name in permissions.env if name in known}
 
@@ -168,7 +168,7 @@ class Sandbox:
         files: Path,
     ) -> Process:
         _identify(files)
-        declared = self._declared(permissions)
+        declared = self._declared_variables(permissions)
         return self._pool.take(
             files, None, lambda: self._start(kind, task, permissions, files, declared)
         )
@@ -186,7 +186,9 @@ class Sandbox:
         if (files := named.resolve()) != named:
             raise ToolError(f"{named} leads elsewhere through a link. Remove the link.")
         server = self._pytest_server if kind == "pytest" else self._server
-        if exposed := [path for path in self._workspace.protected() if path.is_relative_to(files)]:
+        if exposed := [
+            path for path in self._workspace.protected_paths() if path.is_relative_to(files)
+        ]:
             raise ToolError(f"The work folder {files} would let tools reach {exposed[0]}.")
         own = [task[part] for part in ("folder", "environment", "tests") if task.get(part)]
         extra = self._pytest_path if kind == "pytest" else ()

@@ -64,16 +64,16 @@ def describe_error(error: Exception) -> str:
 
 
 @dataclass
-class Job:
+class UiJob:
     label: str
     commits: bool
     progress: str = ""
     future: "Future[Any]" = field(default_factory=Future)
 
 
-class Jobs:
+class UiJobs:
     def __init__(self) -> None:
-        self.running: dict[str, Job] = {}
+        self.running: dict[str, UiJob] = {}
         """By subject: a tool or a run has one job at a time."""
         self.closed = threading.Event()
 
@@ -84,7 +84,7 @@ class Jobs:
     def start(
         self, subject: str, label: str, work: Callable[[OnProgress], T], *, commits: bool
     ) -> "asyncio.Future[T]":
-        job = self.running[subject] = Job(label, commits)
+        job = self.running[subject] = UiJob(label, commits)
 
         def progress(text: str) -> None:
             if self.closed.is_set():
@@ -114,7 +114,7 @@ class ShowItem(Message):
 class AppState:
     def __init__(self, app: App[None], workbench: Workbench) -> None:
         self.app, self.workbench = app, workbench
-        self.jobs = Jobs()
+        self.jobs = UiJobs()
         self.workspace, self.loaded = WorkspaceState(), False
         self.listeners: list[Callable[[WorkspaceState], None]] = []
         self._reading = asyncio.Lock()

@@ -57,12 +57,12 @@ def discard(path: Path, scratch: Path) -> None:
     shutil.rmtree(bin_, ignore_errors=True)
 
 
-def present(path: Path) -> bool:
+def path_exists(path: Path) -> bool:
     """Whether anything has this path, a dangling link included."""
     return os.path.lexists(path)
 
 
-def listing(folder: Path) -> list[str]:
+def list_names(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)  # noqa: PTH208 - a Path for each of thousands of names is slow
     except (FileNotFoundError, NotADirectoryError):
@@ -72,6 +72,6 @@ def listing(folder: Path) -> list[str]:
 def find_tool_folder(parent: Path, name: str) -> Path | None:
     """The child of `parent` that has this tool name, in whatever spelling."""
     wanted = canonical(name)
-    matches = [each for each in listing(parent) if canonical(each) == wanted]
+    matches = [each for each in list_names(parent) if canonical(each) == wanted]
     matches = [each for each in matches if not each.startswith(".")]
     return parent / (name if name in matches else min(matches)) if matches else None

@@ -77,7 +77,7 @@ class Workspace:
             ignore.write_text("*\n")
         return folder
 
-    def protected(self) -> list[Path]:
+    def protected_paths(self) -> list[Path]:
         """What no tool may reach, because it would get round review or leak a secret."""
         own = [self.tools, self.staging, self.state, self.templates]
         own += [self.settings_file, self.env_file]
@@ -87,7 +87,7 @@ class Workspace:
     def _refuse_exposing_files(self) -> None:
         if self.files.exists() and not self.files.is_dir():
             raise InputError(f"The work folder {self.files} is a file. Give --files a folder.")
-        for path in self.protected():
+        for path in self.protected_paths():
             if path.is_relative_to(self.files) or self.files.is_relative_to(path):
                 raise InputError(
                     f"The work folder {self.files} would let tools reach {path}. "

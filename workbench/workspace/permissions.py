@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, field_validator
 
-from workbench.workspace.loading.validation import YamlModel
+from workbench.workspace.formats.validation import YamlModel
 
 
 class Permissions(YamlModel):

@@ -1,6 +1,6 @@
 from typing import Any
 
-from workbench.builtins.reasoning import deep_think
+from workbench.builtins.deep_think import deep_think
 from workbench.runs.context import CallContext
 from workbench.workspace.templates import Templates
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from workbench.builtins.planning import PlanTools
+from workbench.builtins.plans import PlanTools
 from workbench.runs.context import CallContext
 
 

@@ -32,7 +32,7 @@ from workbench.builtins.files.paths import (
 from workbench.builtins.files.text import NotTextError, decode_file
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
-from workbench.workspace.loading.text import Decoded
+from workbench.workspace.formats.text import Decoded
 from workbench.workspace.settings.sections import FilesSettings
 
 _MAX_LENGTH = 1000

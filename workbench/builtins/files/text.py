@@ -11,7 +11,7 @@ from workbench.builtins.notices import add_notice, report_guess
 from workbench.display import pluralize
 from workbench.errors import ToolError
 from workbench.runs.context import CallContext
-from workbench.workspace.loading.text import Decoded, FileError, decode_bytes, line_at
+from workbench.workspace.formats.text import Decoded, FileError, decode_bytes, line_at
 from workbench.workspace.settings.sections import FilesSettings
 
 _WRONG_GUESS = "If letters look wrong, give `encoding`."

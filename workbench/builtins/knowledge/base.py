@@ -17,7 +17,7 @@ from workbench.builtins.knowledge.index import (
 from workbench.builtins.knowledge.log import KnowledgeLog, NoteRecord, digest, knowledge_folder
 from workbench.builtins.knowledge.passages import DOCUMENTS, PassageTable, notes_index
 from workbench.errors import ModelError, ToolError, missing_extra
-from workbench.models.embedding import Embedder
+from workbench.models.embedder import Embedder
 from workbench.runs.context import CallContext
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.sections import KnowledgeSettings

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from workbench.catalog.spec import TextEmbedder
 from workbench.errors import WorkbenchError
+from workbench.models.embedder import Embedder
 
 IndexProgress = Callable[[int, int], None]
 """Told how many passages have been embedded, and how many there are to embed."""
@@ -48,7 +48,7 @@ class VectorStore(Protocol):
 def sync_index(
     index: PassageIndex,
     contents: Mapping[int, str],
-    embedder: TextEmbedder,
+    embedder: Embedder,
     width: int,
     progress: IndexProgress,
 ) -> None:

@@ -18,7 +18,7 @@ from workbench.builtins.knowledge.base import KnowledgeBase
 from workbench.builtins.knowledge.log import Chunk, DocumentRecord, KnowledgeSummary, RemovalRecord
 from workbench.builtins.knowledge.passages import DOCUMENTS, split
 from workbench.errors import InputError, WorkbenchError, missing_extra
-from workbench.workspace.loading.text import Decoded, FileError, decode_bytes
+from workbench.workspace.formats.text import Decoded, FileError, decode_bytes
 
 _MAX_HEADING = 200
 
@@ -173,13 +173,13 @@ class Ingestion:
             if path.name.startswith("."):
                 continue
             if path.is_symlink():
-                found[path] = self._skipped(path, "It is a link. Name it to ingest its target.")
+                found[path] = self._skip(path, "It is a link. Name it to ingest its target.")
             elif path.is_dir():
                 found |= self._walk(path)
             elif path.suffix.lower() in READERS:
                 found[path] = None
             else:
-                found[path] = self._skipped(path, "It is not Markdown, text, HTML or PDF.")
+                found[path] = self._skip(path, "It is not Markdown, text, HTML or PDF.")
         return found
 
     def _ingest(self, path: Path) -> IngestedFile:
@@ -226,7 +226,7 @@ class Ingestion:
             raise FileError(f"It is larger than the limit of {limit:g} MB.", str(path), fix=fix)
         return path.read_bytes()
 
-    def _skipped(self, path: Path, reason: str) -> IngestedFile:
+    def _skip(self, path: Path, reason: str) -> IngestedFile:
         return IngestedFile(self._name(path), "skipped", reason=reason)
 
     def _name(self, path: Path) -> str:

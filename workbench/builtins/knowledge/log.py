@@ -53,7 +53,7 @@ class KnowledgeSummary:
     bytes: int = 0
 
     @classmethod
-    def cached(cls, folder: Path) -> "KnowledgeSummary | None":
+    def from_cache(cls, folder: Path) -> "KnowledgeSummary | None":
         """None when the log has to be read."""
         if (stamp := file_stamp(folder / LOG)) is None:
             return cls()
@@ -245,7 +245,7 @@ def with_contents(spec: ToolSpec, workspace: Workspace, notify: Callable[[str], 
     """The query tool's spec, which says how much there is, and is pinned once there is content."""
     folder = knowledge_folder(workspace)
     try:
-        summary = KnowledgeSummary.cached(folder) or KnowledgeLog(folder, notify).summary()
+        summary = KnowledgeSummary.from_cache(folder) or KnowledgeLog(folder, notify).summary()
     except (InputError, OSError) as error:
         return replace(spec, description=f"{spec.description} It cannot be read: {error}")
     if not summary.indexes:

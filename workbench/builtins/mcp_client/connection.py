@@ -35,7 +35,7 @@ from planner.references import as_text
 from workbench.display import one_line
 from workbench.errors import ToolError
 from workbench.runs.secrets import redact
-from workbench.workspace.loading.text import FileError, decode_bytes
+from workbench.workspace.formats.text import FileError, decode_bytes
 from workbench.workspace.settings.sections import VARIABLE, McpServer
 
 RETRY_SECONDS = 30.0

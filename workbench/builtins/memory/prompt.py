@@ -15,7 +15,7 @@ from workbench.builtins.memory.stores import (
 )
 from workbench.errors import ToolError
 from workbench.runs.scope import Scope
-from workbench.workspace.loading.text import read_text
+from workbench.workspace.formats.text import read_text
 from workbench.workspace.paths import Workspace
 from workbench.workspace.templates import Templates
 

@@ -15,7 +15,7 @@ from workbench.builtins.notices import report_guess
 from workbench.errors import InputError, ToolError
 from workbench.runs.scope import Scope, namespace
 from workbench.workspace.database import Database, Migration
-from workbench.workspace.loading.text import MAX_BYTES, Decoded
+from workbench.workspace.formats.text import MAX_BYTES, Decoded
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.sections import MemorySettings
 

@@ -16,7 +16,7 @@ from workbench.builtins.web.html import declared_encoding, to_markdown
 from workbench.builtins.web.transfer import HEADERS, read_body, run_with_timeout
 from workbench.errors import ToolError, missing_extra
 from workbench.runs.context import CallContext
-from workbench.workspace.loading.text import Decoded, FileError, decode_bytes
+from workbench.workspace.formats.text import Decoded, FileError, decode_bytes
 from workbench.workspace.settings.sections import WebSettings
 
 _BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")

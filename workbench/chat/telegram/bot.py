@@ -114,19 +114,21 @@ class _UserChat:
 
     def check_messages(self) -> bool:
         """Whether any wait. Handles /cancel here, so that it does not queue behind a turn."""
-        waiting = self._store.received(self.user)
+        waiting = self._store.unread_messages(self.user)
         for message in waiting:
             if _parse_command(message.text)[0] == "cancel":
                 for earlier in waiting[: waiting.index(message) + 1]:
                     self._store.mark_read(earlier)
-                ended = [self._conversation.cancel(r.id) for r in self._conversation.unfinished()]
+                ended = [
+                    self._conversation.cancel(r.id) for r in self._conversation.unfinished_turns()
+                ]
                 self._answer(message, "Stopped." if ended else "Nothing is under way.")
         return bool(waiting)
 
     def respond(self, callbacks: RunCallbacks) -> None:
         try:
             self._catch_up(callbacks)
-            for message in self._store.received(self.user)[:1]:
+            for message in self._store.unread_messages(self.user)[:1]:
                 if _parse_command(message.text)[0] != "cancel":
                     self._handle(message, callbacks)
         except LeaseTakenError:
@@ -143,7 +145,7 @@ class _UserChat:
     def _catch_up(self, callbacks: RunCallbacks) -> None:
         for run in self._conversation.catch_up(callbacks):
             self._report(run)
-        for run in self._conversation.unfinished():
+        for run in self._conversation.unfinished_turns():
             # The last server stopped during this turn.
             if run.waiting and run.waiting.reason == "interrupted" and not run.waiting.subject:
                 run = self._conversation.resume(run.id, callbacks=callbacks)

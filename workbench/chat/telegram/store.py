@@ -61,7 +61,7 @@ class MessageStore:
             *(json.dumps([message.text, message.images]), now),
         )
 
-    def received(self, chat: int) -> list[IncomingMessage]:
+    def unread_messages(self, chat: int) -> list[IncomingMessage]:
         rows = self._database.execute(
             "SELECT number, content FROM telegram_in"
             " WHERE bot = ? AND chat = ? AND content IS NOT NULL ORDER BY number",

@@ -36,7 +36,7 @@ class Bindings:
         """What `start` finally stands for, once every alias is followed."""
         return self._resolve(start, set())
 
-    def dotted(self, node: ast.AST) -> list[str]:
+    def dotted_names(self, node: ast.AST) -> list[str]:
         """The imported or built-in names that `node` may be, such as `os.environ.get`."""
         return [each for each in self.referents(node) if isinstance(each, str)]
 

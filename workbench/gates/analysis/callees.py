@@ -10,7 +10,7 @@ from planner.protocols import Briefing, Json, ToolInfo
 from workbench.catalog.spec import ToolSpec
 from workbench.errors import InputError
 from workbench.gates.context import GateContext
-from workbench.workspace.loading.json import read_json
+from workbench.workspace.formats.json import read_json
 
 
 def staged_specs(context: GateContext) -> Sequence[ToolSpec]:

@@ -18,6 +18,7 @@ from workbench.gates.analysis.sources import compiles, files_in, files_with_test
 from workbench.gates.context import GateContext, GateServices, ToolVersion
 from workbench.gates.report import NO_CODE, UNCOMPILED, UNREADABLE, Finding, Verdict
 from workbench.sandbox.program import Program, TestCase, TestRun
+from workbench.workspace.formats.json import leaves
 from workbench.workspace.permissions import Permissions
 
 MAX_FILES = 2000
@@ -52,7 +53,7 @@ class WorkFiles:
     def omits_named(self, arguments: Json) -> bool:
         """Whether the copy lacks a file that the arguments name, or one in a named folder."""
         copied = set(self.paths)
-        named = list(_named(self.root, arguments))
+        named = list(_named_paths(self.root, arguments))
         return any(
             path not in copied and any(map(path.is_relative_to, named))
             for path in _candidates(self.root, arguments)
@@ -69,8 +70,9 @@ class WorkFiles:
                     shutil.copy2(path, copy)
 
 
-def _named(root: Path, arguments: Json) -> Iterator[Path]:
-    return (Path(os.path.normpath(root / text)) for text in _texts(arguments) if len(text) < 256)
+def _named_paths(root: Path, arguments: Json) -> Iterator[Path]:
+    texts = (leaf for leaf in leaves(arguments) if isinstance(leaf, str) and len(leaf) < 256)
+    return (Path(os.path.normpath(root / text)) for text in texts)
 
 
 def _candidates(root: Path, arguments: Json) -> Iterator[Path]:
@@ -79,18 +81,10 @@ def _candidates(root: Path, arguments: Json) -> Iterator[Path]:
         for parent, folders, files in os.walk(root)
         for name in sorted((*folders, *files))
     )
-    for path in chain(_named(root, arguments), walked):
+    for path in chain(_named_paths(root, arguments), walked):
         ordinary = os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 - never raise
         if ordinary and path.is_relative_to(root) and path.resolve().is_relative_to(root):
             yield path
-
-
-def _texts(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 def fingerprints(folder: Path) -> dict[str, str]:
@@ -121,7 +115,7 @@ def install(context: GateContext) -> InstallResult:
     services, spec = context.services, context.new.spec
     if not spec or not spec.dependencies:
         return InstallResult()
-    if awaited := services.agreements.awaited(spec.dependencies):
+    if awaited := services.agreements.pending_packages(spec.dependencies):
         return InstallResult(awaited=tuple(awaited))
     try:
         return InstallResult(services.environments.prepare(context.new.folder, spec.dependencies))
@@ -226,5 +220,5 @@ def failure_finding(case: TestCase, default_file: str, fix: str, prefix: str = "
     )
 
 
-def passing(run: TestRun) -> set[str]:
+def passing_tests(run: TestRun) -> set[str]:
     return {case.id for case in run.cases} - {it.id for it in run.cases if it.outcome != "passed"}

@@ -95,5 +95,5 @@ def lint(context: GateContext) -> list[RuffDiagnostic]:
     ]
 
 
-def listing(diagnostics: Iterable[RuffDiagnostic]) -> str:
+def format_diagnostics(diagnostics: Iterable[RuffDiagnostic]) -> str:
     return "".join(f"{it.file}:{it.line}: {it.code} {it.message}\n" for it in diagnostics)

@@ -64,9 +64,9 @@ def dry_run(context: GateContext, args: Mapping[str, Json], files: Path) -> DryR
     value, error = None, None
     with scratch(context.services) as copy:
         work.copy_to(copy)
-        call = _Call(context, copy, deadline=time.monotonic() + DRY_RUN_SECONDS)
+        call = _SharedState(context, copy, "A dry run", deadline=time.monotonic() + DRY_RUN_SECONDS)
         try:
-            value = _Caller(call, draft).run(rebase_paths(dict(args), work.root, copy))
+            value = _OfflineCaller(call, draft).run(rebase_paths(dict(args), work.root, copy))
         except _CALL_ERRORS as failure:
             error = str(failure).replace(f"{draft.folder}/", "")
             if call.is_late():
@@ -110,6 +110,8 @@ class OfflineCalls:
     work: WorkFiles
     shared: Path | None
     """One copy of the work files for all calls, when none of them can write."""
+    label: str
+    """What a refusal calls this, such as "A trial"."""
 
     def outcome(self, version: ToolVersion, args: Mapping[str, Json]) -> CallOutcome:
         if self.shared:
@@ -120,11 +122,11 @@ class OfflineCalls:
 
     def _attempt(self, version: ToolVersion, args: Mapping[str, Json], files: Path) -> CallOutcome:
         secrets = self.context.once(declared_secrets)
-        call = _Call(self.context, files)
+        call = _SharedState(self.context, files, self.label)
         value, error = None, None
         try:
             args = rebase_paths(restore(args, secrets), self.work.root, files)
-            value = _Caller(call, version).run(args)
+            value = _OfflineCaller(call, version).run(args)
         except _CALL_ERRORS as failure:
             error = str(failure)
         (value, error), _ = redact(rebase_paths([value, error], files, self.work.root), secrets)
@@ -132,11 +134,12 @@ class OfflineCalls:
 
 
 @dataclass
-class _Call:
+class _SharedState:
     """The state that one offline call shares with the calls nested in it."""
 
     context: GateContext
     files: Path
+    label: str
     deadline: float | None = None
     """Set for a dry run, which also gets no secrets and installs no new packages."""
     withheld: list[str] = field(default_factory=list)
@@ -146,13 +149,13 @@ class _Call:
 
     def refuse(self, action: str, needed: str) -> ToolError:
         self.withheld.append(needed)
-        return ToolError(f"{'A dry run' if self.deadline else 'Replay'} does not {action}.")
+        return ToolError(f"{self.label} does not {action}.")
 
 
-class _Caller(DescribedTools):
+class _OfflineCaller(DescribedTools):
     """Runs one tool, and is the `ctx`, toolbox and journal that the tool sees."""
 
-    def __init__(self, call: _Call, version: ToolVersion, depth: int = 0) -> None:
+    def __init__(self, call: _SharedState, version: ToolVersion, depth: int = 0) -> None:
         super().__init__(call.context)
         self._call, self._version, self._depth = call, version, depth
 
@@ -212,7 +215,7 @@ class _Caller(DescribedTools):
         called = ToolVersion(tool.name, tool.digest, catalog.snapshot(tool), tool.spec)
         if canonical(name) == canonical(self._version.name):
             called = self._version
-        return _Caller(self._call, called, self._depth + 1).run(args)
+        return _OfflineCaller(self._call, called, self._depth + 1).run(args)
 
     def complete(self, prompt: str, system: str | None = None) -> str:
         raise self._call.refuse("call the model", "the model")

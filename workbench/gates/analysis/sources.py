@@ -11,8 +11,8 @@ from pathlib import Path
 
 from workbench.gates.context import GateContext
 from workbench.gates.report import Finding
-from workbench.workspace.loading.python import parse_module
-from workbench.workspace.loading.text import FileError, decode_bytes
+from workbench.workspace.formats.python import parse_module
+from workbench.workspace.formats.text import FileError, decode_bytes
 
 _TEST_FILE = r"(^|/)(test_[^/]*|[^/]*_test)\.py$"
 

@@ -120,12 +120,12 @@ def _quote(node: ast.expr, parent: ast.AST) -> str:
 
 def _uses_at(bindings: Bindings, node: ast.expr) -> _Found:
     if isinstance(node, ast.Call):
-        for name in bindings.dotted(node.func):
+        for name in bindings.dotted_names(node.func):
             yield from _function_call(bindings, node, name)
-        if isinstance(node.func, ast.Attribute) and not bindings.dotted(node.func.value):
+        if isinstance(node.func, ast.Attribute) and not bindings.dotted_names(node.func.value):
             yield from _method_call(bindings, node, node.func)
     elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-        parent, names = bindings.parents[node], set(bindings.dotted(node))
+        parent, names = bindings.parents[node], set(bindings.dotted_names(node))
         if names & _ENVIRON:
             yield from _environ(bindings, node, parent)
         elif isinstance(parent, ast.Call) and node in parent.args:
@@ -144,16 +144,16 @@ def _passed_as_argument(names: set[str]) -> _Found:
 def _environ(bindings: Bindings, node: ast.expr, parent: ast.AST) -> _Found:
     match parent:
         case ast.Subscript(slice=key, ctx=ast.Load()):
-            yield from _named(bindings, "env", key)
+            yield from _uses_by_name(bindings, "env", key)
         case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()]) if key is not node:
-            yield from _named(bindings, "env", key)
+            yield from _uses_by_name(bindings, "env", key)
         case ast.Subscript() | ast.Assign() | ast.Attribute(attr="get" | "pop"):
             pass
         case _:
             yield "env", None, "possible"
 
 
-def _named(bindings: Bindings, kind: Kind, key: ast.expr | None) -> _Found:
+def _uses_by_name(bindings: Bindings, kind: Kind, key: ast.expr | None) -> _Found:
     if names := bindings.texts(key):
         yield from ((kind, name, "certain") for name in names)
     else:
@@ -170,9 +170,9 @@ def _function_call(bindings: Bindings, call: ast.Call, name: str) -> _Found:
     if name in _NETWORK:
         yield "network", None, "certain"
     elif name in _GETENV:
-        yield from _named(bindings, "env", first)
+        yield from _uses_by_name(bindings, "env", first)
     elif name == f"{CONTEXT}.call":
-        yield from _named(bindings, "tools", first)
+        yield from _uses_by_name(bindings, "tools", first)
     elif name == f"{CONTEXT}.complete":
         yield "model", None, "certain"
     elif name == "os.path.expandvars":
@@ -206,7 +206,9 @@ def _method_call(bindings: Bindings, call: ast.Call, function: ast.Attribute) ->
     method, owner = function.attr, function.value
     if method in _LIBRARY_WRITES and call.args and _in_work(bindings, call.args[0]):
         yield "write", None, "likely"
-    elif method in ("extractall", "extract") and _from(bindings, owner, "zipfile.", "tarfile."):
+    elif method in ("extractall", "extract") and _comes_from(
+        bindings, owner, "zipfile.", "tarfile."
+    ):
         if _in_work(bindings, _argument(call, int(method == "extract"), "path")):
             yield "write", None, "certain"
     elif method in _READ_METHODS | _WRITE_METHODS:
@@ -232,7 +234,7 @@ def _open_mode(bindings: Bindings, mode: ast.expr | None) -> _Found:
         yield "write", None, "possible"
 
 
-def _from(bindings: Bindings, node: ast.AST, *prefixes: str) -> bool:
+def _comes_from(bindings: Bindings, node: ast.AST, *prefixes: str) -> bool:
     return any(root.startswith(prefixes) for root in bindings.roots(node))
 
 
@@ -249,6 +251,6 @@ def _in_work(bindings: Bindings, path: ast.expr | None) -> bool:
     return not all(
         each.startswith((*_NOT_WORK_FILES, "os.devnull"))
         if isinstance(each, str)
-        else _from(bindings, each, *_NOT_WORK_FILES)
+        else _comes_from(bindings, each, *_NOT_WORK_FILES)
         for each in bindings.referents(path) or [path]
     )

@@ -37,7 +37,6 @@ from workbench.proposals.save_as.steps import (
     StrictPlayback,
     VariableNames,
     as_json,
-    leaves,
     names_read,
     rewrite,
     with_inputs,
@@ -45,6 +44,7 @@ from workbench.proposals.save_as.steps import (
 from workbench.runs.journal import RunStore
 from workbench.runs.records import Run, RunRequest, StepRecord
 from workbench.workspace import disk
+from workbench.workspace.formats.json import leaves
 from workbench.workspace.templates import Templates
 
 _MAX_FIELDS = 2000

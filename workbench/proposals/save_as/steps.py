@@ -18,7 +18,8 @@ from planner.references import NAME
 from planner.steps import Call, If, Map, Speak, Step, While, walk
 from workbench.catalog.spec import ToolSpec
 from workbench.runs.records import RunRequest, StepRecord
-from workbench.workspace.loading.validation import fold_key
+from workbench.workspace.formats.json import leaves, map_leaves
+from workbench.workspace.formats.validation import fold_key
 
 REFERENCE = re.compile(rf"(?<!\\)\$(\{{?)({NAME})((?:\.-?\w+(?:-\w+)*|\[-?\d+\])*\}}?)")
 
@@ -58,22 +59,6 @@ def rewrite(step: Step, change: Callable[[Step], Step | None]) -> Step | None:
     if isinstance(changed, While | Map):
         return replace(changed, body=block(changed.body))
     return changed
-
-
-def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
-    if isinstance(value, dict):
-        return {key: map_leaves(item, change) for key, item in value.items()}
-    return (
-        [map_leaves(item, change) for item in value] if isinstance(value, list) else change(value)
-    )
-
-
-def leaves(value: Json) -> Iterator[Json]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 def names_read(steps: Sequence[Step]) -> set[str]:
@@ -204,7 +189,7 @@ class RunSteps:
     def __init__(self, request: RunRequest, playback: Playback) -> None:
         self.by_model = request.plan is None
         self._playback, self._variables = playback, dict(request.variables)
-        self._rounds = self._accepted() if self.by_model else [("", parse_plan(request.plan))]
+        self._rounds = self._accepted_plans() if self.by_model else [("", parse_plan(request.plan))]
         spelled = (plan.variables | names_read(plan.steps) for _, plan in self._rounds)
         self.names = VariableNames(itertools.chain(self._variables, *spelled))
         self._bound = set(self._variables)
@@ -229,7 +214,7 @@ class RunSteps:
                         results[kept.out] = outcome.value
                     yield KeptStep(kept, seen)
 
-    def _accepted(self) -> list[tuple[str, Plan]]:
+    def _accepted_plans(self) -> list[tuple[str, Plan]]:
         return [
             (path.removesuffix("/check"), parse_plan(record.value["steps"]))
             for path, record in self._playback.records.items()

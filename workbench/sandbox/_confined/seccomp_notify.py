@@ -39,7 +39,7 @@ def answer(listener: int, writable: Sequence[str], is_ours: Callable[[int], bool
             _change_file(name, caller, arguments, writable)
         except (OSError, OverflowError) as failure:
             error = getattr(failure, "errno", None) or errno.EFAULT
-    elif is_ours(_signed(arguments[0])):
+    elif is_ours(_to_signed(arguments[0])):
         flags = _CONTINUE
     else:
         error = errno.EPERM
@@ -56,7 +56,7 @@ def _change_file(name: str, caller: int, arguments: list[int], writable: Sequenc
     elif name != "fchmodat":
         flags = arguments[4 if name == "fchownat" else 3]
     folder, address, change, group = arguments[:4]
-    path = _path(caller, _signed(folder), address)
+    path = _path(caller, _to_signed(folder), address)
     follow = not (address and flags & _AT_SYMLINK_NOFOLLOW)
     target = os.open(path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
     try:
@@ -67,7 +67,7 @@ def _change_file(name: str, caller: int, arguments: list[int], writable: Sequenc
             times = _read(caller, change, 32).ljust(32, b"\xff") if change else 0
             kernel.syscall("utimensat", _AT_FDCWD, bytes(opened), times, 0)
         elif "chown" in name:
-            os.chown(opened, _signed(change), _signed(group))
+            os.chown(opened, _to_signed(change), _to_signed(group))
         else:
             opened.chmod(change & 0o777)
     finally:
@@ -93,5 +93,5 @@ def _read(caller: int, address: int, size: int) -> bytes:
         os.close(memory)
 
 
-def _signed(word: int) -> int:
+def _to_signed(word: int) -> int:
     return (word & 0x7FFFFFFF) - (word & 0x80000000)

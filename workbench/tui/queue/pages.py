@@ -100,7 +100,7 @@ def files_page(dashboard: Dashboard, item: QueueItem, *, whole: bool) -> list[Li
     """Every file in full, or else what differs from the live version."""
     proposal, found = item.proposal, findings_of(item)
     if not proposal.digest:
-        return [*finding_lines(found, 0), BLANK, *_unreadable(proposal.folder)]
+        return [*finding_lines(found, 0), BLANK, *_unreadable_folder(proposal.folder)]
     changes = in_reading_order(dashboard.changes(proposal))
     paths = {change.path for change in changes}
     lines = list(finding_lines([each for each in found if each[1].file not in paths], 0))
@@ -121,7 +121,7 @@ def skill_page(files: list[FileChange]) -> list[Line]:
     return lines or [prose("There is no readable Skill.md.", WARN)]
 
 
-def _unreadable(folder: Path) -> list[Line]:
+def _unreadable_folder(folder: Path) -> list[Line]:
     """Names only: with no snapshot, a link or a pipe could lead anywhere."""
     lines = [heading("On disk", "no snapshot can be taken, so it cannot be promoted")]
     paths = [folder]
@@ -151,7 +151,7 @@ def overview_page(dashboard: Dashboard, item: QueueItem) -> list[Line]:
         *_permissions(dashboard, proposal),
         *_gate_summary(item),
         fact("From", _source(item)),
-        *facts("Waiting", _waiting(item)),
+        *facts("Waiting", _waiting_runs(item)),
         *([fact("Files", file_names(dashboard, proposal))] if proposal.digest else []),
         *(fact(label, text.strip()) for label, text in longer.items() if text),
         BLANK,
@@ -229,7 +229,7 @@ def _source(item: QueueItem) -> Content:
     )
 
 
-def _waiting(item: QueueItem) -> Iterator[Content]:
+def _waiting_runs(item: QueueItem) -> Iterator[Content]:
     for run in item.waiting[:_SHOWN_RUNS]:
         known = not run.goal or run.goal == item.proposal.origin.reason
         yield concat(
@@ -279,11 +279,11 @@ def replay_page(item: QueueItem) -> list[Line]:
     if gate.calls:
         lines += [BLANK, Line(plain("Live version", "bold"), beside=plain("This proposal", "bold"))]
     for call in sorted(gate.calls, key=lambda call: _VERDICT_ORDER.index(call.verdict)):
-        lines += _replayed(call)
+        lines += _replay_lines(call)
     return lines
 
 
-def _replayed(call: ReplayedCall) -> Iterator[Line]:
+def _replay_lines(call: ReplayedCall) -> Iterator[Line]:
     yield heading(concat(badge(call.verdict)), plain(json.dumps(call.args, ensure_ascii=False)))
     style = {"unchanged": FAINT, "differs": WARN, "fixed": GOOD}.get(call.verdict, "")
     old = _result(call.old, call.old_error, FAINT if call.verdict == "unchanged" else "")

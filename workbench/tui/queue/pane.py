@@ -256,13 +256,13 @@ class QueuePane(Pane[QueueItem]):
         self._change(proposal, "Gating", partial(self.workbench.gate, proposal.name))
 
     def _change(self, proposal: Proposal, doing: str, work: Callable[..., Proposal]) -> None:
-        def gated(after: Proposal) -> None:
+        def announce(after: Proposal) -> None:
             self._own_digest = after.digest
             said = f"{after.name}: {advice(QueueItem(after))}"
             self.app_state.notify(said, "information" if after.passed else "warning")
 
         label = f"{doing} {proposal.name}"
-        self.app_state.start(proposal.name, label, lambda report: work(progress=report), gated)
+        self.app_state.start(proposal.name, label, lambda report: work(progress=report), announce)
 
     def _expects(self, item: QueueItem) -> bool:
         """Whether the change is one that the reviewer asked for."""

@@ -202,15 +202,15 @@ def _body(text: str) -> Iterator[Line]:
             yield Line(shown)
         elif title := _HEADING.fullmatch(line):
             style = f"bold {ACCENT}" + " underline" * (title[1] == "#")
-            yield Line(_styled(inline, title[2]).stylize_before(style))
+            yield Line(_apply_styles(inline, title[2]).stylize_before(style))
         elif item := _ITEM.fullmatch(line):
             mark = "▌" if item[2] == ">" else "•" if item[2] in "-*+" else item[2]
-            yield Line(_styled(inline, item[3]), plain(f"{item[1]}{mark} ", ACCENT))
+            yield Line(_apply_styles(inline, item[3]), plain(f"{item[1]}{mark} ", ACCENT))
         else:
-            yield Line(_styled(inline, line))
+            yield Line(_apply_styles(inline, line))
 
 
-def _styled(inline: MarkdownIt, text: str) -> Content:
+def _apply_styles(inline: MarkdownIt, text: str) -> Content:
     if len(text) > _LONGEST_STYLED:
         return plain(text)
     parts, styles = [], []

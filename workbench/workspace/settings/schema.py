@@ -12,9 +12,9 @@ from pydantic import (
     model_validator,
 )
 
-from workbench.workspace.loading.text import FileError, read_text
-from workbench.workspace.loading.validation import fold_key, validate_document
-from workbench.workspace.loading.yaml import YamlDocument, load_document
+from workbench.workspace.formats.text import FileError, read_text
+from workbench.workspace.formats.validation import fold_key, validate_document
+from workbench.workspace.formats.yaml import YamlDocument, load_document
 from workbench.workspace.paths import Workspace
 from workbench.workspace.settings.models import ModelSettings
 from workbench.workspace.settings.sections import (
@@ -130,7 +130,7 @@ class ReviewSettings(Section):
 
 class Retention(Section):
     calls_per_tool: NonNegativeInt = 1000
-    """Recorded calls that are kept for replay."""
+    """Recorded calls that are kept for the replay gate."""
     days: PositiveFloat = 90
 
 

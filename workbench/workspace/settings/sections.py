@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from workbench.workspace.loading.validation import YamlModel
+from workbench.workspace.formats.validation import YamlModel
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 

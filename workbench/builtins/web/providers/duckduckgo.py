@@ -14,11 +14,11 @@ def _search(query: SearchQuery) -> list[SearchResult]:
     except ImportError:
         raise ToolError(missing_extra("Searching with DuckDuckGo", "web")) from None
 
-    class Engine(Duckduckgo):
+    class EngineAtUrl(Duckduckgo):
         search_url = f"{query.url}/html/"
 
     try:
-        found = Engine(timeout=math.ceil(query.settings.timeout)).search(query.text)
+        found = EngineAtUrl(timeout=math.ceil(query.settings.timeout)).search(query.text)
     except DDGSException as error:
         raise ToolError(f"Searching with DuckDuckGo failed: {error}") from error
     if found is None:

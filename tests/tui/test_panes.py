@@ -63,7 +63,7 @@ async def test_the_packages_of_a_proposal_that_was_moved_by_hand_are_approved(wb
         await ui.select("double")
         await ui.press("a", "y")
         await ui.told("can run now")
-    assert wb.parts.agreements.awaited(["tomli"]) == []
+    assert wb.parts.agreements.pending_packages(["tomli"]) == []
 
 
 @pytest.mark.parametrize("pane", ["2", "3"])

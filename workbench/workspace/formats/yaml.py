@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from planner.protocols import Json
-from workbench.workspace.loading.text import MAX_DEPTH, FileError, line_at, unfence
+from workbench.workspace.formats.text import MAX_DEPTH, FileError, line_at, unfence
 
 if TYPE_CHECKING:
     from yaml import Node

@@ -7,10 +7,11 @@ backslash of "C:\\data". So the text is rewritten as standard JSON for the stand
 import json
 import math
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from planner.protocols import Json
-from workbench.workspace.loading.text import MAX_DEPTH, FileError, line_at, read_text, unfence
+from workbench.workspace.formats.text import MAX_DEPTH, FileError, line_at, read_text, unfence
 
 # A string that is never closed still matches, to the end of its line, so that no text is
 # scanned twice.
@@ -37,6 +38,22 @@ def why_not_json(value: object) -> str | None:
     except (TypeError, ValueError, RecursionError) as error:
         return f"{error}. Pass text, finite numbers, booleans, None, or lists and dicts of those."
     return None
+
+
+def map_leaves(value: Json, change: Callable[[Json], Json]) -> Json:
+    if isinstance(value, dict):
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    return (
+        [map_leaves(item, change) for item in value] if isinstance(value, list) else change(value)
+    )
+
+
+def leaves(value: Json) -> Iterator[Json]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
 
 
 def read_json(path: Path) -> Json:

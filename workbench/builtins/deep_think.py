@@ -72,14 +72,14 @@ def deep_think(
     ):
         if not low <= value <= high:
             raise ToolError(f"{name} must be from {low} to {high}, not {value}.")
-    ctx = ctx.with_model(replace(ctx.scope.choice, needs=frozenset({"reasoning"})))
+    ctx = ctx.with_model(replace(ctx.scope.model_options, needs=frozenset({"reasoning"})))
     search = _BeamSearch(task, context, num_branches, beam_width, templates)
     for number in range(1, max_iterations + 1):
         confidence = search.iterate(ctx).confidence
         ctx.progress(f"iteration {number}: confidence {confidence:.0%}")
         if confidence >= CONFIDENT:
             break
-    return search.result(ctx)
+    return search.result()
 
 
 class _BeamSearch:
@@ -116,7 +116,7 @@ class _BeamSearch:
         self._iterations.append(Iteration(scored + failed, verdict))
         return verdict
 
-    def result(self, ctx: CallContext) -> dict[str, Json]:
+    def result(self) -> dict[str, Json]:
         best = max(reversed(self._iterations), key=lambda each: each.verdict.confidence).verdict
         report = self._templates.render(
             "reasoning/report.j2", **self._problem, iterations=self._iterations, best=best

@@ -9,8 +9,8 @@ from pydantic_core import PydanticCustomError
 
 from planner.names import did_you_mean
 from planner.protocols import Json
-from workbench.workspace.loading.text import FileError
-from workbench.workspace.loading.yaml import KeyPath, YamlDocument
+from workbench.workspace.formats.text import FileError
+from workbench.workspace.formats.yaml import KeyPath, YamlDocument
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -85,14 +85,16 @@ def _coerce(value: Json, types: list[Any]) -> Json:
     if str in types and {bool, int, float}.isdisjoint(types):
         return value
     choices = types[types.index(Literal) + 1 :] if Literal in types else []
-    return _parsed(value, {fold_key(str(each)): each for each in choices if each is not NoneType})
+    return _parse_scalars(
+        value, {fold_key(str(each)): each for each in choices if each is not NoneType}
+    )
 
 
-def _parsed(value: Json, choices: dict[str, Json]) -> Json:
+def _parse_scalars(value: Json, choices: dict[str, Json]) -> Json:
     if isinstance(value, dict):
-        return {key: _parsed(item, choices) for key, item in value.items()}
+        return {key: _parse_scalars(item, choices) for key, item in value.items()}
     if isinstance(value, list):
-        return [_parsed(item, choices) for item in value]
+        return [_parse_scalars(item, choices) for item in value]
     if isinstance(value, str) and fold_key(value) in choices:
         return choices[fold_key(value)]
     return value.value if isinstance(value, _Scalar) else value
@@ -134,7 +136,7 @@ def _explain(error: ValidationError, root: type[BaseModel], document: YamlDocume
     if kind in ("model_type", "dict_type"):
         wanted = "should hold `key: value` lines"
     problem = f"{where} {wanted}" if wanted.startswith("should") else f"{where}: {wanted}"
-    found = detail["input"] if kind.startswith("string") else _parsed(detail["input"], {})
+    found = detail["input"] if kind.startswith("string") else _parse_scalars(detail["input"], {})
     fix = "" if isinstance(found, dict | list) else f"It is {found!r:.60}."
     return document.error(f"{problem}.", path, fix)
 

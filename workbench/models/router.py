@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from workbench.errors import ModelError, missing_extra
 from workbench.models.credentials import connection_arguments, redact_url
-from workbench.models.embedding import MINILM, OFF, cached_minilm, embedding_model
+from workbench.models.embedder import MINILM, OFF, cached_minilm, embedding_model
 from workbench.models.local import embedded
 from workbench.models.local.source import DEFAULT, FALLBACK, find_on_disk
 from workbench.models.ollama import Ollama, ollama_address

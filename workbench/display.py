@@ -7,7 +7,16 @@ from planner.arguments import signature
 from planner.names import canonical
 from planner.references import as_text
 
-__all__ = ["as_text", "canonical", "literal", "one_line", "pluralize", "signature", "timestamp"]
+__all__ = [
+    "as_text",
+    "canonical",
+    "duration",
+    "literal",
+    "one_line",
+    "pluralize",
+    "signature",
+    "timestamp",
+]
 
 # Control characters other than tab and newline, and those that hide or reorder text.
 _UNSHOWABLE = re.compile(
@@ -33,3 +42,7 @@ def pluralize(count: int, noun: str, plural: str = "") -> str:
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"

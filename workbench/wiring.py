@@ -42,10 +42,9 @@ from workbench.workspace.settings.schema import Settings, load_settings
 from workbench.workspace.templates import Templates
 
 if TYPE_CHECKING:
-    from workbench.background.cron import Cron
     from workbench.background.inbox import Inboxes
     from workbench.background.queue import WorkerRegistry
-    from workbench.background.server import BackgroundServer
+    from workbench.background.server import BackgroundServer, Cron
     from workbench.background.tasks import Tasks
     from workbench.background.tools import TaskReader, TaskStarter, TaskTools
     from workbench.background.toolset import GitClone
@@ -482,7 +481,7 @@ class Parts:
         )
 
     def cron(self, defaults: RunRequest, now: float) -> "Cron":
-        from workbench.background.cron import Cron
+        from workbench.background.server import Cron
 
         return Cron(self.settings.cron, self.profiles, self.tasks, self.notify, defaults, now)
 

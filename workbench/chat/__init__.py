@@ -1,1 +1,1 @@
-"""Conversations: turns that are runs, and a history that outlasts the process."""
+"""Conversations, whose turns are runs, and the Telegram bot."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from workbench.cli.console import note
-from workbench.display import as_text, literal, one_line
+from workbench.display import as_text, duration, literal, one_line
 
 if TYPE_CHECKING:
     from workbench.results import Event, Progress, StepRecord
@@ -79,16 +79,12 @@ def _print(event: "Event") -> None:
     elif event.kind != "finished" or step is None:
         return
     elif step.kind == "reply":
-        note(f"  · model replied  ({_duration(step.seconds)}, {event.tokens:,} tokens so far)")
+        note(f"  · model replied  ({duration(step.seconds)}, {event.tokens:,} tokens so far)")
     elif step.kind == "check":
         refused = isinstance(step.value, dict) and step.value.get("error")
         if refused and step.path != "check":
             note(f"  ✗ refused: {one_line(refused, 300)}", colour="red")
     else:
-        took = f"  ({_duration(step.seconds)})" if step.kind == "call" else ""
+        took = f"  ({duration(step.seconds)})" if step.kind == "call" else ""
         line = f"  {'✓' if step.ok else '✗'} {describe_call(step)} → {describe_outcome(step)}{took}"
         note(line, colour=None if step.ok else "red")
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"

@@ -1,5 +1,6 @@
 """Runs every gate on one snapshot, and reports what they found and what it changes."""
 
+import importlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -10,24 +11,11 @@ from planner.names import canonical
 from planner.protocols import Json
 from workbench.catalog.spec import SkillError, ToolSpec
 from workbench.errors import WorkbenchError
-from workbench.gates import (
-    compile,
-    content,
-    dependencies,
-    duplicates,
-    permissions,
-    proof,
-    pytest,
-    replay,
-    ruff,
-    security,
-    skill,
-    takeover,
-)
 from workbench.gates.analysis.callees import callees, declared_secrets, direct_callees
 from workbench.gates.analysis.offline import DryRun, dry_run
 from workbench.gates.context import GateContext, GateServices, ToolVersion
 from workbench.gates.report import Finding, GateResult, Report, Verdict, judge
+from workbench.gates.skill import finding_of
 from workbench.runs.secrets import MIN_SECRET_LENGTH, redact
 from workbench.workspace.permissions import Permissions
 
@@ -36,20 +24,21 @@ MAX_VALUE = 8000
 MAX_OUTPUT = 64_000
 MAX_FINDINGS = 100
 
-GATES: dict[str, Callable[[GateContext], Verdict]] = {
-    "skill": skill.check,
-    "compile": compile.check,
-    "ruff": ruff.check,
-    "security": security.check,
-    "permissions": permissions.check,
-    "content": content.check,
-    "dependencies": dependencies.check,
-    "pytest": pytest.check,
-    "proof": proof.check,
-    "duplicates": duplicates.check,
-    "takeover": takeover.check,
-    "replay": replay.check,
-}
+GATES = (
+    "skill",
+    "compile",
+    "ruff",
+    "security",
+    "permissions",
+    "content",
+    "dependencies",
+    "pytest",
+    "proof",
+    "duplicates",
+    "takeover",
+    "replay",
+)
+"""In the order of the report. Each is a module of this package with a `check` function."""
 
 
 def _widened_grants(context: GateContext) -> tuple[str, ...]:
@@ -126,6 +115,11 @@ def _shape(schema: Mapping[str, Json] | bool) -> str:
     return shape
 
 
+_CHECKS: dict[str, Callable[[GateContext], Verdict]] = {
+    name: importlib.import_module(f"workbench.gates.{name}").check for name in GATES
+}
+
+
 class GateRunner:
     def __init__(self, services: GateServices) -> None:
         self._services = services
@@ -178,7 +172,7 @@ class GateRunner:
     def unreadable(self, folder: Path, error: SkillError) -> Report:
         """The report on a folder of which no snapshot can be taken. It has no digest."""
         failing = "content" if (folder / error.file).is_symlink() else "skill"
-        failed = judge([skill.finding_of(error)])
+        failed = judge([finding_of(error)])
         skipped = Verdict("skipped", "the folder cannot be read")
         gates = (_result(gate, failed if gate == failing else skipped) for gate in GATES)
         return Report(digest="", gates=tuple(gates))
@@ -186,7 +180,7 @@ class GateRunner:
 
 def _run_gate(name: str, context: GateContext) -> GateResult:
     try:
-        verdict = context.once(GATES[name])
+        verdict = context.once(_CHECKS[name])
     except (WorkbenchError, OSError, RecursionError) as error:
         # A gate that could not finish must not read as passed.
         problem = f"The {name} gate could not finish: {error}"

@@ -1,1 +1,1 @@
-"""Proposals, and the gates that judge them. Internal."""
+"""Proposed tools: staging, review, import and export."""

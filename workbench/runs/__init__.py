@@ -1,1 +1,1 @@
-"""The journal of runs, steps and calls. Internal."""
+"""The one call path, the runs that take it, and their journal."""

@@ -1,1 +1,1 @@
-"""The review UI: a package for each pane of the screen, and the widgets that they share."""
+"""The review UI: a module for each pane of the screen, and the widgets that they share."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from workbench.display import canonical, one_line, pluralize
+from workbench.display import canonical, duration, one_line, pluralize
 from workbench.errors import LeaseTakenError
 from workbench.results import Event, Run, StepRecord, StreamedReplies, WorkspaceState
 from workbench.tui.dialogs import ChoiceDialog, ConfirmDialog, PromptDialog
@@ -71,7 +71,7 @@ def _step(step: StepRecord, run: Run) -> Iterator[Line]:
     elif step.kind in ("call", "control"):
         begun = step.state in ("started", "entered")
         state = step.state if not begun else "running" if run.status == "running" else "waiting"
-        notes = ((step.digest or "")[:12], styles.duration(step.seconds) if step.seconds else "")
+        notes = ((step.digest or "")[:12], duration(step.seconds) if step.seconds else "")
         title = concat((step.type, "bold"), "  ", join([plain(it, FAINT) for it in notes]))
         yield Line(title, concat(badge(state, "")))
         if step.args:

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from workbench.api import Workbench
-from workbench.display import canonical, one_line, pluralize
+from workbench.display import canonical, duration, one_line, pluralize
 from workbench.results import Tool, ToolUsage, WorkspaceState
 from workbench.tui import decisions
 from workbench.tui.pane import Pane
@@ -18,7 +18,7 @@ from workbench.tui.queue.pages import in_reading_order, skill_page
 from workbench.tui.text import styles
 from workbench.tui.text.code import file_lines, render_markdown
 from workbench.tui.text.lines import BLANK, Line, fact, grants, heading, parameter_lines, prose
-from workbench.tui.text.styles import BAD, FAINT, WARN, badge, concat, duration, join, plain
+from workbench.tui.text.styles import BAD, FAINT, WARN, badge, concat, join, plain
 from workbench.tui.widgets import Cells
 
 _SHOWN_CALLS = 20
@@ -72,7 +72,7 @@ def _facts(workbench: Workbench, item: ToolItem) -> Iterator[Line]:
         figures = [
             plain(pluralize(usage.calls, "call")),
             plain(f"{usage.failures:,} failed", BAD if usage.failures else ""),
-            plain(f"{styles.duration(usage.seconds / usage.calls)} on average"),
+            plain(f"{duration(usage.seconds / usage.calls)} on average"),
             plain(f"last called {styles.ago(usage.last_call)}"),
         ]
     yield fact("Usage", join(figures))

@@ -9,11 +9,12 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from workbench.api import Workbench
+from workbench.display import duration
 from workbench.results import Json, Proposal, Trial
 from workbench.tui.dialogs import Dialog
 from workbench.tui.state import describe_error, in_thread
 from workbench.tui.text.lines import BLANK, Line, fact, heading, parameter_lines, prose
-from workbench.tui.text.styles import BAD, FAINT, badge, concat, duration, plain, pretty
+from workbench.tui.text.styles import BAD, FAINT, badge, concat, plain, pretty
 from workbench.tui.widgets import Page
 
 _SHOWN_FILES = 20

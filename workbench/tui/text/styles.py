@@ -108,10 +108,6 @@ def ago(moment: float) -> str:
     return "just now" if (since := age(moment)) == "now" else f"{since} ago"
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
-
-
 def pretty(value: Json) -> str:
     """Text as it is; anything else as JSON, on one line if that is short."""
     if isinstance(value, str):

@@ -1,1 +1,1 @@
-"""workbench.yaml: The keys are public; the classes are internal."""
+"""The schema of workbench.yaml. Its keys are public, and its classes are internal."""

@@ -280,28 +280,31 @@ class Workbench:
 
     @cached_property
     def commands(self) -> Commands:
+        """Internal: what only the commands need."""
         return Commands(self.parts, self.defaults)
 
     @cached_property
     def dashboard(self) -> "Dashboard":
+        """Internal: what only the review UI needs."""
         from workbench.operations.dashboard import Dashboard
 
         return Dashboard(self.parts, self.defaults)
 
     def served_tools(self) -> "ServedTools":
+        """Internal: what the MCP server offers."""
         from workbench.operations.served import ServedTools
 
         return ServedTools(self.parts, self.defaults)
 
     def quickstart(self) -> "Quickstart":
-        """The tour, in a workspace that `init_quickstart` made."""
+        """Internal: the tour, in a workspace that `init_quickstart` made."""
         from workbench.quickstart import Quickstart
 
         return Quickstart(self.parts.require_open(), self.defaults, self.resume)
 
     @staticmethod
     def init_quickstart(within: Path, folder: Path | None, live: bool) -> tuple[Path, bool]:
-        """The tour's workspace, and whether it is new."""
+        """Internal: the tour's workspace, and whether it is new."""
         from workbench.quickstart import default_folder, prepare
 
         within = within.expanduser()
@@ -312,14 +315,14 @@ class Workbench:
 
     @staticmethod
     def doctor(path: AnyPath = ".") -> "list[DoctorCheck]":
-        """What this machine offers, and the workspace if there is one."""
+        """Internal: what this machine offers, and the workspace if there is one."""
         from workbench.operations.doctor import diagnose
 
         return diagnose(Path(path), _open_parts)
 
     @staticmethod
     def workspace_for_check(start: Path, paths: Sequence[str]) -> AbstractContextManager[Path]:
-        """Where to open a workbench that checks these paths, even outside a workspace."""
+        """Internal: where to open a workbench that checks these paths, even outside a workspace."""
         from workbench.proposals.check import workspace_for
 
         return workspace_for(start, paths)

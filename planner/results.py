@@ -5,18 +5,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from planner.executor import Excerpt
-from planner.names import canonical
 from planner.previews import count_tokens, escape_tags, head, shape
 from planner.protocols import Json
 from planner.references import as_text
 from planner.session import Result
+from planner.small import GLANCE_TOKENS, is_data
 
 MAX_RESULTS = 40
 _MAX_IMAGES = _MAX_NOTICES = 4
 _MASKED_TOKENS = 60
 _ERROR_TOKENS = 1500
-_GLANCE_TOKENS = 100
-"""Shown rows of data, a small model counts them by eye."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,8 @@ def fit_results(results: Sequence[Result], room: Room, trusted: Collection[str])
             limit = min(limit, _ERROR_TOKENS)
         elif result.instruction:
             limit = room.instruction
-        elif room.small and is_look(result) and _is_data(text):
-            limit = min(limit, _GLANCE_TOKENS)
+        elif room.small and is_data(result):
+            limit = min(limit, GLANCE_TOKENS)
         if (start := head(text, limit)) != text:
             hidden = room.masked and result.error is None and not result.instruction
             text = _cut(result, "" if hidden else start, not room.small)
@@ -58,17 +56,6 @@ def fit_results(results: Sequence[Result], room: Room, trusted: Collection[str])
         text = escape_tags(text) if untrusted else text
         fitted.append(replace(result, value=text, untrusted=untrusted))
     return fitted
-
-
-def is_look(result: Result) -> bool:
-    """Whether it shows the contents of work files."""
-    return result.error is None and canonical(result.step) in ("read", "grep", "ls", "glob")
-
-
-def _is_data(text: str) -> bool:
-    """Long, and full of digits and punctuation. Prose has about one token to four characters."""
-    start = text[:2000]
-    return count_tokens(start) > max(3 * _GLANCE_TOKENS, 0.35 * len(start))
 
 
 def images_in(results: Sequence[Result]) -> list[str]:

@@ -9,11 +9,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
+from planner import small
 from planner.messages import Image, Message, ModelInfo, Part, Reply, Request, Text, ToolCall
 from planner.names import canonical
 from planner.previews import count_tokens, escape_tags, preview, shown_notes, tool_card
 from planner.protocols import Briefing, Json, Prompts, Situation, ToolInfo
-from planner.results import MAX_RESULTS, Room, fit_results, images_in, is_look
+from planner.results import MAX_RESULTS, Room, fit_results, images_in
 from planner.session import Result, Round
 from planner.strategies import json_steps, native
 from planner.strategies.strategy import Offer, Strategy
@@ -119,9 +120,11 @@ class Transcript:
     def _fitted(self, model: ModelInfo) -> tuple[Request, bool]:
         strategy, budget = STRATEGIES[model.tool_calls], self._budget(model)
         tools = [self._tools[name] for name in self.offered if name in self._tools]
-        tools = [_simplified(tool) for tool in tools] if model.small else tools
+        tools = [small.simplified(tool) for tool in tools] if model.small else tools
         system, opening = replace(self._system(model, tools), cache=True), self._opening()
-        request = strategy.request([system, opening], Offer(tools, model, self._must_act()))
+        outcomes = [turn.outcome for turn in self.turns]
+        withheld = small.withheld(outcomes, tools) if model.small else frozenset()
+        request = strategy.request([system, opening], Offer(tools, model, withheld))
         if model.small:
             request = replace(request, temperature=0, max_tokens=_SMALL_REPLY_TOKENS)
         free = budget - _request_size(request)
@@ -140,18 +143,6 @@ class Transcript:
         messages = [system, *strategy.history(history, model), opening, *rounds]
         messages[-1] = replace(messages[-1], cache=True)
         return replace(request, messages=messages), free >= 0
-
-    def _must_act(self) -> bool:
-        """Whether the last step failed, or a tool that was asked for has yet to give a result."""
-        asked = False
-        new: set[str] = set()
-        for turn in self.turns:
-            for result in turn.outcome.results:
-                if canonical(result.step) == "create-tool":
-                    asked, new = True, set(turn.joined)
-                elif result.step in new and result.error is None:
-                    asked = False
-        return asked or any(turn.outcome.failed for turn in self.turns[-1:])
 
     def _masked_to_fit(self, model: ModelInfo, room: Room, free: int) -> list[Message]:
         """Masks as it would have round by round, so that what was masked does not change."""
@@ -236,7 +227,7 @@ class Transcript:
             rounds_left=turn.rounds_left,
             goal=self._goal,
             advise=model.small and "create-tool" in self._tools,
-            looked=any(map(is_look, recent)),
+            looked=any(map(small.is_look, recent)),
             searched=any(canonical(result.step) == "request-tools" for result in recent),
         )
         images = images_in(recent) if model.sees_images and not room.masked else []
@@ -253,11 +244,6 @@ def _without_first_turn(history: Sequence[Message]) -> list[Message]:
     """A turn of a chat is a question and an answer, with or without a round of calls between."""
     steps = json_steps.stored_steps(history[1]) if history[1:] else ()
     return list(history[4 if steps and steps[0].type != "say" else 2 :])
-
-
-def _simplified(tool: ToolInfo) -> ToolInfo:
-    simple = tool.simple_parameters
-    return replace(tool, parameters=simple, notes="") if simple else tool
 
 
 def _request_size(request: Request) -> int:

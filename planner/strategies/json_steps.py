@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from planner.errors import PlanError
 from planner.messages import Message, ModelInfo, Part, Reply, Request, Text
+from planner.names import canonical
 from planner.plan import parse_plan
 from planner.previews import shortened
 from planner.protocols import Json
@@ -20,8 +21,9 @@ _MAX_REFUSED_TEXT = 4000
 def request(messages: Sequence[Message], offer: Offer) -> Request:
     if not offer.model.small:
         return Request(messages, reply_schema(offer.tools))
-    endings = ["fail"] if offer.must_act else ["say", "fail"]
-    return Request(messages, one_call_schema(offer.tools, endings))
+    endings = [name for name in ("say", "fail") if name not in offer.withheld]
+    tools = [tool for tool in offer.tools if canonical(tool.name) not in offer.withheld]
+    return Request(messages, one_call_schema(tools, endings))
 
 
 def exchange(

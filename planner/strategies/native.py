@@ -62,7 +62,7 @@ def request(messages: Sequence[Message], offer: Offer) -> Request:
     for tool in offer.tools:
         description = f"{tool.description}\n{tool_card(tool).notes}".strip()
         functions.append(Function(function_name(tool.name), description, inlined(tool.parameters)))
-    return Request(messages, functions=functions, must_call=offer.must_act and offer.model.small)
+    return Request(messages, functions=functions, must_call="say" in offer.withheld)
 
 
 def exchange(

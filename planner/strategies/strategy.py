@@ -18,8 +18,8 @@ class Offer:
 
     tools: Sequence[ToolInfo]
     model: ModelInfo
-    must_act: bool
-    """An answer now would leave a failure unmet or a new tool unused."""
+    withheld: frozenset[str]
+    """Tools, and `say`, that are ruled out this time, where the provider can enforce that."""
 
 
 class Strategy(Protocol):

@@ -279,3 +279,21 @@ def test_an_image_in_a_result_goes_to_a_model_that_can_see_it(wb, model, workspa
     wb.run("Look.")
     last = json.dumps(model.requests[-1]["messages"][-1])
     assert "(an image)" in last and ("image_url" in last) == sees == ("AAAA" in last)
+
+
+def test_a_small_model_that_has_glanced_at_data_must_use_a_tool_on_it(wb, model, workspace):
+    use(workspace, guided=True)
+    (workspace / "work").mkdir(exist_ok=True)
+    (workspace / "work/a.csv").write_text("".join(f"{n},{n * 7}.25\n" for n in range(500)))
+    (workspace / "work/a.txt").write_text("Some words of plain prose. " * 60 + "The end.")
+    reads = ({"name": "read", "arguments": {"path": path}} for path in ("a.txt", "a.csv"))
+    model.script(*reads, {"name": "add", "arguments": {"a": 1}}, "2")
+    wb.run("Read the files.")
+
+    def choices(request):
+        calls = request["response_format"]["json_schema"]["schema"]["anyOf"]
+        return {call["properties"]["name"]["enum"][0] for call in calls} & {"say", "read", "fail"}
+
+    everything = {"say", "read", "fail"}
+    assert list(map(choices, model.requests)) == [everything, everything, {"fail"}, everything]
+    assert "The end." in model.prompt() and "499," not in model.prompt()

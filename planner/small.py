@@ -1,0 +1,53 @@
+"""What is done differently for a small model, which follows a schema far better than a rule.
+
+It pages through a table and adds it up by eye, and reports a failure as if it were an answer.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from planner.names import canonical
+from planner.previews import count_tokens
+from planner.protocols import ToolInfo
+from planner.references import as_text
+from planner.session import Result, Round
+
+GLANCE_TOKENS = 100
+"""How much of a data file it is shown."""
+_LOOKS = frozenset({"read", "grep", "ls", "glob"})
+_CREATE_TRIES = 2
+
+
+def simplified(tool: ToolInfo) -> ToolInfo:
+    simple = tool.simple_parameters
+    return replace(tool, parameters=simple, notes="") if simple else tool
+
+
+def is_look(result: Result) -> bool:
+    """Whether it shows the contents of work files."""
+    return result.error is None and canonical(result.step) in _LOOKS
+
+
+def is_data(result: Result) -> bool:
+    """A long look, full of digits and punctuation. Prose has about four characters a token."""
+    start = as_text(result.value)[:2000] if is_look(result) else ""
+    return count_tokens(start) > max(3 * GLANCE_TOKENS, 0.35 * len(start))
+
+
+def withheld(rounds: Sequence[Round], tools: Sequence[ToolInfo]) -> frozenset[str]:
+    """The tools, and `say`, that its next reply may not use."""
+    can_create = any(tool.creates_tool for tool in tools)
+    needs_tool, failed_creations = False, 0
+    for result in (result for each in rounds for result in each.results):
+        name = canonical(result.step)
+        if name == "create-tool" or (can_create and is_data(result)):
+            needs_tool = True
+            failed_creations += result.error is not None
+        elif result.error is None and name not in (*_LOOKS, "request-tools"):
+            needs_tool = False
+    names = {"say", "request-tools", *_LOOKS} if needs_tool else set()
+    if rounds and rounds[-1].failed:
+        names.add("say")
+    if failed_creations >= _CREATE_TRIES:
+        names.add("create-tool")
+    return frozenset(names)

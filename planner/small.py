@@ -18,9 +18,13 @@ _LOOKS = frozenset({"read", "grep", "ls", "glob"})
 _CREATE_TRIES = 2
 
 
-def simplified(tool: ToolInfo) -> ToolInfo:
-    simple = tool.simple_parameters
-    return replace(tool, parameters=simple, notes="") if simple else tool
+def simplified(tools: Sequence[ToolInfo]) -> list[ToolInfo]:
+    """Without request_tools, whose findings it tries one after another, however unfit."""
+    return [
+        replace(tool, parameters=tool.simple_parameters or tool.parameters)
+        for tool in tools
+        if canonical(tool.name) != "request-tools"
+    ]
 
 
 def is_look(result: Result) -> bool:
@@ -43,9 +47,9 @@ def withheld(rounds: Sequence[Round], tools: Sequence[ToolInfo]) -> frozenset[st
         if name == "create-tool" or (can_create and is_data(result)):
             needs_tool = True
             failed_creations += result.error is not None
-        elif result.error is None and name not in (*_LOOKS, "request-tools"):
+        elif result.error is None and name not in _LOOKS:
             needs_tool = False
-    names = {"say", "request-tools", *_LOOKS} if needs_tool else set()
+    names = {"say", *_LOOKS} if needs_tool else set()
     if rounds and rounds[-1].failed:
         names.add("say")
     if failed_creations >= _CREATE_TRIES:

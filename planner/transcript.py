@@ -120,7 +120,7 @@ class Transcript:
     def _fitted(self, model: ModelInfo) -> tuple[Request, bool]:
         strategy, budget = STRATEGIES[model.tool_calls], self._budget(model)
         tools = [self._tools[name] for name in self.offered if name in self._tools]
-        tools = [small.simplified(tool) for tool in tools] if model.small else tools
+        tools = small.simplified(tools) if model.small else tools
         system, opening = replace(self._system(model, tools), cache=True), self._opening()
         outcomes = [turn.outcome for turn in self.turns]
         withheld = small.withheld(outcomes, tools) if model.small else frozenset()
@@ -226,9 +226,7 @@ class Transcript:
             filled=[result for result in recent if result.filled],
             rounds_left=turn.rounds_left,
             goal=self._goal,
-            advise=model.small and "create-tool" in self._tools,
-            looked=any(map(small.is_look, recent)),
-            searched=any(canonical(result.step) == "request-tools" for result in recent),
+            looked=model.small and "create-tool" in self._tools and any(map(small.is_look, recent)),
         )
         images = images_in(recent) if model.sees_images and not room.masked else []
         parts: list[Part] = [*answers, *([Text(notices)] if notices else []), *map(Image, images)]

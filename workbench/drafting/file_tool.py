@@ -8,14 +8,14 @@ until two drafts give the same result on the real files.
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from planner.messages import Message, Request
 from planner.previews import escape_tags
 from planner.protocols import Json
 from workbench.display import one_line
-from workbench.drafting.columns import number_pattern
+from workbench.drafting.columns import Column, number_pattern
 from workbench.drafting.drafter import Drafter, DraftTask, Files
 from workbench.drafting.job import Job, is_empty, untrusted
 from workbench.drafting.parameters import generalise, lift_literals
@@ -68,7 +68,6 @@ def draft_file_tool(
 ) -> FileTool:
     """Raises ToolError if no two drafts agree on a result that is not empty."""
     inputs = _inputs(job.samples)
-    starter = drafter.render("starter", inputs=inputs, number_pattern=number_pattern) + "\n"
     seen: dict[str, FileTool] = {}
     problem = ""
     for attempt in range(DRAFTS):
@@ -83,7 +82,7 @@ def draft_file_tool(
             escape=escape_tags,
         )
         try:
-            code, model = _complete(drafter, asked, starter, _TEMPERATURE * bool(attempt))
+            code, model = _complete(drafter, asked, inputs, _TEMPERATURE * bool(attempt))
         except ReplyError as error:
             drafter.ctx.progress(str(error))
             continue
@@ -111,10 +110,11 @@ def draft_file_tool(
     raise ToolError(f"None of {DRAFTS} drafts of '{task.name}' could be trusted. {cause}")
 
 
-def _complete(drafter: Drafter, asked: str, starter: str, temperature: float) -> tuple[str, str]:
+def _complete(
+    drafter: Drafter, asked: str, inputs: Sequence[InputFile], temperature: float
+) -> tuple[str, str]:
     """The whole code, and the model that wrote it. The model sees only the start of `tool`."""
-    readers, entry, body = starter.rpartition("def tool(")
-    begun = f"```python\n{entry}{body}"
+    begun = f"```python\n{drafter.render('starter', inputs=inputs)}\n"
     messages = [Message.user(asked), Message.assistant(begun)]
     request = Request(messages, temperature=temperature, max_tokens=_REPLY_TOKENS, stop=_STOPS)
     reply = drafter.ctx.reply(request, drafter.model_options)
@@ -125,7 +125,21 @@ def _complete(drafter: Drafter, asked: str, starter: str, temperature: float) ->
     written = read_files(text if text.count("```") > 1 else f"{text}\n```", False)
     if CODE not in written:
         raise ReplyError("The reply held no code.")
-    return tidied({CODE: readers + written[CODE]}, {}, ["tool"], "")[CODE], reply.model
+    # A bad cell in a column that the code never names must not fail the call.
+    used = [_only_named(each, written[CODE]) for each in inputs]
+    readers = drafter.render("readers", inputs=used, number_pattern=number_pattern)
+    return tidied({CODE: f"{readers}\n\n\n{written[CODE]}"}, {}, ["tool"], "")[CODE], reply.model
+
+
+def _only_named(given: InputFile, code: str) -> InputFile:
+    """With the columns that `code` does not name left as text."""
+    layout = given.sample.structure
+    assert layout is not None
+    columns = {
+        name: column if repr(name) in code or f'"{name}"' in code else Column(column.values)
+        for name, column in layout.columns.items()
+    }
+    return replace(given, sample=replace(given.sample, structure=replace(layout, columns=columns)))
 
 
 def _inputs(samples: Sequence[Sample]) -> list[InputFile]:

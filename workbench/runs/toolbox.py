@@ -19,14 +19,19 @@ if TYPE_CHECKING:
     from workbench.catalog.search import ToolSearch
 
 _ONE_QUESTION_AT_A_TIME = threading.Lock()
-_SIMPLE = {
-    "create-tool": {
-        "name": "A general name, with no value from the goal.",
-        "description": "What it does for any given file and any given value.",
+_SIMPLE_CREATE_TOOL = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "description": "A general name, with no value from the goal."},
+        "description": {
+            "type": "string",
+            "description": "What it does for any given file and any given value.",
+        },
     },
-    "request-tools": {"query": "What the tool should do."},
+    "required": ["name", "description"],
+    "additionalProperties": False,
 }
-"""The parameters that a small model is shown. It would make up a call and examples."""
+"""What a small model is shown. It would make up a call and examples; the drafter has the goal."""
 
 
 @dataclass(frozen=True)
@@ -97,17 +102,9 @@ class RunToolbox:
             returns=spec.returns,
             untrusted=outside or name in self.untrusted,
             creates_tool=name == "create-tool",
-            simple_parameters=_simple_parameters(name),
+            simple_parameters=_SIMPLE_CREATE_TOOL if name == "create-tool" else None,
             instruction=spec.type == "instruction",
         )
-
-
-def _simple_parameters(name: str) -> Json:
-    if not (hints := _SIMPLE.get(name)):
-        return None
-    properties = {key: {"type": "string", "description": hint} for key, hint in hints.items()}
-    closed = {"type": "object", "additionalProperties": False}
-    return {**closed, "properties": properties, "required": list(hints)}
 
 
 def _pinned(tool: Tool) -> str:

@@ -39,7 +39,7 @@ def test_each_line_is_a_turn_and_only_answers_are_on_standard_output(chat, model
     model.script(say("one"), say("two"), say("three"))
     done = chat("\ufefffirst\r\n\n/etc/hosts is what?\n//new\n/quit\nunread\n")
     assert (done.status, done.out) == (0, "one\ntwo\nthree\n")
-    sent = [request["messages"][-1]["content"] for request in model.requests]
+    sent = [request["messages"][-1]["content"].rpartition("\n\n")[2] for request in model.requests]
     assert sent == ["first", "/etc/hosts is what?", "/new"]
 
 

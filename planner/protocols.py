@@ -29,6 +29,7 @@ class ToolInfo:
     """Its `name` argument names a tool that later steps may call."""
     simple_parameters: Mapping[str, Json] | None = None
     """What a small model is shown in place of `parameters`."""
+    builtin: bool = False
     instruction: bool = False
     """Its result is an instruction, which the model has to see whole."""
 

@@ -41,15 +41,19 @@ def is_data(result: Result) -> bool:
 def withheld(rounds: Sequence[Round], tools: Sequence[ToolInfo]) -> frozenset[str]:
     """The tools, and `say`, that its next reply may not use."""
     can_create = any(tool.creates_tool for tool in tools)
+    builtins = {canonical(tool.name) for tool in tools if tool.builtin}
     needs_tool, failed_creations = False, 0
-    for result in (result for each in rounds for result in each.results):
-        name = canonical(result.step)
-        if name == "create-tool" or (can_create and is_data(result)):
-            needs_tool = True
-            failed_creations += result.error is not None
-        elif result.error is None and name not in _LOOKS:
-            needs_tool = False
-    names = {"say", *_LOOKS} if needs_tool else set()
+    for number, each in enumerate(rounds):
+        repeated = any(earlier.steps == each.steps for earlier in rounds[:number])
+        for result in each.results:
+            name = canonical(result.step)
+            stuck_on_files = is_data(result) or (repeated and is_look(result))
+            if name == "create-tool" or (can_create and stuck_on_files):
+                needs_tool = True
+                failed_creations += result.error is not None
+            elif result.error is None and name not in _LOOKS:
+                needs_tool = False
+    names = {"say", *builtins} - {"create-tool", "write"} if needs_tool else set()
     if rounds and rounds[-1].failed:
         names.add("say")
     if failed_creations >= _CREATE_TRIES:

@@ -63,7 +63,9 @@ def _json_lines(text: str) -> Structure | None:
 
 
 def _leaves(value: Json, path: str, depth: int = 0) -> Iterator[tuple[str, Json]]:
-    if isinstance(value, list):
+    if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+        yield from ((f"{path} is a list of plain values", item) for item in value)
+    elif isinstance(value, list):
         index = "ijklmn"[min(depth, 5)]
         for item in value:
             yield from _leaves(item, f"{path}[{index}]", depth + 1)

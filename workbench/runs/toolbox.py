@@ -103,6 +103,7 @@ class RunToolbox:
             untrusted=outside or name in self.untrusted,
             creates_tool=name == "create-tool",
             simple_parameters=_SIMPLE_CREATE_TOOL if name == "create-tool" else None,
+            builtin=isinstance(tool, Tool) and tool.source == "builtin",
             instruction=spec.type == "instruction",
         )
 

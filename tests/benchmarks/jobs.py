@@ -37,17 +37,29 @@ def is_right(reply, answer):
     return any(abs(number - float(answer)) <= 0.005 for number in stated)
 
 
+def add_model_options(parser):
+    parser.add_argument("--model", default="local")
+    parser.add_argument("--server", help="an OpenAI-style URL, in place of --model")
+    parser.add_argument("--alias", default="{}", help="more settings for that model, as JSON")
+
+
+def write_settings(root, options):
+    """Time is not measured, so no limit on it may end a run."""
+    model = {"model": options.model}
+    if options.server:
+        model = {"model": "openai/served", "api_base": options.server, "context_window": 8192}
+        model |= {"timeout": 7200, "max_tokens": 2048}
+    models = {"m": model | json.loads(options.alias)}
+    settings = {"model": "m", "models": models, "limits": {"max_seconds": 14400}}
+    (root / "workbench.yaml").write_text(json.dumps(settings))
+
+
 def workbench(job, work, options):
     from workbench import Workbench
 
     root = work.parent / "workspace"
     Workbench.init(root).close()
-    model = {"model": options.model}
-    if options.server:
-        model = {"model": "openai/served", "api_base": options.server, "context_window": 8192}
-        model |= {"timeout": 7200, "max_tokens": 2048, **json.loads(options.alias)}
-    settings = {"model": "m", "models": {"m": model}, "limits": {"max_seconds": 14400}}
-    (root / "workbench.yaml").write_text(json.dumps(settings))
+    write_settings(root, options)
     with Workbench(root, files=work) as wb:
         first = _attempt(wb, job)
         if options.again and first["right"]:
@@ -162,9 +174,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--agent", choices=["workbench", "smolagents"], default="workbench")
-    parser.add_argument("--model", default="local")
-    parser.add_argument("--server", help="an OpenAI-style URL, in place of --model; the peer's too")
-    parser.add_argument("--alias", default="{}", help="more settings for that model, as JSON")
+    add_model_options(parser)
     parser.add_argument("--parallel", type=int, default=1, help="jobs at a time")
     parser.add_argument("--only", nargs="+", help="the folders of the jobs to run")
     parser.add_argument("--no-again", dest="again", action="store_false")

@@ -1,31 +1,23 @@
 """Goals that need one to three tool calls, run on a small model with the default settings.
 
-    python -m tests.benchmarks.shop [--set airline] [--peer] [--results FILE]
+    python -m tests.benchmarks.shop [--set fleet] [--results FILE]
 
-A set is a folder with `tools/` and `goals.jsonl`. The sets here are model-labelled. The planner was
-developed with shop, airline and canteen in view; fleet is held out, so change nothing for it. With
+A set is a folder with `tools/` and `goals.jsonl`. The sets here are model-labelled. With
 `--results`, each goal is written down as it ends and a later run carries on from there.
 """
 
 import argparse
 import json
-import os
 import re
 import runpy
 import shutil
 import tempfile
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar
 
+from tests.benchmarks.jobs import add_model_options, write_settings
 from workbench import Workbench
-from workbench.catalog.skill import read_spec
-from workbench.models.local.embedded import Embedded
-
-MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-PEER_STEPS = 4
-PEER_REPLY_TOKENS = 150
 
 _NUMBER = re.compile(r"(?<![\w.-])\d+(?:\.\d+)?(?!\w)")
 
@@ -59,7 +51,7 @@ def table_values(folder):
 
 
 @contextmanager
-def ours(folder, model):
+def ours(folder, options):
     """Yields a function from a goal to its row."""
 
     def attempt(goal):
@@ -75,70 +67,15 @@ def ours(folder, model):
     with tempfile.TemporaryDirectory() as scratch:
         Workbench.init(scratch).close()
         shutil.copytree(folder / "tools", Path(scratch, "src", "tools"), dirs_exist_ok=True)
-        with Workbench(scratch, model=model) as wb:
+        write_settings(Path(scratch), options)
+        with Workbench(scratch) as wb:
             yield attempt
-
-
-@contextmanager
-def peer(folder, model):
-    """smolagents' CodeAgent with the same tools, on the same embedded server."""
-    import smolagents
-
-    def attempt(goal):
-        agent = smolagents.CodeAgent(tools, llm, max_steps=PEER_STEPS, verbosity_level=-1)
-        reply, error = None, None
-        try:
-            reply = str(agent.run(goal))
-        except smolagents.AgentError as failure:
-            error = str(failure)
-        used = [step for step in agent.memory.steps if getattr(step, "token_usage", None)]
-        return {
-            "reply": reply,
-            "error": error,
-            "steps": ["code!" if step.error else "code" for step in used],
-            "model_calls": len(used),
-            "tokens": sum(step.token_usage.total_tokens for step in used),
-        }
-
-    tools = [peer_tool(path) for path in sorted((folder / "tools").iterdir())]
-    with closing(Embedded(Path(), lambda: os.environ, print)) as embedded:
-        _, server = embedded.serve(model.removeprefix("local/"), None)
-        llm = smolagents.OpenAIModel(
-            "embedded",
-            api_base=f"{server.address}/v1",
-            api_key=server.key,
-            client_kwargs={"timeout": 3600},
-            flatten_messages_as_text=True,
-            temperature=0,
-            max_tokens=PEER_REPLY_TOKENS,
-        )
-        yield attempt
-
-
-def peer_tool(folder):
-    import smolagents
-
-    spec = read_spec(folder, folder.name)
-
-    class Tool(smolagents.Tool):
-        skip_forward_signature_validation = True
-        name = spec.name.replace("-", "_")
-        description = spec.description
-        inputs: ClassVar = {
-            name: {"type": schema["type"], "description": name.replace("_", " ")}
-            for name, schema in spec.parameters["properties"].items()
-        }
-        output_type = spec.returns["type"]
-        forward = staticmethod(runpy.run_path(str(folder / "tool.py"))["tool"])
-
-    return Tool()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--set", default="shop", help="a set in this folder, or the path of one")
-    parser.add_argument("--model", default=MODEL)
-    parser.add_argument("--peer", action="store_true", help="also run smolagents (takes an hour)")
+    add_model_options(parser)
     parser.add_argument("--results", type=Path, help="a JSON Lines file to write and resume from")
     parser.add_argument("--goals", type=int, nargs="+", help="only these, counted from 1")
     options = parser.parse_args()
@@ -149,24 +86,19 @@ def main():
     cases = [cases[number - 1] for number in options.goals] if options.goals else cases
     values = table_values(folder)
     earlier = read_lines(options.results) if options.results and options.results.exists() else []
-    done = {(row["agent"], row["model"], row["goal"]): row for row in earlier}
-    agents = {"workbench": ours, "smolagents": peer} if options.peer else {"workbench": ours}
+    done = {row["goal"]: row for row in earlier}
 
-    for agent, start in agents.items():
-        rows = []
-        with ExitStack() as stack:
-            attempt = None
-            for case in cases:
-                if not (row := done.get((agent, options.model, case["goal"]))):
-                    attempt = attempt or stack.enter_context(start(folder, options.model))
-                    started = time.perf_counter()
-                    row = {"agent": agent, "model": options.model, "goal": case["goal"]}
-                    row |= attempt(case["goal"])
-                    row["seconds"] = round(time.perf_counter() - started, 1)
-                    append_line(options.results, row)
-                rows.append({**row, "solved": is_solved(row["reply"], case, values)})
-                show(rows[-1])
-        summarise(agent, rows)
+    rows = []
+    with ours(folder, options) as attempt:
+        for case in cases:
+            if not (row := done.get(case["goal"])):
+                started = time.perf_counter()
+                row = {"goal": case["goal"], **attempt(case["goal"])}
+                row["seconds"] = round(time.perf_counter() - started, 1)
+                append_line(options.results, row)
+            rows.append({**row, "solved": is_solved(row["reply"], case, values)})
+            show(rows[-1])
+    summarise(rows)
 
 
 def read_lines(path):
@@ -186,12 +118,12 @@ def show(row):
     print(f"     {' '.join(row['steps'])} ({cost})", flush=True)
 
 
-def summarise(agent, rows):
+def summarise(rows):
     def mean(key):
         return sum(row[key] for row in rows) / len(rows)
 
     print(
-        f"{agent}: {sum(row['solved'] for row in rows)} of {len(rows)} solved; a goal took "
+        f"{sum(row['solved'] for row in rows)} of {len(rows)} solved; a goal took "
         f"{mean('tokens'):.0f} tokens, {mean('model_calls'):.1f} model calls "
         f"and {mean('seconds'):.0f} s\n"
     )

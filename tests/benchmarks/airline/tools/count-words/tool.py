@@ -1,2 +1,0 @@
-def tool(text: str) -> int:
-    return len(text.split())

@@ -1,2 +1,0 @@
-def tool(x: float, y: float) -> float:
-    return x * y

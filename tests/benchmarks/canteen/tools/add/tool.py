@@ -1,2 +1,0 @@
-def tool(a: float, b: float) -> float:
-    return a + b

@@ -1,2 +1,0 @@
-def tool(dividend: float, divisor: float) -> float:
-    return dividend / divisor

@@ -1,2 +1,0 @@
-def tool(celsius: float) -> float:
-    return celsius * 9 / 5 + 32

@@ -62,7 +62,7 @@ def check_arguments(tool: str, schema: Mapping[str, Json], args: Json) -> dict[s
 
 def signature(tool: str, schema: Mapping[str, Json]) -> str:
     """Such as `csv-total(path: string, column?: string)`."""
-    schema = inlined(schema)
+    schema = inline_refs(schema)
     required = schema.get("required", ())
     parameters = (
         f"{name}{'' if name in required else '?'}: {type_name(each)}"
@@ -71,7 +71,7 @@ def signature(tool: str, schema: Mapping[str, Json]) -> str:
     return f"{tool}({', '.join(parameters)})"
 
 
-def inlined(root: Mapping[str, Json]) -> Json:
+def inline_refs(root: Mapping[str, Json]) -> Json:
     """The schema with each `$ref` replaced by its target, for showing. A cycle ends in `object`."""
     budget = iter(range(_MAX_INLINED))
 

@@ -49,7 +49,9 @@ def run_goal(
         fruitless = fruitless + 1 if (repeated or outcome.refusal) and not waiting else 0
         if fruitless > limits.max_retries:
             raise Stopped(_why_stopped(outcome, fruitless))
-        transcript.turns.append(Turn(reply, outcome, repeated and not waiting, rounds_left))
+        transcript.turns.append(
+            Turn(reply, outcome, repeated and not waiting, rounds_left, waiting)
+        )
     raise Stopped(
         f"No answer within the limit of {limits.max_rounds} rounds. "
         "Raise limits.max_rounds in workbench.yaml, or narrow the goal."
@@ -114,7 +116,10 @@ def _ask(goal: str, session: Session, transcript: Transcript) -> tuple[Reply, di
         if unsummarised > 1 and not transcript.fits(model.info()):
             turns = len(transcript.turns) - 1
             written = model.complete(partial(transcript.summary_request, turns))
-            transcript.summary = Summary(without_thoughts(written.text), turns)
+            text = without_thoughts(written.text)
+            if written.truncated or not text:
+                text = f"{transcript.summary.text}\n{text}\n(These notes are incomplete.)".strip()
+            transcript.summary = Summary(text, turns)
             kept["summary"] = asdict(transcript.summary)
         return model.complete(transcript.request)
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from planner.arguments import inlined, signature, type_name
+from planner.arguments import inline_refs, signature, type_name
 from planner.protocols import Json, Passage, ToolInfo
 
 _MAX_NOTES = 1500
-_MARKER = re.compile(r"<(\s*/?\s*(?:untrusted|note)\b)", re.IGNORECASE)
+_MARKER = re.compile(r"<(\s*+/?\s*+(?:untrusted|note)\b)", re.IGNORECASE)
 _TOKEN = re.compile(r"[A-Za-z]{1,6}|\d{1,2}|[!-/:-@\[-`{-~]{1,2}|\s{2,8}|[^ ]")
 
 
@@ -24,10 +24,10 @@ class ToolCard:
 
 
 def tool_card(tool: ToolInfo) -> ToolCard:
-    returns = f" -> {type_name(inlined(tool.returns))}" if tool.returns else ""
+    returns = f" -> {type_name(inline_refs(tool.returns))}" if tool.returns else ""
     hints = {
         name: schema["description"]
-        for name, schema in inlined(tool.parameters).get("properties", {}).items()
+        for name, schema in inline_refs(tool.parameters).get("properties", {}).items()
         if isinstance(schema, Mapping) and schema.get("description")
     }
     notes = tool.notes.strip().removeprefix(tool.description).strip()
@@ -78,10 +78,10 @@ def escape_tags(text: str) -> str:
     return _MARKER.sub(r"&lt;\1", text)
 
 
-def shortened(value: Json) -> Json:
+def shorten_values(value: Json) -> Json:
     """`value` with its long texts and lists cut, for a call that is long past."""
     if isinstance(value, dict):
-        return {key: shortened(item) for key, item in value.items()}
+        return {key: shorten_values(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [*map(shortened, value[:20]), *(["[cut]"] if value[20:] else [])]
+        return [*map(shorten_values, value[:20]), *(["[cut]"] if value[20:] else [])]
     return f"{value[:200]} [cut]" if isinstance(value, str) and value[240:] else value

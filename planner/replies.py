@@ -21,15 +21,20 @@ MAX_CHARACTERS = 1_000_000
 _MAX_FALSE_STARTS = 1000
 
 _LANDMARK = re.compile(
-    r"<(/?)(think|thinking|reasoning)>|^ {0,3}(`{3,}|~{3,}) *(?!json)[a-z].*|[{\[]",
+    r"<(/?)(think|thinking|reasoning)>|^ {0,3}(`{3,}|~{3,}) *(?!json|tool)[a-z].*|[{\[]",
     re.IGNORECASE | re.MULTILINE,
 )
 _MEANT_AS_JSON = re.compile(r"""(?:\[\s*)?\{\s*(?:["'“]|\w+\s*:|\Z)""")
-_MEANT_AS_STEPS = re.compile(r"""[\[\s]*\{\s*["'“]?(?:type|plan|steps)\b""", re.IGNORECASE)
+_MEANT_AS_STEPS = re.compile(r"""[\[\s]*\{\s*["'“]?(?:type|plan|steps|name)\b""", re.IGNORECASE)
+_NOT_JSON = re.compile(r"""[\[\s]*\{\s*'|[^}]*\s//""")
 _END_OF_THOUGHT = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _FENCE_OPENS = re.compile(r"(?:```|~~~)\w*\s*\Z")
-_LINE_BEGINS = re.compile(r"(?:\A|\n|```\w*|~~~\w*|</\w+>|<\|?tool_call\|?>)[ \t\ufeff]*\Z")
-_LINE_ENDS = re.compile(r"[ \t]*(?:[\r\n]|\Z|```|~~~|</tool_call>)")
+_LINE_BEGINS = re.compile(
+    r"(?:\A|\n|```\w*|~~~\w*|</\w+>|<tool_call>|<\|\w+\|>|\[TOOL_CALLS\])[ \t\ufeff]*\Z"
+)
+_LINE_ENDS = re.compile(r"[ \t]*(?:[\r\n]|\Z|```|~~~|</tool_call>|<\|)")
+_CALL_MARKUP = re.compile(r"(?m)^ *(?:<tool_call>|<function[= ]|<invoke |\[TOOL_CALLS\]|<\|\w+\|>)")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _CALL_KEYS = frozenset({"tool", "action", "function", "tool_calls", "arguments"})
 
 
@@ -49,10 +54,12 @@ def read_reply(reply: Reply, tools: Collection[str], variables: Collection[str])
         return parse_plan(
             [step for call in reply.tool_calls for step in steps_of_call(call, tools)]
         )
-    if (steps := find_steps(reply.text)) is not None:
+    if (steps := find_steps(reply.text, tools)) is not None:
         return parse_plan(steps)
     if not (answer := without_thoughts(reply.text)):
         raise PlanError("The reply is empty.")
+    if _CALL_MARKUP.search(answer):
+        raise PlanError("The reply holds a tool call in a form that cannot be read.")
     if (name := whole_reference(answer)) and name not in variables:
         answer = f"\\{answer}"
     return parse_plan({"type": "say", "value": answer})
@@ -76,38 +83,52 @@ def function_name(tool: str) -> str:
     return f"_{plain[:54]}_{hashlib.sha256(tool.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def find_steps(text: str) -> Json:
+def find_steps(text: str, tools: Collection[str] = ()) -> Json:
     """The steps that are the reply, are fenced or stand on lines of their own. None for prose."""
+    if whole := re.fullmatch(r"\s*```\w+\s*\n(\s*[{\[].*)```\s*", text, re.DOTALL):
+        text = whole[1] if _MEANT_AS_STEPS.match(whole[1]) else text
     found = [each for each in _scan(text, prose=True) if _is_attempt(each.value)]
     apart = [each for each in found if _begins_line(text, each.start)]
     apart = [each for each in apart if _LINE_ENDS.match(text, each.end)]
     if not apart:
-        if found and not (text[: found[0].start].strip() and text[found[-1].end :].strip()):
+        if found and not (
+            text[: found[0].start].strip() and text[found[-1].end :].strip(" .\r\n`")
+        ):
             raise PlanError("Steps share a line with other text. Send them alone.")
         return None
-    calls = [_as_step(item) for each in apart for item in _listed(each.value)]
-    return calls if all(calls) else _only(apart)
+    calls = [_as_call(item) for each in apart for item in _listed(each.value)]
+    if not all(calls):
+        return _only(apart)
+    return [step for call in calls if call for step in steps_of_call(call, tools)]
 
 
 def without_thoughts(text: str) -> str:
-    text = _END_OF_THOUGHT.split(text)[-1].strip()
-    return "" if re.match(r"<(think|thinking|reasoning)>", text, re.IGNORECASE) else text
+    """Some servers swallow the opening tag, so a closing one counts if it ends a line."""
+    if re.match(r"\s*<(think|thinking|reasoning)>", text, re.IGNORECASE):
+        return "".join(_END_OF_THOUGHT.split(text, maxsplit=1)[1:]).strip()
+    return re.split(r"(?i)</(?:think|thinking|reasoning)> *(?:\n|\Z)", text)[-1].strip()
 
 
 def _is_attempt(value: Json) -> bool:
     """Whether it is meant to run something, in our format or another."""
     return looks_like_plan(value) or any(
-        isinstance(item, dict) and (_as_step(item) or not _CALL_KEYS.isdisjoint(item))
+        isinstance(item, dict) and (_as_call(item) or not _CALL_KEYS.isdisjoint(item))
         for item in _listed(value)
     )
 
 
-def _as_step(value: Json) -> Json:
-    """A native call that a server left in the text, as a step. None for anything else."""
-    match value:
-        case {"name": str(name), **rest} if rest.keys() in ({"arguments"}, {"parameters"}):
-            return {"type": name, "args": rest.popitem()[1]}
-    return None
+def _as_call(value: Json) -> ToolCall | None:
+    """A native call that a server left in the text."""
+    if not (isinstance(value, dict) and isinstance(value.get("name"), str)):
+        return None
+    keys = value.keys() - {"name", "id"}
+    if len(keys) != 1 or (key := keys.pop()) not in _ARGUMENT_KEYS:
+        return None
+    arguments = value[key]
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            arguments = _DECODER.decode(arguments)
+    return ToolCall("", value["name"], arguments)
 
 
 def _listed(value: Json) -> list[Json]:
@@ -189,7 +210,10 @@ def _scan(text: str, prose: bool = False) -> list[_Found]:
 def _may_be_steps(text: str, start: int) -> bool:
     if not _MEANT_AS_JSON.match(text, start):
         return False
-    return _begins_line(text, start) or bool(_MEANT_AS_STEPS.match(text, start))
+    if _MEANT_AS_STEPS.match(text, start) or not text[max(0, start - 100) : start].strip():
+        return True
+    # Steps may begin with any key, but an answer may show a Python dict or a commented config.
+    return _begins_line(text, start) and not _NOT_JSON.match(text, start, start + 200)
 
 
 def _broken(text: str, error: ValueError) -> str:

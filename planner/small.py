@@ -18,7 +18,7 @@ _LOOKS = frozenset({"read", "grep", "ls", "glob"})
 _CREATE_TRIES = 2
 
 
-def simplified(tools: Sequence[ToolInfo]) -> list[ToolInfo]:
+def simplify(tools: Sequence[ToolInfo]) -> list[ToolInfo]:
     """Without request_tools, whose findings it tries one after another, however unfit."""
     return [
         replace(tool, parameters=tool.simple_parameters or tool.parameters)
@@ -33,12 +33,13 @@ def is_look(result: Result) -> bool:
 
 
 def is_data(result: Result) -> bool:
-    """A long look, full of digits and punctuation. Prose has about four characters a token."""
+    """A long look that is full of digits and punctuation, as prose in no language is."""
     start = as_text(result.value)[:2000] if is_look(result) else ""
-    return count_tokens(start) > max(3 * GLANCE_TOKENS, 0.35 * len(start))
+    marks = sum(not (each.isalpha() or each.isspace()) for each in start)
+    return count_tokens(start) > 3 * GLANCE_TOKENS and marks > 0.2 * len(start)
 
 
-def withheld(rounds: Sequence[Round], tools: Sequence[ToolInfo]) -> frozenset[str]:
+def ruled_out(rounds: Sequence[Round], tools: Sequence[ToolInfo]) -> frozenset[str]:
     """The tools, and `say`, that its next reply may not use."""
     can_create = any(tool.creates_tool for tool in tools)
     builtins = {canonical(tool.name) for tool in tools if tool.builtin}

@@ -37,6 +37,8 @@ class Turn:
     outcome: Round
     repeated: bool
     rounds_left: int
+    waited: bool
+    """It repeated slow steps, which does not use up a round."""
     joined: list[str] = field(default_factory=list)
     """The tools that came on offer after it."""
 
@@ -86,11 +88,11 @@ class Transcript:
         return new
 
     def request(self, model: ModelInfo) -> Request:
-        return self._fitted(model)[0]
+        return self._fit(model)[0]
 
     def fits(self, model: ModelInfo) -> bool:
         """Whether masking is enough."""
-        return self._fitted(model)[1]
+        return self._fit(model)[1]
 
     def shrink(self, model: ModelInfo) -> bool:
         """After an overflow, makes requests smaller than that one. False if they cannot be."""
@@ -110,20 +112,20 @@ class Transcript:
             earlier=self.summary.text,
             messages=[message.text for messages in rounds for message in messages],
         )
-        limit = min(model.context_window // 8, 2 * _MAX_REPLY_TOKENS)
+        limit = min(model.context_window // 5, 2 * _MAX_REPLY_TOKENS)
         return Request([Message.user(text)], max_tokens=limit)
 
     def _budget(self, model: ModelInfo) -> int:
         window = model.context_window
         return int(min(window - min(window // 4, _MAX_REPLY_TOKENS), self._most_tokens))
 
-    def _fitted(self, model: ModelInfo) -> tuple[Request, bool]:
+    def _fit(self, model: ModelInfo) -> tuple[Request, bool]:
         strategy, budget = STRATEGIES[model.tool_calls], self._budget(model)
         tools = [self._tools[name] for name in self.offered if name in self._tools]
-        tools = small.simplified(tools) if model.small else tools
+        tools = small.simplify(tools) if model.small else tools
         system, opening = replace(self._system(model, tools), cache=True), self._opening()
         outcomes = [turn.outcome for turn in self.turns]
-        withheld = small.withheld(outcomes, tools) if model.small else frozenset()
+        withheld = small.ruled_out(outcomes, tools) if model.small else frozenset()
         request = strategy.request([system, opening], Offer(tools, model, withheld))
         if model.small:
             request = replace(request, temperature=0, max_tokens=_SMALL_REPLY_TOKENS)
@@ -135,7 +137,7 @@ class Transcript:
             max(free - 200, budget // 4),
             small=model.small,
         )
-        rounds = self._masked_to_fit(model, room, free)
+        rounds = self._mask_to_fit(model, room, free)
         free -= _size(rounds)
         history = list(self._history)
         while history and _size(history) > free:
@@ -144,7 +146,7 @@ class Transcript:
         messages[-1] = replace(messages[-1], cache=True)
         return replace(request, messages=messages), free >= 0
 
-    def _masked_to_fit(self, model: ModelInfo, room: Room, free: int) -> list[Message]:
+    def _mask_to_fit(self, model: ModelInfo, room: Room, free: int) -> list[Message]:
         """Masks as it would have round by round, so that what was masked does not change."""
         turns, masking = self.turns[self.summary.turns :], replace(room, masked=True)
         shown: list[tuple[list[Message], int]] = []
@@ -225,6 +227,7 @@ class Transcript:
             tools=[] if is_native else [tool_card(tool) for tool in joined],
             filled=[result for result in recent if result.filled],
             rounds_left=turn.rounds_left,
+            waited=turn.waited,
             goal=self._goal,
             looked=model.small and "create-tool" in self._tools and any(map(small.is_look, recent)),
         )

@@ -8,7 +8,7 @@ from planner.errors import PlanError
 from planner.messages import Message, ModelInfo, Part, Reply, Request, Text
 from planner.names import canonical
 from planner.plan import parse_plan
-from planner.previews import shortened
+from planner.previews import shorten_values
 from planner.protocols import Json
 from planner.schema import one_call_schema, reply_schema
 from planner.session import Round
@@ -31,9 +31,9 @@ def exchange(
 ) -> tuple[Message, list[Part]]:
     said = reply.text.strip()
     if outcome.refusal:
-        said = shortened(said) if shorten else said[:_MAX_REFUSED_TEXT]
+        said = shorten_values(said) if shorten else said[:_MAX_REFUSED_TEXT]
     elif shorten or reply.tool_calls or not said:
-        steps = shortened(list(outcome.steps)) if shorten else outcome.steps
+        steps = shorten_values(list(outcome.steps)) if shorten else outcome.steps
         said = json.dumps({"plan": steps}, ensure_ascii=False)
     # Providers refuse an empty message.
     return Message.assistant(said or "(nothing)"), [Text(report(outcome.results))]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from planner.arguments import inlined
+from planner.arguments import inline_refs
 from planner.messages import (
     Function,
     Message,
@@ -16,7 +16,7 @@ from planner.messages import (
     ToolResult,
 )
 from planner.names import FALLBACK_STEPS, canonical
-from planner.previews import shortened, tool_card
+from planner.previews import shorten_values, tool_card
 from planner.protocols import Json
 from planner.references import as_text
 from planner.replies import RUN_STEPS, function_name, steps_of_call
@@ -61,7 +61,9 @@ def request(messages: Sequence[Message], offer: Offer) -> Request:
     functions = [each for each in controls if canonical(each.name) not in taken]
     for tool in offer.tools:
         description = f"{tool.description}\n{tool_card(tool).notes}".strip()
-        functions.append(Function(function_name(tool.name), description, inlined(tool.parameters)))
+        functions.append(
+            Function(function_name(tool.name), description, inline_refs(tool.parameters))
+        )
     return Request(messages, functions=functions, must_call="say" in offer.withheld)
 
 
@@ -75,7 +77,7 @@ def exchange(
     first = 0
     for call in reply.tool_calls:
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
-        said.append(replace(call, arguments=shortened(arguments) if shorten else arguments))
+        said.append(replace(call, arguments=shorten_values(arguments) if shorten else arguments))
         if outcome.refusal:
             text = "Not run." if answers else report(())
         else:

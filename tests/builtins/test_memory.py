@@ -210,8 +210,10 @@ def test_a_user_gets_the_shared_identity_and_only_their_own_notes(wb, workspace,
     assert "For Ada." not in prompt_of(wb, model)
 
 
-def test_the_next_prompt_of_a_run_shows_what_was_just_saved(wb, model):
+def test_what_a_run_saves_leaves_its_own_prefix_alone_and_shows_in_the_next_run(wb, model):
     model.script([{"type": "memory_append", "path": "MEMORY.md", "content": "Likes tea."}])
+    assert "Likes tea." in prompt_of(wb, model)
+    assert model.requests[1]["messages"][0] == model.requests[0]["messages"][0]
     assert "MEMORY.md\nLikes tea." in prompt_of(wb, model)
 
 

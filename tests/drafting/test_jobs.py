@@ -8,7 +8,8 @@ from tests.drafting.replies import DOUBLE, GOOD, TESTS, WRONG, reply
 from tests.support.model_server import RawMessage
 from workbench import ToolError
 from workbench.drafting.columns import column_of
-from workbench.drafting.parameters import lift_literals
+from workbench.drafting.parameters import fixed_conditions, lift_literals
+from workbench.drafting.samples import named_paths
 from workbench.drafting.structure import structure_of
 
 ROWS = "Trips\n\ncity;cost\n" + "Oslo;1.200,50\nTurin;3,25\n" * 40 + "oslo;n/a\nOSLO;2,00\n"
@@ -183,6 +184,7 @@ def test_each_format_is_read_for_a_small_model(wb, model, workspace, work, path,
         (["1.200,5 kg", "3 kg"], "number", ","),
         (["1,234", "5"], "text", ""),
         (["5 kg", "300 g"], "text", ""),
+        (["$5", "€6"], "text", ""),
         (["007", "12"], "text", ""),
         (["R-1", "R-2"], "text", ""),
         (["(5.00)", "3.00"], "text", ""),
@@ -206,3 +208,37 @@ def test_only_values_from_the_goal_become_parameters():
     lifted, arguments = lift_literals(code, "Who is over 65?")
     assert arguments == {"age": 65}
     assert lifted == code.replace("65", "age").replace("(path)", "(path, age: float)")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2024-01-01,Cafe,5\n2024-01-02,Cafe,6\n2024-01-03,Cafe,7\n",
+        "2024-01-01 10:00:00,123 ERROR a\n2024-01-01 10:00:01,124 INFO b\n",
+        "who,amt\nCafe,5,\nCafe,6,\nCafe,7,\n",
+    ],
+)
+def test_a_first_row_that_may_be_data_is_not_taken_for_a_header(text):
+    assert structure_of(text).kind == "text"
+
+
+@pytest.mark.parametrize(
+    "goal", ["Sum **trips.csv**", "Sum trips.csv's rows", "Sum work/trips.csv", "Sum *.csv"]
+)
+def test_a_file_is_found_however_the_goal_names_it(work, goal):
+    assert named_paths(work, goal, None) == ["trips.csv"]
+
+
+def test_a_model_that_only_repeats_a_rejected_draft_stages_nothing(wb, model):
+    model.respond = reply(GOOD, TESTS)
+    wb.call("create-tool", DOUBLE)
+    wb.reject("double", "Add, do not multiply.")
+    with pytest.raises(ToolError, match="Add, do not multiply"):
+        wb.call("create-tool", DOUBLE)
+    assert not wb.staged()
+
+
+def test_a_condition_that_stays_fixed_is_named():
+    code = "def tool(r):\n    return r['d'].month == 3 and r['d'].year == 2024\n"
+    lifted, arguments = lift_literals(code, "In March 2024?")
+    assert (arguments, fixed_conditions(lifted)) == ({"year": 2024}, ["r['d'].month == 3"])

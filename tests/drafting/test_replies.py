@@ -1,7 +1,7 @@
 import pytest
 
+from workbench.drafting.autofix import fix_slips
 from workbench.drafting.replies import ReplyError, fenced, read_files
-from workbench.drafting.tidying import tidied
 
 CODE = "def tool() -> int:\n    return 1\n"
 TEST = "from tool import tool\n\n\ndef test_one():\n    assert tool() == 1\n"
@@ -77,7 +77,7 @@ def test_a_script_becomes_a_tool_and_its_tests():
         "# Try it\nprint(root(4))\nassert root(16) == 2\n"
     )
     requirements = "def half(n):\n    return n / 2\n\ndef root(n):\n    'Half the root.'\n"
-    files = tidied({"tool.py": script}, {}, ["tool", "root"], requirements)
+    files = fix_slips({"tool.py": script}, {}, ["tool", "root"], requirements)
     names = {}
     exec(files["tool.py"], names)
     assert names["tool"](36) == 3
@@ -90,4 +90,4 @@ def test_a_script_becomes_a_tool_and_its_tests():
 def test_sound_code_and_a_persons_own_main_block_are_left_alone():
     code = f'"""Doc."""\n\n{CODE}\n\nif __name__ == "__main__":\n    print(tool())\n'
     files = {"tool.py": code.replace("1", "2"), "test_tool.py": TEST}
-    assert tidied(files, {"tool.py": code}, ["tool"], "") == files
+    assert fix_slips(files, {"tool.py": code}, ["tool"], "") == files

@@ -18,8 +18,7 @@ from tests.support import wait_until
 from workbench.errors import ModelError
 from workbench.models.local import embedded
 from workbench.models.local.cache import ensure_converted
-from workbench.models.local.embedded import Embedded
-from workbench.models.local.server import Server
+from workbench.models.local.embedded import Embedded, Server
 from workbench.models.local.source import DEFAULT, FALLBACK, find_on_disk
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -137,7 +136,7 @@ def test_the_server_wants_its_key_and_comes_back_after_a_crash(tiny):
 
 def test_the_server_ends_when_its_parent_is_killed(tiny):
     program = (
-        "import sys; from workbench.models.local.server import Server\n"
+        "import sys; from workbench.models.local.embedded import Server\n"
         "server = Server(sys.argv[1], 256); print(server.address, flush=True); input()"
     )
     command = [sys.executable, "-c", program, converted(tiny)]

@@ -115,3 +115,34 @@ def test_prose_that_was_cut_off_is_no_answer():
 )
 def test_any_json_is_found(reply, value):
     assert find_json(reply) == value
+
+
+CALL = '{"name": "read", "arguments": {"path": "a"}}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"[TOOL_CALLS][{CALL}]",
+        f"<|python_tag|>{CALL.replace('arguments', 'parameters')}<|eom_id|>",
+        CALL.replace("arguments", "input"),
+        f"Reading.\n```tool_call\n{CALL}\n```",
+        f"```javascript\n{CALL}\n```",
+        json.dumps({"id": "1", "name": "read", "arguments": '{"path": "a"}'}),
+    ],
+)
+def test_a_call_in_another_models_markup_is_a_step(text):
+    assert parse_reply(text).source == [{"type": "read", "args": {"path": "a"}}]
+
+
+@pytest.mark.parametrize(
+    "text", ['<function=read>{"path": "a"}</function>', 'Let me read: {"type": "read"}.']
+)
+def test_a_call_that_cannot_run_is_never_taken_for_the_answer(text):
+    with pytest.raises(PlanError):
+        parse_reply(text)
+
+
+@pytest.mark.parametrize("text", ["It is 5. The tag </think> ends thought.", "It is:\n{'a': 1}"])
+def test_an_answer_may_hold_tags_and_code(text):
+    assert parse_reply(text).source == [{"type": "say", "value": text}]

@@ -26,13 +26,15 @@ class Column:
     """A number's decimal mark, or a date's strptime format."""
     gaps: bool = False
     """Some cells hold no value."""
+    unit: str = ""
+    """The currency or unit that each number has."""
 
 
 def number_pattern(mark: str) -> str:
-    """A sign, the whole part and the fraction, between a currency and a unit."""
+    """The groups are the sign, the currency, the whole part, the fraction and the unit."""
     group = r"[ ',]" if mark == "." else r"[ '.]"
     whole = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|0|[1-9]\d*"
-    return rf"(-?)(?:[$€£¥] ?|[A-Z]{{3}} )?({whole})(?:[{mark}](\d+))? ?([^\d\s.,)-]*)"
+    return rf"(-?)([$€£¥]|[A-Z]{{3}}(?= )|) ?({whole})(?:[{mark}](\d+))? ?([^\d\s.,)-]*)"
 
 
 def column_of(cells: Sequence[str], examples: str) -> Column:
@@ -41,7 +43,7 @@ def column_of(cells: Sequence[str], examples: str) -> Column:
     if len(filled) > len(values) / 2:
         gaps = len(filled) < len(values)
         if mark := _decimal_mark(filled):
-            return Column(examples, "number", mark, gaps)
+            return Column(examples, "number", mark, gaps, _unit(filled[0], mark) or "")
         formats = (day + time for day in _DATE_FORMATS for time in _TIME_FORMATS)
         fitting = [form for form in formats if all(_is_date(value, form) for value in filled)]
         if len(fitting) == 1:
@@ -53,12 +55,17 @@ def column_of(cells: Sequence[str], examples: str) -> Column:
 def _decimal_mark(values: Sequence[str]) -> str | None:
     marks = []
     for mark in ".,":
-        matches = [re.fullmatch(number_pattern(mark), value) for value in values]
         # `5 kg` and `300 g` cannot be added up.
-        if all(matches) and len({match[4] for match in matches if match}) == 1:
+        units = {_unit(value, mark) for value in values}
+        if len(units) == 1 and None not in units:
             marks.append(mark)
     has_marks = any(mark in value for value in values for mark in ".,")
     return marks[0] if len(marks) == 1 or (marks and not has_marks) else None
+
+
+def _unit(value: str, mark: str) -> str | None:
+    match = re.fullmatch(number_pattern(mark), value)
+    return match[2] + match[5] if match else None
 
 
 def _is_date(value: str, form: str) -> bool:

@@ -1,7 +1,8 @@
 """Works out what is at fault: a tool's code, its Skill.md, or the planner's guidance."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +14,79 @@ from planner.replies import find_json
 from workbench.catalog.spec import Tool
 from workbench.display import one_line
 from workbench.drafting.drafter import Drafter
-from workbench.drafting.evidence import Failure
+
+_RUNS = 15
+_CALLS = 200
+_PER_TOOL = 5
+_MOST = 15
+_OWN = "self-improve"
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Literal["call", "step", "run", "broken"]
+    """A `step` was refused before its tool ran."""
+    tool: str
+    """Canonical. Empty where no tool is involved."""
+    arguments: str
+    error: str
+    goal: str = ""
+
+
+def recent_failures(drafter: Drafter, name: str | None = None) -> list[Failure]:
+    """Newest first within each kind, without those that a later version or call has put right."""
+    shown: dict[tuple[str, str], list[Failure]] = {}
+    for failure in dict.fromkeys((*_broken(drafter), *_calls(drafter, name), *_runs(drafter))):
+        if failure.tool != _OWN and (name is None or failure.tool == canonical(name)):
+            shown.setdefault((failure.kind, failure.tool), []).append(failure)
+    return [failure for alike in shown.values() for failure in alike[:_PER_TOOL]][:_MOST]
+
+
+def _broken(drafter: Drafter) -> Iterator[Failure]:
+    for tool in drafter.catalog.tools():
+        if tool.state == "broken":
+            yield Failure("broken", canonical(tool.name), "", one_line(tool.problem, 600))
+
+
+def _calls(drafter: Drafter, name: str | None) -> Iterator[Failure]:
+    calls, catalog = drafter.calls, drafter.catalog
+    worked: dict[str, dict[str, float]] = {}
+    for call in calls.recent(name, failed=True, limit=_CALLS):
+        if not (tool := catalog.get(call.tool)) or tool.digest != call.digest:
+            continue
+        if call.tool not in worked:
+            good = reversed(calls.recent(call.tool, failed=False, limit=_CALLS))
+            worked[call.tool] = {_spelled(each.args): each.at for each in good}
+        if worked[call.tool].get(arguments := _spelled(call.args), 0) < call.at:
+            yield Failure("call", call.tool, one_line(arguments, 1000), one_line(call.error, 600))
+
+
+def _runs(drafter: Drafter) -> Iterator[Failure]:
+    journal, scope = drafter.journal, drafter.ctx.scope
+    for run in journal.runs(limit=_RUNS):
+        if (run.request.user, run.request.topic) != (scope.user, scope.topic):
+            continue
+        goal, steps = one_line(run.goal, 300), journal.records(run.id)[::-1]
+        for step in steps:
+            if step.kind == "check" and (error := (step.value or {}).get("error")):
+                yield Failure("step", _named(drafter, error), "", one_line(error, 600), goal)
+            elif step.state == "failed" and not step.digest and not step.seconds:
+                arguments = one_line(_spelled(step.args), 1000) if step.args else ""
+                error = one_line(step.error, 600)
+                yield Failure("step", canonical(step.type), arguments, error, goal)
+        if run.status == "failed" and not run.cancelled and not any(s.error for s in steps):
+            yield Failure("run", "", "", one_line(run.error, 600), goal)
+
+
+def _named(drafter: Drafter, error: str) -> str:
+    """The tool of which a plan's check complains, as in `Step 2 (csv-total): ...`."""
+    tool = drafter.catalog.get(error.partition("(")[2].partition("):")[0])
+    return canonical(tool.name) if tool else ""
+
+
+def _spelled(arguments: object) -> str:
+    return json.dumps(arguments, sort_keys=True, ensure_ascii=False)
+
 
 Remedy = Literal["code", "skill", "instruction"]
 

@@ -11,12 +11,12 @@ from planner.messages import Message, Reply, Request
 from planner.protocols import Json
 from workbench.catalog.registry import Catalog
 from workbench.catalog.search import ToolSearch
-from workbench.catalog.snapshots import Snapshots
+from workbench.catalog.snapshots import Snapshots, digest_of
 from workbench.display import one_line
+from workbench.drafting.autofix import fix_slips
 from workbench.drafting.examples import entry_names
-from workbench.drafting.replies import SKILL, ReplyError, fenced, parsed, read_files
+from workbench.drafting.replies import SKILL, ReplyError, fenced, read_files, try_parse
 from workbench.drafting.skill import true_skill
-from workbench.drafting.tidying import tidied
 from workbench.errors import ModelError, ToolError
 from workbench.gates.analysis.offline import DryRun
 from workbench.gates.report import Report
@@ -74,7 +74,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Tried:
+class TryOut:
     files: Files
     failure: str = ""
     result: str = ""
@@ -89,7 +89,7 @@ class DraftTask:
         """The files that the model is shown: those that are text, and not too large."""
         self._bytes = start
 
-    def merged(self, files: Files, written: Files) -> Files:
+    def merge(self, files: Files, written: Files) -> Files:
         """The draft, once a reply's files are laid over it."""
         return {**files, **written}
 
@@ -100,9 +100,9 @@ class DraftTask:
         """The part of a draft that is shown back to the model as its own reply."""
         return self.changed(files)
 
-    def try_out(self, files: Files) -> Tried:
+    def try_out(self, files: Files) -> TryOut:
         """Runs a draft before the gates do."""
-        return Tried(files)
+        return TryOut(files)
 
     def objections(self, files: Files, report: Report) -> list[str]:
         unchanged = files == self.start
@@ -173,7 +173,7 @@ class Drafter:
                 continue
             same = next((each for each in drafts if _alike(each.files, files)), None)
             # A result that was only questioned may stand when the model sends it again.
-            draft = same if same and not same.failure else self._judged(task, files, reply.model)
+            draft = same if same and not same.failure else self._judge(task, files, reply.model)
             drafts.append(draft)
             if not draft.problems:
                 return draft
@@ -193,20 +193,27 @@ class Drafter:
 
     def check(self, task: DraftTask, files: Files) -> Report:
         self.ctx.scope.check()
-        with _laid_out(task, files) as folder:
+        with _draft_folder(task, files) as folder:
             return self.intake.check(folder, name=task.name, origin=task.origin)
 
     def dry_run(
         self, task: DraftTask, files: Files, args: Mapping[str, Json], work: Path | None = None
     ) -> DryRun:
         self.ctx.scope.check()
-        with _laid_out(task, files) as folder:
+        with _draft_folder(task, files) as folder:
             return self.gates.dry_run(folder, task.name, args, work or self.ctx.scope.files)
 
     def stage(self, task: DraftTask, files: Files, model: str, *, supersede: bool) -> Proposal:
         self.ctx.scope.check()
         origin = replace(task.origin, model=model, run=self.ctx.scope.run.id or task.origin.run)
-        with _laid_out(task, files) as folder:
+        with _draft_folder(task, files) as folder:
+            digest = digest_of(folder)
+            for rejected in self.staging.rejections(task.name):
+                if rejected.digest == digest:
+                    raise ToolError(
+                        f"The model wrote the very draft of '{task.name}' that the reviewer "
+                        f"rejected, so nothing was staged. The reason was: {rejected.reason}"
+                    )
             return self.intake.stage(folder, name=task.name, origin=origin, replace=supersede)
 
     def _ask(self, messages: Sequence[Message], attempt: int) -> Reply:
@@ -239,16 +246,16 @@ class Drafter:
     def _files(self, task: DraftTask, files: Files, reply: Reply) -> Files:
         written = read_files(reply.text, reply.truncated, files)
         requirements = task.origin.requirements
-        written = tidied(written, files, entry_names(requirements, task.name), requirements)
-        return self.with_true_skill(task, task.merged(files, written))
+        written = fix_slips(written, files, entry_names(requirements, task.name), requirements)
+        return self.with_true_skill(task, task.merge(files, written))
 
     def with_true_skill(self, task: DraftTask, files: Files) -> Files:
         """With the permissions and packages that the code needs."""
-        with _laid_out(task, files) as folder:
+        with _draft_folder(task, files) as folder:
             skill = true_skill(folder, task.name)
         return {**files, skill_file(files): skill} if skill else files
 
-    def _judged(self, task: DraftTask, files: Files, model: str) -> Draft:
+    def _judge(self, task: DraftTask, files: Files, model: str) -> Draft:
         tried = task.try_out(files)
         report = self.check(task, tried.files)
         objections = tuple(task.objections(tried.files, report))
@@ -270,7 +277,7 @@ def skill_file(files: Files) -> str:
 
 
 @contextmanager
-def _laid_out(task: DraftTask, files: Files) -> Iterator[Path]:
+def _draft_folder(task: DraftTask, files: Files) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="workbench-draft-") as parent:
         write_folder(folder := Path(parent, task.name), files=task.content(files))
         yield folder
@@ -291,7 +298,32 @@ def _alike(first: Files, second: Files) -> bool:
     """Whether two drafts differ in nothing but comments and layout."""
 
     def meaning(files: Files) -> Files:
-        modules = {name: name.endswith(".py") and parsed(text) for name, text in files.items()}
+        modules = {name: name.endswith(".py") and try_parse(text) for name, text in files.items()}
         return {name: ast.dump(m) if (m := modules[name]) else files[name] for name in files}
 
     return meaning(first) == meaning(second)
+
+
+_SHOWN = 5
+
+
+def report_outcome(drafter: Drafter, template: str, proposal: Proposal, **variables: object) -> str:
+    """The result of a call. A proposal that fails a gate fails the call, with the same text."""
+    folder = proposal.folder.relative_to(drafter.workspace.root).as_posix()
+    changes = (each for each in drafter.staging.changes(proposal) if each.status != "unchanged")
+    report = proposal.report
+    gates = {gate.name: gate for gate in report.gates} if report else {}
+    warned = (gate for gate in gates.values() if gate.status == "warning")
+    warnings = [str(each) for gate in warned if gate.name != "duplicates" for each in gate.findings]
+    text = drafter.render(
+        template,
+        proposal=proposal,
+        paths=[f"{folder}/{change.path}" for change in changes],
+        gates=gates,
+        problems=[one_line(each, 400) for each in failures(report)[:_SHOWN]] if report else [],
+        warnings=[one_line(each, 400) for each in warnings[:_SHOWN]],
+        **variables,
+    )
+    if proposal.state == "failed":
+        raise ToolError(text)
+    return text

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from planner.protocols import Json
-from workbench.drafting.replies import CODE, parsed
+from workbench.drafting.replies import CODE, try_parse
 from workbench.errors import InputError
 from workbench.gates.analysis.sources import SourceFile, tool_functions
 from workbench.workspace.formats.python import parse_expression
@@ -200,7 +200,7 @@ def _bare(text: str) -> Iterator[Example]:
 
 
 def _arguments(text: str) -> str | None:
-    module = parsed(f"tool({text}\n)")
+    module = try_parse(f"tool({text}\n)")
     match module and module.body:
         case [ast.Expr(value=ast.Call(func=ast.Name(), args=args, keywords=keywords))]:
             try:
@@ -216,7 +216,7 @@ def _leading_value(text: str) -> str:
     """The source of the JSON value with which the text starts, if a phrase ends there."""
     for end in _ENDS.finditer(text):
         source = text[: end.start()]
-        match (module := parsed(source)) and module.body:
+        match (module := try_parse(source)) and module.body:
             case [ast.Expr(value=node)]:
                 # `1,000` is no pair, and in `1, 2` the first number is not the whole result.
                 unbracketed = isinstance(node, ast.Tuple) and not source.startswith("(")

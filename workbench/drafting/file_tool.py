@@ -7,24 +7,64 @@ until two drafts give the same result on the real files.
 
 import json
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from planner.messages import Message, Request
 from planner.previews import escape_tags
 from planner.protocols import Json
 from workbench.display import one_line
+from workbench.drafting.autofix import fix_slips
 from workbench.drafting.columns import Column, number_pattern
 from workbench.drafting.drafter import Drafter, DraftTask, Files
 from workbench.drafting.job import Job, is_empty, untrusted
-from workbench.drafting.parameters import generalise, lift_literals
-from workbench.drafting.recording import record_test
-from workbench.drafting.replies import CODE, SKILL, TESTS, ReplyError, read_files
+from workbench.drafting.parameters import fixed_conditions, generalise, lift_literals
+from workbench.drafting.replies import CODE, SKILL, TESTS, ReplyError, first_block, read_files
 from workbench.drafting.samples import Sample
 from workbench.drafting.skill import under_header
-from workbench.drafting.tidying import tidied
 from workbench.errors import ToolError
+from workbench.workspace.disk import write_folder
+
+_RECORDING_TRIES = 3
+
+
+def record_test(
+    drafter: Drafter,
+    task: DraftTask,
+    files: Files,
+    samples: Sequence[Sample],
+    call: Mapping[str, Json],
+) -> str | None:
+    """None if the tool fails on every made-up input."""
+    for attempt in range(_RECORDING_TRIES):
+        inputs: dict[str, bytes] = {}
+        for sample in samples:
+            inputs[sample.path] = _make_up(drafter, sample, inputs, attempt)
+        with tempfile.TemporaryDirectory(prefix="workbench-example-") as parent:
+            write_folder(work := Path(parent, "work"), files=inputs)
+            run = drafter.dry_run(task, files, call, work)
+        if run.error is None and run.value is not None:
+            test = drafter.render("test_recorded.py", inputs=inputs, args=call, value=run.value)
+            return test + "\n"
+    return None
+
+
+def _make_up(drafter: Drafter, sample: Sample, others: Mapping[str, bytes], attempt: int) -> bytes:
+    """The user's own rows do not belong in git."""
+    beside = {path: data.decode(errors="replace") for path, data in others.items()}
+    prompt = drafter.render(
+        "make_up", sample=sample, start=escape_tags(sample.start), beside=beside
+    )
+    messages = [Message.user(prompt)]
+    request = Request(
+        messages, temperature=0.7 * bool(attempt), max_tokens=_REPLY_TOKENS, stop=["\n```\n\n"]
+    )
+    reply = drafter.ctx.reply(request, drafter.model_options)
+    text = first_block(reply.text if reply.truncated else f"{reply.text}\n")
+    return text.encode(sample.encoding or "utf-8", errors="replace")
+
 
 DRAFTS = 6
 _REPLY_TOKENS = 400
@@ -60,7 +100,9 @@ class FileTool:
 def can_start(samples: Sequence[Sample]) -> bool:
     """Whether there is a reader for each of the files."""
     layouts = [sample.structure for sample in samples]
-    return bool(layouts) and all(it and (it.kind != "xml" or it.record) for it in layouts)
+    return bool(layouts) and all(
+        it and it.kind in _CONTENTS and (it.kind != "xml" or it.record) for it in layouts
+    )
 
 
 def draft_file_tool(
@@ -88,7 +130,10 @@ def draft_file_tool(
             continue
         code, lifted = lift_literals(code, job.goal)
         call = {**{each.parameter: each.path for each in inputs}, **lifted}
-        general = {**header, "description": generalise(header["description"], call)}
+        description = generalise(header["description"], call)
+        if fixed := fixed_conditions(code):
+            description = f"{description[:700]} Fixed in its code: {'; '.join(fixed)}"
+        general = {**header, "description": description}
         files = drafter.with_true_skill(task, {CODE: code, SKILL: under_header(None, general, "")})
         run = drafter.dry_run(task, files, call)
         if not run.meaningful:
@@ -128,7 +173,7 @@ def _complete(
     # A bad cell in a column that the code never names must not fail the call.
     used = [_only_named(each, written[CODE]) for each in inputs]
     readers = drafter.render("readers", inputs=used, number_pattern=number_pattern)
-    return tidied({CODE: f"{readers}\n\n\n{written[CODE]}"}, {}, ["tool"], "")[CODE], reply.model
+    return fix_slips({CODE: f"{readers}\n\n\n{written[CODE]}"}, {}, ["tool"], "")[CODE], reply.model
 
 
 def _only_named(given: InputFile, code: str) -> InputFile:

@@ -4,20 +4,72 @@ import ast
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from planner.messages import Message
 from planner.previews import escape_tags, preview
 from planner.protocols import Json
-from workbench.drafting.drafter import Drafter, DraftTask, Files, Tried
+from workbench.catalog.spec import Tool
+from workbench.drafting.drafter import Drafter, DraftTask, Files, TryOut
 from workbench.drafting.examples import Example, as_called, find_examples, recites
 from workbench.drafting.job import Job, is_empty, untrusted
-from workbench.drafting.references import references
-from workbench.drafting.replies import CODE, EXAMPLES, SKILL, TESTS, ReplyError, parsed
+from workbench.drafting.replies import CODE, EXAMPLES, SKILL, TESTS, ReplyError, try_parse
 from workbench.drafting.skill import under_header
 from workbench.gates.analysis.sources import SourceFile, external_imports, is_test
 from workbench.gates.analysis.usage import find_uses
 from workbench.gates.report import Report
 from workbench.proposals.proposal import Origin
+from workbench.workspace.paths import TEMPLATES
+
+_SHIPPED = TEMPLATES / "forge" / "references"
+_MOST = 2
+_SEARCHED = 10
+_LARGEST, _LARGEST_SMALL = 8000, 1200
+
+
+@dataclass(frozen=True)
+class Reference:
+    name: str
+    description: str
+    requirements: str
+    files: Files
+
+
+def references(drafter: Drafter, query: str) -> list[Reference]:
+    """Relevant tools that a person approved, else the shipped ones. A small model gets one."""
+    found = (_live(drafter, tool) for tool in drafter.tool_search.search(query, _SEARCHED))
+    chosen = [each for each in found if each] or _shipped(drafter)
+    return chosen[: 1 if drafter.small else _MOST]
+
+
+def _live(drafter: Drafter, tool: Tool) -> Reference | None:
+    spec = tool.spec
+    if tool.source != "workspace" or not (tool.reviewed and tool.digest and spec):
+        return None
+    if tool.state != "live" or spec.type != "python" or spec.older_form:
+        return None
+    drafter.catalog.snapshot(tool)
+    stored = drafter.snapshots.files(tool.digest)
+    wanted = {CODE: CODE, TESTS: TESTS, SKILL: spec.skill_file}
+    if not stored.keys() >= set(wanted.values()):
+        return None
+    files = {name: stored[source].decode(errors="replace") for name, source in wanted.items()}
+    if sum(map(len, files.values())) > (_LARGEST_SMALL if drafter.small else _LARGEST):
+        return None
+    return Reference(tool.name, tool.description, spec.body or tool.description, files)
+
+
+def _shipped(drafter: Drafter) -> list[Reference]:
+    shipped = []
+    for folder in sorted(_SHIPPED.iterdir(), reverse=True):
+        texts = {
+            name: drafter.render(f"references/{folder.name}/{name}")
+            for name in ("request", CODE, TESTS, SKILL)
+        }
+        description, _, requirements = texts.pop("request").partition("\n")
+        shipped.append(Reference(folder.name, description, requirements.strip(), texts))
+    return shipped
+
 
 _LONGEST_NOTES = 600
 _CHANCE = {"random", "secrets", "uuid"}
@@ -66,12 +118,12 @@ class NewTool(DraftTask):
         )
         return [*messages, Message.user(f"{asked}\n\n{about}".strip())]
 
-    def merged(self, files: Files, written: Files) -> Files:
+    def merge(self, files: Files, written: Files) -> Files:
         files = {**files, **written}
         files.pop(EXAMPLES, None)
         if CODE not in files:
             raise ReplyError(f"The reply held no {CODE}. Put it, whole, in a fenced code block.")
-        module = parsed(files[CODE])
+        module = try_parse(files[CODE])
         examples = as_called(self._examples, module) if module else self._examples
         if module and self._drafter.small and recites(module, examples, self.origin.requirements):
             raise ReplyError("The code spells out an example. It must work for any input.")
@@ -86,24 +138,26 @@ class NewTool(DraftTask):
         files[SKILL] = under_header(files.get(SKILL), self._header, self._notes())
         return files
 
-    def try_out(self, files: Files) -> Tried:
+    def try_out(self, files: Files) -> TryOut:
         if self._unasked(files):
-            return Tried(files)
+            return TryOut(files)
         if EXAMPLES not in files and (missed := self._missed_example(files)):
-            return Tried(files, missed)
+            return TryOut(files, missed)
         if (call := self._job.call) is None:
-            return Tried(files)
+            return TryOut(files)
         run = self._drafter.dry_run(self, files, call)
         called = f"tool({', '.join(f'{name}={preview(call[name], 200)}' for name in call)})"
         if run.meaningful and run.error:
-            return Tried(files, f"{called} fails: {untrusted(run.error[-1500:])}")
+            return TryOut(files, f"{called} fails: {untrusted(run.error[-1500:])}")
         result = f"{called} returns {untrusted(preview(run.value, 300))}"
         if run.meaningful and self._job.samples and is_empty(run.value):
             self._empty_results += 1
             # A strong model that looks again and keeps the result is probably right.
             if self._drafter.small or self._empty_results == 1:
-                return Tried(files, f"{result}, although the input is not empty. Check the format.")
-        return Tried(files, result=result if run.meaningful else "")
+                return TryOut(
+                    files, f"{result}, although the input is not empty. Check the format."
+                )
+        return TryOut(files, result=result if run.meaningful else "")
 
     def objections(self, files: Files, report: Report) -> list[str]:
         packages = [f"Use the standard library, not {name}." for name in self._unasked(files)]
@@ -114,7 +168,7 @@ class NewTool(DraftTask):
         return {name: text for name, text in files.items() if name not in unasked}
 
     def _too_specific(self, files: Files) -> list[str]:
-        return self._job.not_general(module) if (module := parsed(files[CODE])) else []
+        return self._job.not_general(module) if (module := try_parse(files[CODE])) else []
 
     def _as_rejected(self, report: Report) -> list[str]:
         rejections = self._drafter.staging.rejections(self.name)
@@ -133,7 +187,7 @@ class NewTool(DraftTask):
 
     def _unasked(self, files: Files) -> list[str]:
         """A small model reaches for packages that it does not need, or makes them up."""
-        if not self._drafter.small or not (module := parsed(files[CODE])):
+        if not self._drafter.small or not (module := try_parse(files[CODE])):
             return []
         asked = self.origin.requirements.lower()
         imports = external_imports([SourceFile(CODE, module)])

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from planner.protocols import Json
-from workbench.drafting.replies import parsed
+from workbench.drafting.replies import try_parse
 
 
 def lift_literals(code: str, goal: str) -> tuple[str, dict[str, Json]]:
@@ -14,7 +14,7 @@ def lift_literals(code: str, goal: str) -> tuple[str, dict[str, Json]]:
 
     Lifted are the literals that `tool` compares something with and that stand in the goal.
     """
-    module = parsed(code)
+    module = try_parse(code)
     functions = (n for n in (module.body if module else ()) if isinstance(n, ast.FunctionDef))
     entry = next((each for each in functions if each.name == "tool"), None)
     if not (module and entry and entry.args.args) or entry.args.defaults:
@@ -49,6 +49,25 @@ def lift_literals(code: str, goal: str) -> tuple[str, dict[str, Json]]:
     return b"\n".join(lines).decode(), {name: value for value, name in names.items()}
 
 
+def fixed_conditions(code: str) -> list[str]:
+    """The tests in `tool` that no parameter can change, which its callers have to know."""
+    module = try_parse(code)
+    entries = (n for n in (module.body if module else ()) if getattr(n, "name", "") == "tool")
+    found = []
+    for node in (node for entry in entries for node in ast.walk(entry)):
+        match node:
+            case ast.Compare(left=left, comparators=operands):
+                operands = [left, *operands]
+            case ast.Call(func=ast.Attribute(attr="startswith" | "endswith"), args=operands):
+                pass
+            case _:
+                continue
+        literals = (item for each in operands for item in getattr(each, "elts", [each]))
+        if any(isinstance(each, ast.Constant) and each.value for each in literals):
+            found.append(ast.unparse(node)[:80])
+    return found[:3]
+
+
 def generalise(description: str, call: Mapping[str, Json]) -> str:
     """With the name of each parameter in place of this call's value for it."""
     for name, value in call.items():
@@ -79,10 +98,10 @@ def _name_for(compared: ast.expr) -> str:
     # A generic last key, as in `["status"]["name"]`, says less than the one before it.
     keys = [key for key in keys if key not in ("name", "value")] or keys
     match compared:
-        case _ if keys:
-            name = keys[0]
         case ast.Attribute(attr=name) | ast.Name(id=name):
             pass
+        case _ if keys:
+            name = keys[0]
         case _:
             name = "wanted"
     return re.sub(r"\W+", "_", name.lower(), flags=re.ASCII).strip("_0123456789") or "wanted"

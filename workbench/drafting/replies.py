@@ -45,7 +45,7 @@ def read_files(reply: str, truncated: bool, known: Collection[str] = ()) -> dict
     blocks = list(_blocks(reply))
     if truncated and not blocks:
         raise ReplyError(_CUT_OFF)
-    if not blocks and parsed(reply):
+    if not blocks and try_parse(reply):
         blocks = [_Block("", "", reply.strip() + "\n")]
     files, unnamed = dict[str, str](), []
     for block in blocks:
@@ -67,7 +67,7 @@ def read_files(reply: str, truncated: bool, known: Collection[str] = ()) -> dict
     return files
 
 
-def parsed(code: str) -> ast.Module | None:
+def try_parse(code: str) -> ast.Module | None:
     try:
         return parse_module(code)
     except UNPARSABLE:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 
@@ -20,7 +21,7 @@ MAX_BYTES = 2 * 2**20
 """Read from each file, for its structure."""
 _MAX_ENTRIES = 2000
 _MAX_WORDS = 2000
-_WORD = re.compile(r"""["'`“‘]([^"'`”’\n]+)["'`”’]|[^\s,;:()<>]+""")  # noqa: RUF001
+_WORD = re.compile(r"[\w./*~@+-]+")
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,14 @@ class Sample:
 
 def named_paths(root: Path, goal: str, call: Json) -> list[str]:
     """Those of the call first. Nothing hidden, and nothing that leads out of the work folder."""
-    words = (match[1] or match[0] for match in islice(_WORD.finditer(goal), _MAX_WORDS))
-    spaced = (path.name for path in islice(root.iterdir(), _MAX_ENTRIES) if " " in path.name)
+    words = [word.strip("*").rstrip(".?!") for word in _WORD.findall(goal)[:_MAX_WORDS]]
+    names = sorted(path.name for path in islice(root.iterdir(), _MAX_ENTRIES))
+    patterns = re.findall(r"\*\.\w+", goal)
     candidates = [
         *islice(texts_in(call), _MAX_WORDS),
-        *(word.rstrip(".?!") for word in words),
-        *(name for name in spaced if name in goal),
+        *(word.removeprefix(f"{root.name}/") for word in words),
+        *(name for name in names if " " in name and name in goal),
+        *(name for name in names if any(fnmatch(name, pattern) for pattern in patterns)),
     ]
     found = (_inside(root, text) for text in dict.fromkeys(candidates) if 0 < len(text) < 256)
     return list(dict.fromkeys(filter(None, found)))[:MAX_FILES]
@@ -106,6 +109,8 @@ def _of_file(root: Path, path: str, lines: int, folder: str = "", siblings: str 
     encoding = decoded.encoding
     if decoded.bom:
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding[:6]
-    return Sample(
-        path, size, start, encoding, decoded.guessed, structure_of(text), folder, siblings
-    )
+    structure = structure_of(text)
+    if size > MAX_BYTES and structure.kind in ("text", "table") and text.lstrip()[:1] in "[{<":
+        # The start of a JSON or XML document does not parse, and is not lines of text either.
+        structure = Structure("unknown")
+    return Sample(path, size, start, encoding, decoded.guessed, structure, folder, siblings)

@@ -26,7 +26,7 @@ _DELIMITERS = ",\t;|"
 
 @dataclass(frozen=True)
 class Structure:
-    kind: Literal["table", "json", "jsonl", "xml", "text"]
+    kind: Literal["table", "json", "jsonl", "xml", "text", "unknown"]
     fields: dict[str, str] = field(default_factory=dict)
     """What each column, or each path into a document, holds."""
     odd_lines: Sequence[str] = ()
@@ -134,10 +134,13 @@ def _table(text: str) -> Structure | None:
         if width < 2 or count < max(2, 0.6 * widths.total()):
             continue
         # A spreadsheet pads a title to the full width, with empty cells.
-        full = (n for n, row in enumerate(rows) if len(row) == width and sum(map(bool, row)) > 1)
+        full = (n for n, row in enumerate(rows) if len(row) == width < 2 * sum(map(bool, row)))
         if (top := next(full, None)) is None or (best and best[0] >= (count, width)):
             continue
         header, body = rows[top], [row for row in rows[top + 1 :] if any(row)]
+        # With a number or a date in it, the first row may be data, which must not be dropped.
+        if any(re.fullmatch(r"[^a-zA-Z]*\d[^a-zA-Z]*", name) and name.isascii() for name in header):
+            continue
         cells = (
             (name, cell)
             for row in body

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from planner.errors import Stopped
-from workbench.drafting import improving, revising
 from workbench.drafting.drafter import Drafter
+from workbench.drafting.improve import improve as improve_tool
+from workbench.drafting.revise import repair
+from workbench.drafting.revise import revise as revise_proposal
 from workbench.errors import InputError, ModelError, ToolError
 from workbench.models.target import ModelOptions
 from workbench.proposals.proposal import OnProgress, Proposal, RevisedProposal
@@ -24,7 +26,7 @@ def improve(
 ) -> RevisedProposal:
     """`request` gives the model, and the user and topic whose runs are read."""
     with _drafter(parts, request, progress, None) as drafter:
-        made = improving.improve(drafter, note, name=name)
+        made = improve_tool(drafter, note, name=name)
     return parts.staging.as_revised(made.proposal, made.diagnosis.remedy, made.diagnosis.reason)
 
 
@@ -39,7 +41,7 @@ def revise(
 ) -> RevisedProposal:
     """The new proposal, which may fail its gates. After an error the old one is still staged."""
     with _drafter(parts, RunRequest(model=model), progress, stop) as drafter:
-        return parts.staging.as_revised(revising.revise(drafter, name, note, digest))
+        return parts.staging.as_revised(revise_proposal(drafter, name, note, digest))
 
 
 def approve(
@@ -63,7 +65,7 @@ def approve(
             model = parts.journal.get(proposal.origin.run, steps=False).request.model
     try:
         with _drafter(parts, RunRequest(model=model), progress, None) as drafter:
-            return revising.repair(drafter, proposal)
+            return repair(drafter, proposal)
     except (ModelError, ToolError) as error:
         parts.notify(f"'{proposal.name}' fails its tests and was not repaired. {error}")
         return proposal

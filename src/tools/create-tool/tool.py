@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from workbench.drafting.creating import create
+from workbench.drafting.create_tool import create
 from workbench.drafting.drafter import Drafter
 from workbench.runs.context import CallContext
 

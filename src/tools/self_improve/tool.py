@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from workbench.drafting.drafter import Drafter
-from workbench.drafting.improving import improve
+from workbench.drafting.improve import improve
 from workbench.runs.context import CallContext
 
 

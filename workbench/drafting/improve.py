@@ -11,10 +11,15 @@ from planner.names import did_you_mean
 from workbench.catalog.skill import check_name, header_of, write_skill
 from workbench.catalog.spec import SkillError, Tool
 from workbench.display import one_line
-from workbench.drafting.diagnosis import Diagnosis, diagnose, is_editable
-from workbench.drafting.drafter import Drafter, DraftTask, Files, failures, skill_file
-from workbench.drafting.evidence import Failure, recent_failures
-from workbench.drafting.outcome import report_outcome
+from workbench.drafting.diagnosis import Diagnosis, Failure, diagnose, is_editable, recent_failures
+from workbench.drafting.drafter import (
+    Drafter,
+    DraftTask,
+    Files,
+    failures,
+    report_outcome,
+    skill_file,
+)
 from workbench.drafting.replies import CODE, SKILL, ReplyError
 from workbench.errors import InputError, ToolError
 from workbench.gates.analysis.sources import is_test
@@ -77,7 +82,7 @@ class _CodeFix(DraftTask):
         numbered = (f"test_regression_{number}.py" for number in itertools.count(1))
         self.test_file = next(file for file in numbered if file not in start)
 
-    def merged(self, files: Files, written: Files) -> Files:
+    def merge(self, files: Files, written: Files) -> Files:
         kept = {}
         for name, text in written.items():
             lines = set(map(str.strip, text.splitlines()))
@@ -113,7 +118,7 @@ class _CodeFix(DraftTask):
 class _SkillFix(DraftTask):
     """New words. What the tool is and may do stays as it is."""
 
-    def merged(self, files: Files, written: Files) -> Files:
+    def merge(self, files: Files, written: Files) -> Files:
         if (name := skill_file(files)) not in written:
             raise ReplyError(f"The reply held no {name}. Put it, whole, in a fenced block.")
         try:
@@ -134,7 +139,7 @@ class _Guidance(DraftTask):
         self._drafter = drafter
         self._named = False
 
-    def merged(self, files: Files, written: Files) -> Files:
+    def merge(self, files: Files, written: Files) -> Files:
         try:
             fields, body = header_of({SKILL: written[SKILL].encode(errors="replace")})
         except (KeyError, SkillError) as error:

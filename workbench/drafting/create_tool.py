@@ -8,12 +8,11 @@ from planner.names import canonical
 from planner.protocols import Json
 from workbench.catalog.skill import check_name, write_skill
 from workbench.catalog.spec import ToolSpec
-from workbench.drafting.drafter import Drafter, DraftTask
+from workbench.drafting.drafter import Drafter, DraftTask, report_outcome
 from workbench.drafting.examples import check_parameter_names, read_examples
 from workbench.drafting.file_tool import can_start, draft_file_tool
 from workbench.drafting.job import Job
 from workbench.drafting.new_tool import NewTool
-from workbench.drafting.outcome import report_outcome
 from workbench.drafting.replies import SKILL
 from workbench.drafting.samples import named_paths, take_sample
 from workbench.errors import InputError, ToolError
@@ -62,13 +61,14 @@ def create(
     job = _job(drafter, name, goal, requirements, call)
     if drafter.small and can_start(job.samples) and not (call or cases):
         task = DraftTask(name, origin, {})
-        made = draft_file_tool(drafter, task, header, job)
-        proposal = drafter.stage(task, made.files, made.model, supersede=False)
-        return _finish(drafter, proposal, similar, made.call)
+        drafted = draft_file_tool(drafter, task, header, job)
+        proposal = drafter.stage(task, drafted.files, drafted.model, supersede=False)
+        return _finish(drafter, proposal, similar, drafted.call)
     new = NewTool(drafter, header, origin, job, cases)
     draft = drafter.draft(new, new.opening)
-    if draft.failure:
-        raise ToolError(f"No draft of '{name}' did the job, so nothing was staged. {draft.failure}")
+    # The gates know nothing of these, so the proposal would look sound.
+    if fault := draft.failure or (draft.report.passed and " ".join(draft.objections)):
+        raise ToolError(f"No draft of '{name}' did the job, so nothing was staged. {fault}")
     proposal = drafter.stage(new, draft.files, draft.model, supersede=False)
     return _finish(drafter, proposal, similar, call)
 

@@ -7,7 +7,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 
-from workbench.drafting.replies import CODE, TESTS, parsed
+from workbench.drafting.replies import CODE, TESTS, try_parse
 from workbench.gates.analysis.sources import is_test
 
 _HOMES = {
@@ -22,13 +22,13 @@ _IMPORTS = {
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def tidied(
+def fix_slips(
     written: Mapping[str, str], had: Mapping[str, str], entries: Sequence[str], requirements: str
 ) -> dict[str, str]:
     """The files of one reply. `entries` are the names that the tool's function may go by."""
     files = dict(written)
-    if CODE in files and (module := parsed(files[CODE])):
-        before = parsed(had.get(CODE, ""))
+    if CODE in files and (module := try_parse(files[CODE])):
+        before = try_parse(had.get(CODE, ""))
         kept = {ast.dump(node) for node in before.body} if before else set()
 
         def is_stray(node: ast.stmt) -> bool:
@@ -86,14 +86,14 @@ def _without(code: str, module: ast.Module, unwanted: Callable[[ast.stmt], bool]
 
 
 def _functions(code: str | None) -> dict[str, ast.stmt]:
-    module = parsed(code or "")
+    module = try_parse(code or "")
     return {n.name: n for n in (module.body if module else ()) if isinstance(n, _FUNCTIONS)}
 
 
 def _unbound(code: str) -> set[str]:
     """Names that the code reads and binds nowhere."""
     read, bound = set(), set(dir(builtins))
-    for node in ast.walk(parsed(code) or ast.Pass()):
+    for node in ast.walk(try_parse(code) or ast.Pass()):
         match node:
             case ast.Name(id=name, ctx=ast.Load()):
                 read.add(name)
@@ -107,7 +107,7 @@ def _unbound(code: str) -> set[str]:
 
 
 def _with_imports(code: str, offered: Mapping[str, str]) -> str:
-    if not (module := parsed(code)):
+    if not (module := try_parse(code)):
         return code
     modules = {name for name in sys.stdlib_module_names & _unbound(code) if f"{name}." in code}
     known = {**_IMPORTS, **{name: f"import {name}" for name in modules}, **offered}
@@ -123,7 +123,7 @@ def _with_imports(code: str, offered: Mapping[str, str]) -> str:
 def _with_given_functions(code: str, requirements: str, entries: Sequence[str]) -> str:
     """A draft takes for granted a helper that the requirements spell out in full."""
     for found in re.finditer(r"(?m)^def (\w+)\(.*\n(?:(?:[ \t].*)?\n)*", requirements):
-        if found[1] in _unbound(code) and found[1] not in entries and parsed(found[0]):
+        if found[1] in _unbound(code) and found[1] not in entries and try_parse(found[0]):
             code = f"{code}\n\n{found[0].rstrip()}\n"
     return code
 
@@ -145,7 +145,7 @@ def _with_entry(code: str, entries: Sequence[str]) -> str:
 
 def _with_asserts_in_tests(code: str) -> str:
     """pytest collects nothing from a script of bare asserts."""
-    module = parsed(code)
+    module = try_parse(code)
     if not module or _functions(code) or not any(isinstance(n, ast.Assert) for n in module.body):
         return code
 

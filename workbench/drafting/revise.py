@@ -50,7 +50,7 @@ class _Revision(DraftTask):
         super().__init__(name, origin, start)
         self._examples = _examples_in(self.start) if keep_examples else None
 
-    def merged(self, files: Files, written: Files) -> Files:
+    def merge(self, files: Files, written: Files) -> Files:
         files = {**files, **written}
         if self._examples is None:
             self._examples = _examples_in(files)

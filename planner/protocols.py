@@ -63,6 +63,8 @@ class Situation:
     """A person is there to answer a question at once."""
     files: Sequence[str] = ()
     """The entries of the work folder, each quoted and with its size."""
+    rejections: Sequence[str] = ()
+    """Those that were recent when the work began."""
 
 
 class Model(Protocol):

@@ -180,11 +180,10 @@ class Transcript:
         return Message.system(text)
 
     def _opening(self) -> Message:
-        assert self._first is not None
         parts = [self._render("goal", goal=self._goal, variables=self._variables)]
         if situation := self._situation:
             files = [escape_tags(line) for line in situation.files]
-            about = {**asdict(situation), "files": files, "rejections": self._first.rejections}
+            about = {**asdict(situation), "files": files}
             parts.insert(0, self._render("situation", **about))
         if self.summary.turns:
             covered = self.turns[: self.summary.turns]
@@ -228,6 +227,7 @@ class Transcript:
             filled=[result for result in recent if result.filled],
             rounds_left=turn.rounds_left,
             waited=turn.waited,
+            rejected="create-tool" in self._tools and any(r.error in self._trusted for r in recent),
             goal=self._goal,
             looked=model.small and "create-tool" in self._tools and any(map(small.is_look, recent)),
         )

@@ -116,7 +116,7 @@ def test_a_later_run_is_told_the_rejection_and_does_not_restage_the_draft(wb, mo
     wb.reject("double", "Add, do not multiply.")
     wb.call("create-tool", DOUBLE)
 
-    assert "double: Add, do not multiply." in model.prompt(1)
+    assert "double: Add, do not multiply." in model.prompt(1) and GOOD in model.prompt(1)
     assert (wb.staged()[0].folder / "tool.py").read_text() == better
 
 

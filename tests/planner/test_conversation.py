@@ -228,6 +228,7 @@ def test_a_rejection_is_the_reviewers_word_in_this_run_and_later_ones(wb, model,
 
     said = "The reviewer rejected 'fetch': Use the cache."
     assert f"fetch FAILED: {said}" in model.prompt(1)
+    assert model.requests[1]["messages"][:2] == model.requests[0]["messages"]
     assert f"\n{said}" in model.prompt(2)
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from planner.names import canonical
@@ -13,9 +14,9 @@ from workbench.drafting.examples import check_parameter_names, read_examples
 from workbench.drafting.file_tool import can_start, draft_file_tool
 from workbench.drafting.job import Job
 from workbench.drafting.new_tool import NewTool
-from workbench.drafting.replies import SKILL
+from workbench.drafting.replies import CODE, SKILL
 from workbench.drafting.samples import named_paths, take_sample
-from workbench.errors import InputError, ToolError
+from workbench.errors import InputError, ToolError, WorkbenchError
 from workbench.gates.duplicates import similar_tools
 from workbench.proposals.proposal import Origin, Proposal
 
@@ -79,10 +80,17 @@ def _job(
     root, lines = drafter.ctx.scope.files, _SMALL_SAMPLE_LINES if drafter.small else _SAMPLE_LINES
     paths = named_paths(root, f"{goal}\n{requirements}", call)
     samples = [sample for path in paths if (sample := take_sample(root, path, lines))]
+    own, code = drafter.staging.rejections(name), b""
+    if own:
+        # The snapshot is not in git, so another clone does not have it.
+        with suppress(WorkbenchError):
+            code = drafter.snapshots.files(own[0].digest).get(CODE, b"")
     # A rejected tool often comes back under another name.
-    rejections = [*drafter.staging.rejections(name), *drafter.staging.rejections(limit=3)]
+    rejections = [*own, *drafter.staging.rejections(limit=3)]
     reasons = (f"{canonical(each.tool)}: {each.reason[:1000]}" for each in rejections)
-    return Job(goal, call, samples, list(dict.fromkeys(reasons)))
+    return Job(
+        goal, call, samples, list(dict.fromkeys(reasons)), code.decode(errors="replace")[:20_000]
+    )
 
 
 def _check_limits(drafter: Drafter) -> None:

@@ -18,6 +18,8 @@ class Job:
     """The arguments that the tool will be called with."""
     samples: Sequence[Sample]
     rejections: Sequence[str]
+    rejected_code: str
+    """Of the last rejected tool of this name."""
 
     @property
     def signature(self) -> str:

@@ -120,7 +120,8 @@ class Agent:
         model = RunModel(planning, self.gateway())
         model.info()  # A download shows its progress here, before a front end starts a spinner.
         session = Session(model, self.toolbox, scope.run, variables, self._limits(), scope.path)
-        return run_goal(goal, session, self.templates(), situation(scope), history, images)
+        known = situation(scope, self.toolbox.lookup.rejections)
+        return run_goal(goal, session, self.templates(), known, history, images)
 
     def _run_hooks(
         self, when: str, hooks: Sequence[Hook], values: Mapping[str, str]

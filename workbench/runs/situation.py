@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
@@ -16,15 +17,16 @@ _SMALL_FOLDER = 5
 """A folder with more entries than this is named, and its files are not."""
 
 
-def situation(scope: Scope) -> Situation:
+def situation(scope: Scope, rejections: Callable[[], Sequence[str]]) -> Situation:
     """Journalled, so that "last month" means the same after a week's wait for review."""
     run, path = scope.run, f"note/situation/{scope.path}"
     if past := run.recall(path):
         seen = past.value
     else:
         now = datetime.now().astimezone().strftime("%A %Y-%m-%d %H:%M %Z (UTC%z)")
-        seen = run.note("situation", scope.path, {"now": now, "files": list_files(scope.files)})
-    return Situation(seen["now"], run.asker is not None, seen["files"])
+        facts = {"now": now, "files": list_files(scope.files), "rejections": rejections()}
+        seen = run.note("situation", scope.path, facts)
+    return Situation(seen["now"], run.asker is not None, seen["files"], seen["rejections"])
 
 
 def list_files(root: Path) -> list[str]:

@@ -61,7 +61,8 @@ class RunToolbox:
             word for each in scope.instructions for word in re.findall(r"\w+[-_][\w-]+", each.text)
         }
         named = [tool.name for tool in live if tool.name in words]
-        requested = [*named, *scope.run.notes("offer")]
+        has_files = any(each["files"] for each in scope.run.notes("situation"))
+        requested = [*["read"] * has_files, *named, *scope.run.notes("offer")]
         offered = self.tool_search().offer(goal, allowed=allowed, requested=requested, live=live)
         pinned = {tool.name: Passage(tool.name, body) for tool in live if (body := _pinned(tool))}
         identity, notes = self.memory(scope)

@@ -163,8 +163,10 @@ class Executor:
             reason = args["value"].strip() or "The goal was given up, with no reason."
             self._journal.record(path, kind, error=reason)
             raise GaveUp(reason)
-        self._journal.record(path, kind)
-        return Excerpt(as_text(args["value"]), args.get("offset", 0))
+        excerpt = Excerpt(as_text(args["value"]), args.get("offset", 0))
+        # The journal already holds the value, which may be large.
+        self._journal.record(path, kind, f"{len(excerpt):,} characters, from {excerpt.offset:,}")
+        return excerpt
 
     def _refuse(self, step: Step, path: str, problem: object) -> StepError:
         """Journals a failure that the toolbox never saw."""

@@ -45,11 +45,16 @@ def test_a_goal_parks_for_its_new_tool_and_resumes_after_promotion(cli, model, w
     assert cli("verify").status == 0
 
 
+def parked_on_review(wb):
+    return any(run.waiting.reason == "review" for run in wb.runs(status="waiting"))
+
+
 def test_a_waiting_process_carries_on_when_another_promotes(cli, wb, model):
     model.script(PLAN[0], reply(GOOD, TESTS), PLAN[1], PLAN[2])
     process = cli.start("run", "What is twice 21?", "--wait", "--json")
     try:
-        wait_until(lambda: wb.runs(status="waiting") or process.poll() is not None, 240)
+        # A run that is stored but not yet locked reads as interrupted.
+        wait_until(lambda: parked_on_review(wb) or process.poll() is not None, 240)
         assert process.poll() is None
         assert cli.process("promote", "double").status == 0
     except BaseException:

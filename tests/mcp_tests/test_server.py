@@ -152,9 +152,10 @@ def test_create_tool_tells_the_client_of_a_refusal_a_failing_draft_and_a_new_too
 
         async with connected(cli, mode="legacy", message_handler=on_message) as client:
             [listed] = (await client.list_tools()).tools
-            assert listed.input_schema["required"] == list(asked)
+            assert listed.input_schema["required"] == ["name", "description"]
             for args, reason in [
-                ({"name": "double"}, "'requirements' is missing"),
+                ({"name": "double"}, "'description' is missing"),
+                ({"name": "double", "description": "Doubles."}, "requirements are empty"),
                 ({**asked, "name": "../double"}, "cannot be a tool's name"),
                 (asked, "test_doubles fails"),
                 ({**asked, "name": "Double"}, "already staged"),

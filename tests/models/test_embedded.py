@@ -197,9 +197,14 @@ def test_when_the_hub_refuses_the_default_the_fallback_comes_with_a_warning(
     gateway, own_hub, tiny, notices
 ):
     own_hub.routes[f"/api/models/{DEFAULT}"] = Answer({}, 403)
-    publish(own_hub, FALLBACK, {file.name: file.read_bytes() for file in tiny.iterdir()})
+    publish(
+        own_hub,
+        FALLBACK.partition(":")[0],
+        {file.name: file.read_bytes() for file in tiny.iterdir()},
+    )
     assert gateway(model="local").ask(schema=YES_OR_NO, max_tokens=2).model == f"local/{FALLBACK}"
     assert "only manages simple goals" in notices[0]
+    assert "Downloading" in notices[1]
 
 
 @pytest.mark.hub

@@ -45,7 +45,9 @@ def test_info_comes_from_the_settings_then_the_table(gateway):
     own = {"model": "gpt-4o-mini", "tool_calls": "json", "context_window": 900, "guided": True}
     subject = gateway(models={"own": own, "forced": {"model": "x/y", "tool_calls": "native"}})
     assert subject.info(ModelOptions("openai/scripted")) == ModelInfo("json", 32_000)
-    assert subject.info(ModelOptions("openai/gpt-4o-mini")) == ModelInfo("native", 128_000)
+    assert subject.info(ModelOptions("openai/gpt-4o-mini")) == ModelInfo(
+        "native", 128_000, sees_images=True
+    )
     assert subject.info(ModelOptions("openrouter/openai/gpt-5.4")).tool_calls == "native"
     assert subject.info(ModelOptions("own")) == ModelInfo("json", 900, small=True)
     assert subject.info(ModelOptions("forced")).tool_calls == "native"

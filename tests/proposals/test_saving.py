@@ -90,7 +90,7 @@ def test_failed_refused_and_scaffolding_steps_are_dropped(wb, save):
     create = {"type": "create-tool", "name": "tone", "description": "Tone of voice."}
     saved = save(
         GOAL,
-        "no steps here",
+        '{"type": "cut off',
         {"type": "request_tools", "query": "orders"},
         {**create, "requirements": "Be brief.", "tool_type": "instruction"},
         [say("Looking."), {"type": "get-order", "order": "A17"}, {"type": "echo", "text": "never"}],

@@ -40,7 +40,7 @@ def test_request_tools_puts_a_tool_beyond_the_budget_on_offer(wb, workspace, mod
     model.script({"type": "request_tools", "query": "paint stripes", "k": 1}, DONE)
     wb.run("Count the apples")
     assert "zebra" not in model.requests[0]["messages"][0]["content"]
-    assert "zebra" in model.requests[1]["messages"][0]["content"]
+    assert "- zebra(" in model.requests[1]["messages"][-1]["content"]
 
 
 def test_spend_is_bounded(wb, workspace, model):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from workbench.display import pluralize
 from workbench.errors import InputError, WorkbenchError
 from workbench.wiring import Parts
 from workbench.workspace.paths import Workspace
@@ -64,7 +65,8 @@ def _workspace(root: Path, open_parts: OpenParts) -> Iterator[DoctorCheck]:
             tools = [tool for tool in parts.catalog.tools() if tool.source != "builtin"]
             waiting = len(parts.runner.runs("waiting"))
             staged = len(parts.staging.proposals())
-            counts = f"{len(tools)} tools, {staged} staged, {waiting} runs waiting"
+            held, runs = pluralize(len(tools), "tool"), pluralize(waiting, "run")
+            counts = f"{held}, {staged} staged, {runs} waiting"
     except WorkbenchError as error:
         yield DoctorCheck("workspace", "failed", str(error))
         return

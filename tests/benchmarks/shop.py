@@ -22,16 +22,18 @@ from workbench import Workbench
 _NUMBER = re.compile(r"(?<![\w.-])\d+(?:\.\d+)?(?!\w)")
 
 
-def is_solved(reply, case, values):
-    """The answer stands as a whole token, beside no rival that the goal itself does not hold.
+def score(reply, case, values):
+    """Whether the answer stands as a whole token, and whether it does so beside no rival.
 
-    A rival is any other number or, for a text answer, any other of the tools' `values`.
+    A rival is any other number or, for a text answer, any other of the tools' `values`, unless the
+    goal itself holds it.
     """
     text = re.sub(r"(?<=\d),(?=\d{3})|(?<=\d)\.0+\b", "", str(reply))
     answer = case["answer"]
     rivals = _NUMBER.findall(text) if _NUMBER.fullmatch(answer) else values
     others = [each for each in rivals if each != answer and not _holds(case["goal"], each)]
-    return _holds(text, answer) and not any(_holds(text, each) for each in others)
+    solved = _holds(text, answer)
+    return {"solved": solved, "alone": solved and not any(_holds(text, each) for each in others)}
 
 
 def _holds(text, token):
@@ -96,7 +98,7 @@ def main():
                 row = {"goal": case["goal"], **attempt(case["goal"])}
                 row["seconds"] = round(time.perf_counter() - started, 1)
                 append_line(options.results, row)
-            rows.append({**row, "solved": is_solved(row["reply"], case, values)})
+            rows.append({**row, **score(row["reply"], case, values)})
             show(rows[-1])
     summarise(rows)
 
@@ -123,7 +125,8 @@ def summarise(rows):
         return sum(row[key] for row in rows) / len(rows)
 
     print(
-        f"{sum(row['solved'] for row in rows)} of {len(rows)} solved; a goal took "
+        f"{sum(row['solved'] for row in rows)} of {len(rows)} solved, "
+        f"{sum(row['alone'] for row in rows)} with no rival value; a goal took "
         f"{mean('tokens'):.0f} tokens, {mean('model_calls'):.1f} model calls "
         f"and {mean('seconds'):.0f} s\n"
     )

@@ -204,7 +204,7 @@ def test_when_the_hub_refuses_the_default_the_fallback_comes_with_a_warning(
     )
     assert gateway(model="local").ask(schema=YES_OR_NO, max_tokens=2).model == f"local/{FALLBACK}"
     assert "only manages simple goals" in notices[0]
-    assert "Downloading" in notices[1]
+    assert "(0.00 GB)" in notices[1]
 
 
 @pytest.mark.hub

@@ -35,7 +35,8 @@ def show(text: object = "", *, colour: str | None = None, bold: bool = False) ->
 
 def note(text: object, *, colour: str | None = None) -> None:
     """Progress or advice, on standard error."""
-    typer.secho(literal(text), fg=colour, err=True)
+    # Through `sys.stderr` itself, which a spinner replaces to keep its own line clean.
+    typer.secho(literal(text), fg=colour, file=sys.stderr)
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[object]], *, cut: bool = True) -> None:

@@ -173,7 +173,10 @@ def _complete(
     # A bad cell in a column that the code never names must not fail the call.
     used = [_only_named(each, written[CODE]) for each in inputs]
     readers = drafter.render("readers", inputs=used, number_pattern=number_pattern)
-    return fix_slips({CODE: f"{readers}\n\n\n{written[CODE]}"}, {}, ["tool"], "")[CODE], reply.model
+    # The model's own part comes first, since that is what a reviewer has to judge.
+    imports, _, rest = readers.partition("\n\n")
+    code = f"{imports}\n\n\n{written[CODE].rstrip()}\n\n\n{rest.lstrip()}\n"
+    return fix_slips({CODE: code}, {}, ["tool"], "")[CODE], reply.model
 
 
 def _only_named(given: InputFile, code: str) -> InputFile:

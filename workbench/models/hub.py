@@ -27,15 +27,25 @@ def cached_snapshot(repository: str) -> Path | None:
     return snapshot if snapshot.is_dir() else None
 
 
-def list_files(repository: str, token: str | None, timeout: float) -> dict[str, int]:
-    """Each file with its size, or 0 where the hub gives none."""
+def list_files(repository: str, token: str | None, timeout: float) -> list[str]:
     from huggingface_hub import HfApi
 
     try:
-        found = HfApi(token=token).model_info(repository, timeout=timeout, files_metadata=True)
+        found = HfApi(token=token).model_info(repository, timeout=timeout)
     except Exception as error:
         raise _hub_error(repository, error) from error
-    return {file.rfilename: file.size or 0 for file in found.siblings or ()}
+    return [file.rfilename for file in found.siblings or ()]
+
+
+def total_size(repository: str, names: Sequence[str], token: str | None) -> int:
+    """In bytes. Each file is asked, since a mirror's listing may give no sizes."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        urls = (hf_hub_url(repository, name) for name in names)
+        return sum(get_hf_file_metadata(url, token=token).size or 0 for url in urls)
+    except Exception as error:
+        raise _hub_error(repository, error) from error
 
 
 def download(repository: str, names: Sequence[str], token: str | None) -> Path:

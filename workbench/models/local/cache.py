@@ -39,7 +39,9 @@ def ensure_converted(name: str, source: Source, notify: Callable[[str], None]) -
 
     from workbench.models.local.conversion import convert
 
-    notify(f"Converting {name} to {quantisation}. This happens once.")
+    notify(
+        f"Converting {name.removesuffix(f':{quantisation}')} to {quantisation}. This happens once."
+    )
     partial = output.with_suffix(".partial")
     try:
         output.parent.mkdir(parents=True, exist_ok=True)

@@ -52,12 +52,9 @@ def fetch(name: str, root: Path, token: str | None, notify: Callable[[str], None
         return source
     place, quantisation = _split(name)
     repository, file = _hub_name(place)
-    sizes = hub.list_files(repository, token, timeout=15)
-    names = _pick(place, list(sizes), file or quantisation)
-    total = sum(sizes[name] for name in names)
-    notify(
-        f"Downloading {repository}{f' ({total / 1e9:.1f} GB)' if total else ''}. This happens once."
-    )
+    names = _pick(place, hub.list_files(repository, token, timeout=15), file or quantisation)
+    size = hub.total_size(repository, names, token)
+    notify(f"Downloading {repository} ({size / 1e9:.2f} GB). This happens once.")
     return _source(hub.download(repository, names, token), names, quantisation)
 
 

@@ -134,7 +134,8 @@ def test_a_small_models_tool_is_the_one_that_two_drafts_agree_on(wb, model, work
     assert 'Now call trips with {"path": "trips.csv", "city": "oslo"}' in run.answer
     [proposal] = wb.staged()
     assert proposal.state == "passed"
-    assert "Turin" not in (proposal.folder / "test_tool.py").read_text()
+    assert "Turin" not in (proposal.folder / "test_recorded.py").read_text()
+    assert "nothing shows that its result is right" in str(proposal.to_json()["gates"])
     wb.promote("trips")
     assert wb.call("trips", {"path": "trips.csv", "city": "Oslo"}) == 48022
     assert wb.call("trips", CALL) == 130

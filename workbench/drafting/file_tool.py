@@ -21,10 +21,11 @@ from workbench.drafting.columns import Column, number_pattern
 from workbench.drafting.drafter import Drafter, DraftTask, Files
 from workbench.drafting.job import Job, is_empty, untrusted
 from workbench.drafting.parameters import fixed_conditions, generalise, lift_literals
-from workbench.drafting.replies import CODE, SKILL, TESTS, ReplyError, first_block, read_files
+from workbench.drafting.replies import CODE, SKILL, ReplyError, first_block, read_files
 from workbench.drafting.samples import Sample
 from workbench.drafting.skill import under_header
 from workbench.errors import ToolError
+from workbench.gates.pytest import RECORDED_TESTS
 from workbench.workspace.disk import write_folder
 
 _RECORDING_TRIES = 3
@@ -146,7 +147,9 @@ def draft_file_tool(
             agreed = seen[result]
             drafter.ctx.progress("two drafts give the same result; recording a test")
             test = record_test(drafter, task, agreed.files, job.samples, agreed.call)
-            return FileTool(agreed.files | ({TESTS: test} if test else {}), agreed.call, model)
+            return FileTool(
+                agreed.files | ({RECORDED_TESTS: test} if test else {}), agreed.call, model
+            )
         else:
             seen[result], problem = FileTool(files, call, model), ""
         if problem:

@@ -7,6 +7,9 @@ from workbench.gates.analysis.sources import files_with_tests
 from workbench.gates.context import GateContext
 from workbench.gates.report import Finding, Verdict, judge
 
+RECORDED_TESTS = "test_recorded.py"
+"""Holds what a draft returned, and not what anyone expected."""
+
 
 def check(context: GateContext) -> Verdict:
     run, spec = context.once(own_tests), context.new.spec
@@ -23,6 +26,8 @@ def check(context: GateContext) -> Verdict:
         findings.append(Finding(message=run.problem, file=first, line=1, fix=fix))
     outcomes = Counter(case.outcome for case in run.cases)
     summary = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
+    if run.cases and all(case.file == RECORDED_TESTS for case in run.cases):
+        summary += " (recorded from the tool itself: nothing shows that its result is right)"
     if not context.services.sandbox.support().confined:
         summary += " (unconfined, as agreed)"
     return judge(findings, summary, run.output)

@@ -40,6 +40,7 @@ def is_right(reply, answer):
 def add_model_options(parser):
     parser.add_argument("--model", default="local")
     parser.add_argument("--server", help="an OpenAI-style URL, in place of --model")
+    parser.add_argument("--control", action="store_true", help="fixed rules, in place of a model")
     parser.add_argument("--alias", default="{}", help="more settings for that model, as JSON")
 
 
@@ -49,6 +50,10 @@ def write_settings(root, options):
     if options.server:
         model = {"model": "openai/served", "api_base": options.server, "context_window": 8192}
         model |= {"timeout": 7200, "max_tokens": 2048}
+    if options.control:
+        from tests.benchmarks.control import start_control
+
+        model = {"model": "openai/control", "api_base": start_control().url, "guided": True}
     models = {"m": model | json.loads(options.alias)}
     settings = {"model": "m", "models": models, "limits": {"max_seconds": 14400}}
     (root / "workbench.yaml").write_text(json.dumps(settings))

@@ -22,7 +22,9 @@ def _respond(request):
         return {"name": name, "arguments": arguments}
     if "made-up values" in prompt:
         return re.search(r"(?s)```.*?```", prompt)[0]
-    contents = re.findall(r"(\w+) = read_", last)[0]
+    if not (read := re.findall(r"(\w+) = read_", last)):
+        return "I cannot write that."
+    contents = read[0]
     if column := re.findall(r"(row\[.*\]): a number", prompt):
         return f"    return sum({column[-1]} or 0 for row in {contents})"
     return f"    return len({contents})"

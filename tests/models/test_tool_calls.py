@@ -49,7 +49,7 @@ def test_info_comes_from_the_settings_then_the_table(gateway):
         "native", 128_000, sees_images=True
     )
     assert subject.info(ModelOptions("openrouter/openai/gpt-5.4")).tool_calls == "native"
-    assert subject.info(ModelOptions("own")) == ModelInfo("json", 900, small=True)
+    assert subject.info(ModelOptions("own")) == ModelInfo("json", 900, small=True, sees_images=True)
     assert subject.info(ModelOptions("forced")).tool_calls == "native"
 
 
